@@ -1,0 +1,51 @@
+"""Timing shared by all benchmarks: every figure is a ratio to a peer measured in the same run."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+
+class Row(NamedTuple):
+    """One comparison. ``ours`` and ``theirs`` are seconds for the same amount of work."""
+
+    job: str
+    peer: str
+    ours: float
+    theirs: float
+    target: float = 2.0
+
+    def __str__(self) -> str:
+        ratio = self.theirs / self.ours
+        verdict = f"{self.target:g}x" + ("" if ratio >= self.target else ", missed")
+        cells = [self.job, self.peer, _duration(self.ours), _duration(self.theirs)]
+        return "| " + " | ".join([*cells, f"{ratio:,.1f}x", verdict]) + " |"
+
+
+def _duration(seconds: float) -> str:
+    for unit, size in (("s", 1.0), ("ms", 1e-3)):
+        if seconds >= size:
+            return f"{seconds / size:.3g} {unit}"
+    return f"{seconds * 1e6:.3g} µs"
+
+
+def timed(job: Callable[[], object]) -> float:
+    """Seconds for one call."""
+    start = time.perf_counter()
+    job()
+    return time.perf_counter() - start
+
+
+def best(job: Callable[[], object], repeats: int = 3, budget: float = 0.3) -> float:
+    """Seconds for the fastest of at least ``repeats`` calls, after one call to warm up."""
+    job()
+    times: list[float] = []
+    while len(times) < repeats or sum(times) < budget:
+        times.append(timed(job))
+    return min(times)
+
+
+def fresh(code: str) -> None:
+    """Run ``code`` in a new interpreter."""
+    subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
