@@ -1,0 +1,1 @@
+"""Positive-definite matrices, special functions and compiled kernels."""
