@@ -35,7 +35,7 @@ from .distributions.continuous import Beta as Beta
 from .distributions.continuous import Gamma as Gamma
 from .distributions.continuous import InverseGamma as InverseGamma
 from .distributions.continuous import Normal as Normal
-from .distributions.continuous import Pareto as Pareto
+from .distributions.pareto import Pareto as Pareto
 from .distributions.continuous import StudentT as StudentT
 from .distributions.dirichlet import Dirichlet as Dirichlet
 from .distributions.joint import NormalGamma as NormalGamma

@@ -1,1 +1,1 @@
-"""Positive-definite matrices, special functions and compiled kernels."""
+"""Special functions, root finding, positive-definite matrices and compiled kernels."""

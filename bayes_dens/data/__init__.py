@@ -1,0 +1,1 @@
+"""Users' data and labels in, plain NumPy arrays out, and back."""

@@ -1,0 +1,70 @@
+"""Checks of the scalar options that many functions share."""
+
+import math
+import numbers
+import operator
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from ..display import listing
+
+type Seed = int | np.random.Generator | None
+
+#: ArviZ's default mass of a credible interval.
+CI_PROB = 0.89
+#: The most numbers that one result may hold: 4 GB of float64.
+MAX_VALUES = 500_000_000
+
+
+def generator(random_seed: Seed) -> np.random.Generator:
+    """The generator for a ``random_seed=`` argument."""
+    try:
+        return np.random.default_rng(random_seed)
+    except (TypeError, ValueError) as error:
+        raise type(error)(
+            f"random_seed must be a non-negative integer or a NumPy Generator, not {random_seed!r}."
+        ) from None
+
+
+def whole_number(value: Any, name: str, least: int = 0, most: float = math.inf) -> int:
+    """``value`` as an integer in ``[least, most]``."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be a whole number, not {value!r}.")
+    if not least <= (whole := operator.index(value)) <= most:
+        limit = f"at least {least}" if whole < least else f"at most {most:,.0f}"
+        raise ValueError(f"{name} must be {limit}, not {whole:,}.")
+    return whole
+
+
+def probability(value: Any, name: str) -> float:
+    """``value`` as the mass of an interval."""
+    if not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number between 0 and 1, not {value!r}.")
+    if not 0 < float(value) < 1:
+        raise ValueError(f"{name} must be between 0 and 1 (0.95 for 95%), not {value!r}.")
+    return float(value)
+
+
+def choice(value: Any, name: str, options: Collection[str]) -> str:
+    """``value``, which must be one of ``options``."""
+    if not isinstance(value, str) or value not in options:
+        raise ValueError(f"{name} must be one of {listing(options, 30)}, not {value!r}.")
+    return value
+
+
+def sample_shape(size: Any) -> tuple[int, ...]:
+    """A ``size`` argument as a shape."""
+    if size is None:
+        return ()
+    sizes = size if isinstance(size, tuple | list) else [size]
+    return tuple(whole_number(length, "size") for length in sizes)
+
+
+def affordable(count: int, what: str, fix: str, limit: int = MAX_VALUES) -> None:
+    """Refuse a result of ``count`` numbers before any memory is taken."""
+    if count > limit:
+        raise ValueError(f"{what} would hold {count:,} values; the limit is {limit:,}. {fix}")

@@ -1,0 +1,78 @@
+"""Numbers and tables as text and as HTML. Users' labels always stay text."""
+
+import html
+import math
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+MAX_ROWS = 30
+
+
+def number(value: float, spread: float | None = None, digits: int = 4) -> str:
+    """Format ``value``, with more digits where they are needed to resolve ``spread``.
+
+    >>> number(1234.5678), number(1e9 + 0.25, spread=0.1)
+    ('1235', '1000000000.25')
+    """
+    if not math.isfinite(value) or value == 0:
+        return f"{value:g}"
+    size = math.floor(math.log10(abs(value)))
+    if spread and math.isfinite(spread):
+        digits = max(digits, min(size - math.floor(math.log10(spread)) + 3, 16))
+    return f"{value:.{max(digits, size + 1) if size < 9 else digits}g}"
+
+
+def array(values: Any) -> str:
+    """A number or an array on one short line."""
+    values = np.asarray(values, dtype=float)
+    style: Any = {"all": lambda value: number(value, digits=6)}
+    text = np.array2string(values, separator=", ", threshold=16, edgeitems=2, formatter=style)
+    return " ".join(text.split())
+
+
+def listing(items: Iterable[Any], most: int = 8) -> str:
+    """The first few items, quoted, for an error message."""
+    shown = [repr(i.item() if isinstance(i, np.generic) else i) for i in islice(items, most + 1)]
+    return ", ".join(shown[:most] + ["..."] * (len(shown) > most))
+
+
+def text_table(header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> str:
+    """Columns aligned for a terminal; the first holds the row names."""
+    cells = _cells(header, rows)
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = ([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])] for first, *rest in cells)
+    return "\n".join("  ".join(line).rstrip() for line in lines)
+
+
+def html_table(header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> str:
+    """The table of `text_table` for a notebook."""
+    head, *body = ([html.escape(cell) for cell in row] for row in _cells(header, rows))
+    cell = '<{0} style="text-align:{1};padding:0.2em 0.6em">{2}</{0}>'.format
+    top = "".join(cell("th", "right", name) for name in head)
+    rest = "".join(
+        f"<tr>{cell('th', 'left', first)}{''.join(cell('td', 'right', c) for c in others)}</tr>"
+        for first, *others in body
+    )
+    return f'<table class="dataframe"><thead><tr>{top}</tr></thead><tbody>{rest}</tbody></table>'
+
+
+def html_card(title: str, lines: Iterable[str] = (), table: str = "") -> str:
+    """A bold title, lines of plain text and an `html_table`, hidden from MathJax."""
+    text = "".join(f"<br>{html.escape(line)}" for line in lines)
+    return (
+        '<div class="tex2jax_ignore mathjax_ignore">'
+        f"<p><strong>{html.escape(title)}</strong>{text}</p>{table}</div>"
+    )
+
+
+def _cells(header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> list[list[str]]:
+    body = [
+        [number(cell) if isinstance(cell, float) else str(cell) for cell in row]
+        for row in islice(rows, MAX_ROWS + 1)
+    ]
+    if len(body) > MAX_ROWS:
+        body[-1] = ["..."] * len(header)
+    return [[str(name) for name in header], *body]

@@ -1,0 +1,109 @@
+"""The Dirichlet distribution."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import special
+
+from ..data.arrays import POSITIVE
+from ..numerics import special as exact
+from .base import Distribution, Parameter
+from .continuous import Beta
+from .univariate import Univariate
+
+
+class OverCategories(Distribution):
+    """A distribution over one number a category, with concentrations ``a``."""
+
+    event_ndim, event_dim, labelled_events = 1, "category", True
+    a: Any
+
+    def __getitem__(self, category: Any) -> Any:
+        """The marginal distribution of one category, by name or else by position."""
+        known = self.names or tuple(range(self.size))
+        if category not in known:
+            raise ValueError(f"There is no category {category!r}; they are {known}.")
+        labels = self.labels if self.labels and self.labels.dims else None
+        return self.plain._entry(known.index(category)).relabel(labels)
+
+    def _total(self) -> Any:
+        return self.a.sum(axis=-1, keepdims=True)
+
+    def _others(self) -> Any:
+        """The sum of all other concentrations, without subtracting."""
+        before, after = np.zeros((2, *self.a.shape))
+        before[..., 1:] = np.cumsum(self.a[..., :-1], axis=-1)
+        after[..., :-1] = np.cumsum(self.a[..., :0:-1], axis=-1)[..., ::-1]
+        return before + after
+
+    def _marginals(self) -> Univariate:
+        """All entries' marginals, as a batch whose last axis is the category."""
+        raise NotImplementedError
+
+    def _entry(self, k: int) -> Univariate:
+        return self._marginals().map_batch(lambda values: values[..., k])
+
+    def entries(self) -> dict[tuple[int, ...], Univariate]:
+        every = self.plain._marginals()
+        return {(k,): every.map_batch(lambda v, k=k: v[..., k]) for k in range(self.size)}  # type: ignore[misc]
+
+    def _mean(self) -> Any:
+        return self._marginals()._mean()
+
+    def _var(self) -> Any:
+        return self._marginals()._var()
+
+
+class Dirichlet(OverCategories):
+    """Dirichlet distribution over probability vectors: density ∝ ``∏ x_k^(a_k - 1)``.
+
+    Categories are named by ``names``, or by giving ``a`` as a dict, Series or DataArray.
+
+    >>> Dirichlet({"red": 1, "blue": 3})["blue"]
+    Beta(alpha=3, beta=1)
+    """
+
+    parameters: ClassVar = {"a": Parameter(POSITIVE, 1)}
+
+    def __init__(self, a: Any, names: Any = None) -> None:
+        if isinstance(a, Mapping):
+            names = list(a) if names is None else names
+            a = [a.get(name) for name in names]
+        self._set(names, a=a)
+        if self.size < 2:
+            raise ValueError("a of Dirichlet needs at least two categories, but has one.")
+
+    def _marginals(self) -> Univariate:
+        return Beta.from_arrays(alpha=self.a, beta=self._others())
+
+    def _logpdf(self, x: Any) -> Any:
+        a, total = self.a, self._total()
+        at_zero = exact.xlogy(a - 1, x) + (a - 1) * np.log(total) - special.gammaln(a)
+        terms = np.where(x > 0, exact.log_poisson(a, total * x) + np.log(a / total / x), at_zero)
+        scale = (self.size - 1) * np.log(total) - exact.poisson_peak(total)
+        outside = (x < 0).any(axis=-1) | (np.abs(x.sum(axis=-1) - 1) > 1e-6)
+        outside = outside | (terms == -np.inf).any(axis=-1)
+        return np.where(outside, -np.inf, terms.sum(axis=-1) + scale[..., 0])
+
+    def _anchor(self) -> Any:
+        return np.maximum(self._mean(), exact.TINY)
+
+    def _mode(self) -> Any:
+        excess = np.maximum(self.a - 1, 0)
+        largest = np.arange(self.size) == self.a.argmax(axis=-1)[..., None]
+        edge = np.where((self.a == 1).all(axis=-1, keepdims=True), 1.0, largest)
+        weights = np.where(excess.any(axis=-1, keepdims=True), excess, edge)
+        return weights / weights.sum(axis=-1, keepdims=True)
+
+    def _entropy(self) -> Any:
+        total, h = self.a.sum(axis=-1), exact.gamma_entropy
+        return h(self.a).sum(axis=-1) - h(total) - (self.size - 1) * special.digamma(total)
+
+    def _sample(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
+        if self.a.min() < 0.1:  # all of a row's gamma draws could underflow
+            logs = exact.log_gamma_draws(rng, self.a, (*shape, self.size))
+            return np.maximum(special.softmax(logs, axis=-1), exact.TINY)
+        draws = rng.standard_gamma(self.a, (*shape, self.size))
+        draws /= draws.sum(axis=-1, keepdims=True)
+        return draws

@@ -1,0 +1,143 @@
+"""Special functions that keep their digits where textbook forms cancel.
+
+The log densities of the gamma, beta, binomial and related families are differences of terms of
+size ``k log k``. All of them can be written with `log_poisson`, in which those terms cancel
+analytically (Loader 2000, "Fast and accurate computation of binomial probabilities").
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+EPS = float(np.finfo(float).eps)
+TINY = float(np.finfo(float).tiny)
+HUGE = float(np.finfo(float).max)
+LOG_2PI = float(np.log(2 * np.pi))
+#: Below this size of a count or shape, textbook log densities are good to 1e-11.
+MODERATE = 4096
+_SERIES = 30.0
+_TEMME = 1e5
+
+
+def quiet[**P, R](function: Callable[P, R]) -> Callable[P, R]:
+    """Run without NumPy's floating-point warnings, for code that masks its own edge cases."""
+    return np.errstate(all="ignore")(function)
+
+
+def moderate(*values: Any) -> bool:
+    """Whether every value is below `MODERATE`."""
+    return all(
+        (value if np.ndim(value) == 0 else value.max(initial=0)) < MODERATE for value in values
+    )
+
+
+def xlogy(x: Any, y: Any) -> Any:
+    """``x log y``, and 0 where ``x`` is 0; three times as fast as SciPy's on long arrays."""
+    product = x * np.log(y)
+    return product if np.all(x) else np.where(x == 0, 0.0, product)
+
+
+@quiet
+def poisson_peak(k: Any) -> Any:
+    """``log Poisson(k | k) = k log k - k - log k!`` for real ``k >= 0``."""
+    r = 1 / (k * k)
+    series = (1 / 12 - r * (1 / 360 - r * (1 / 1260 - r / 1680))) / k
+    direct = special.xlogy(k, k) - k - special.gammaln(k + 1)
+    return np.where(k < _SERIES, direct, -0.5 * (LOG_2PI + np.log(k)) - series)
+
+
+@quiet
+def deviance(k: Any, mean: Any) -> Any:
+    """``k log(k / mean) + mean - k``: how far `log_poisson` lies below its peak."""
+    gap = mean - k
+    log_ratio = np.where(np.abs(gap) < 0.5 * k, np.log1p(gap / k), np.log(mean) - np.log(k))
+    return np.where((k == 0) | np.isinf(mean), mean, gap - k * log_ratio)
+
+
+def log_poisson(k: Any, mean: Any) -> Any:
+    """``k log(mean) - mean - log k!`` for real ``k >= 0``."""
+    return poisson_peak(k) - deviance(k, mean)
+
+
+@functools.cache
+def log_factorials() -> np.ndarray:
+    """``log k!`` for the whole numbers below `MODERATE`."""
+    return special.gammaln(np.arange(1.0, MODERATE + 1))
+
+
+def log_binomial(k: Any, rest: Any, p: Any, q: Any) -> Any:
+    """``log[C(k + rest, k) p^k q^rest]`` for real counts, where ``q = 1 - p``."""
+    n = k + rest
+    return log_poisson(k, n * p) + log_poisson(rest, n * q) - poisson_peak(n)
+
+
+@quiet
+def log_rising(a: Any, k: Any) -> Any:
+    """``log Γ(a + k) - log Γ(a)``."""
+    powers = (a - 1) * np.log1p(k / a) + k * np.log(a + k) - k
+    return powers - poisson_peak(a + k) + poisson_peak(a)
+
+
+@quiet
+def digamma_gap(a: Any) -> Any:
+    """``log a - ψ(a)``."""
+    r = 1 / (a * a)
+    series = 0.5 / a + r * (1 / 12 - r * (1 / 120 - r * (1 / 252 - r / 240)))
+    return np.where(a < _SERIES, np.log(a) - special.digamma(a), series)
+
+
+def gamma_entropy(a: Any) -> Any:
+    """Entropy of the gamma distribution with shape ``a`` and rate 1."""
+    return (a - 1) * digamma_gap(a) - poisson_peak(a)
+
+
+@quiet
+def gamma_cdf(a: Any, x: Any) -> Any:
+    """The regularised lower incomplete gamma function.
+
+    SciPy's cuts its series short in the lower tail of large shapes. There, this uses two terms of
+    Temme's expansion (DLMF 8.12).
+    """
+    result = special.gammainc(a, x)
+    if not np.any(a > _TEMME):
+        return result
+    half_square, d = deviance(a, x), x / a - 1
+    eta = -np.sqrt(2 * half_square / a)
+    c0 = np.where(d > -1e-3, -1 / 3 + eta / 12 - 2 * eta**2 / 135, 1 / d - 1 / eta)
+    c1 = np.where(d > -1e-2, -1 / 540 - eta / 288, 1 / eta**3 - 1 / d**3 - 1 / d**2 - 1 / (12 * d))
+    rest = np.exp(-half_square) * (c0 + c1 / a) / np.sqrt(2 * np.pi * a)
+    tail = 0.5 * special.erfc(np.sqrt(half_square)) - rest
+    return np.where((a > _TEMME) & (x < a - 4 * np.sqrt(a)), tail, result)
+
+
+def gamma_sf(a: Any, x: Any) -> Any:
+    """One minus `gamma_cdf`."""
+    result = special.gammaincc(a, x)
+    if not np.any(a > _TEMME):
+        return result
+    return np.where((a > _TEMME) & (x < a), 1 - gamma_cdf(a, x), result)
+
+
+@quiet
+def gamma_quantile(a: Any, below: Any, above: Any) -> Any:
+    """The point with mass ``below`` under it and ``above`` over it; the smaller one decides."""
+    a, below, above = np.broadcast_arrays(a, below, above)
+    x, left = np.empty(a.shape), below < above
+    x[left] = special.gammaincinv(a[left], below[left])
+    x[~left] = special.gammainccinv(a[~left], above[~left])
+    rough = (a > _TEMME) & (below < 1e-4) & (below > 0)
+    if rough.any():
+        shape, root = a[rough], x[rough]
+        for _ in range(4):  # Newton's method on the log of the CDF
+            mass = gamma_cdf(shape, root)
+            root -= np.log(mass / below[rough]) * mass / np.exp(log_poisson(shape - 1, root))
+        x[rough] = root
+    return x
+
+
+def log_gamma_draws(rng: np.random.Generator, a: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """Logs of gamma draws, which stay finite where the draws would underflow."""
+    return np.log(rng.standard_gamma(a + 1, shape)) - rng.standard_exponential(shape) / a

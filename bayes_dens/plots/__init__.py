@@ -1,0 +1,1 @@
+"""Drawing only. The ``.plot()`` methods elsewhere hand off to these modules."""

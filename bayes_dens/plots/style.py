@@ -1,0 +1,52 @@
+"""What all plots share: colours, axes, and users' text kept as text."""
+
+from typing import Any
+
+import matplotlib.pyplot as plt
+from matplotlib.axes import Axes
+
+#: Okabe and Ito's palette, which colour-blind readers can tell apart.
+COLORS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#000000", "#F0E442")
+GREY = "#707070"
+DASHES = ("-", "--", "-.", ":")
+
+
+def nth_style(index: int) -> dict[str, Any]:
+    """Colour and dashes of the ``index``-th curve."""
+    lap, place = divmod(index, len(COLORS))
+    return {"color": COLORS[place], "linestyle": DASHES[lap % len(DASHES)]}
+
+
+def text(label: Any) -> str:
+    """A user's label, safe from being read as mathematics or dropped from a legend."""
+    escaped = str(label).replace("$", r"\$")
+    return f" {escaped}" if escaped.startswith("_") else escaped
+
+
+def one_axes(ax: Any = None, **subplot: Any) -> Any:
+    """``ax``, or the axes of a new figure."""
+    if ax is None:
+        ax = plt.subplots(figsize=(6.4, 3.8), layout="constrained", subplot_kw=subplot)[1]
+        if not subplot:
+            ax.spines[["top", "right"]].set_visible(False)
+    if not isinstance(ax, Axes):
+        raise TypeError(f"ax must be one Matplotlib Axes, not {type(ax).__name__}.")
+    return ax
+
+
+def panels(ax: Any, count: int) -> list[Any]:
+    """``count`` axes: those given, or a new grid."""
+    if ax is None and count > 1:
+        columns = 2 if count == 4 else min(count, 3)
+        rows = -(-count // columns)
+        figure = plt.figure(figsize=(3.6 * columns + 0.6, 2.7 * rows + 0.4), layout="constrained")
+        axes = [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
+        for each in axes:
+            each.spines[["top", "right"]].set_visible(False)
+        return axes
+    given = list(ax.flat) if hasattr(ax, "flat") else ax if isinstance(ax, list | tuple) else [ax]
+    if len(given) < count:
+        raise ValueError(
+            f"This plot has {count} panels, so ax must hold {count} axes, not {len(given)}."
+        )
+    return [one_axes(each) for each in given[:count]]
