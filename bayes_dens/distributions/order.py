@@ -1,0 +1,153 @@
+"""Which of several independent variables is the largest, and by how much.
+
+All functions take plain, continuous distributions. Results are good to about 1e-10 of their size.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from ..numerics.roots import increasing_root
+from ..numerics.special import quiet
+from ..numerics.stieltjes import Factors, stieltjes
+from .axis import Arms, Axis
+from .continuous import Normal
+from .univariate import Univariate
+
+#: Arms integrated at a time, which bounds the memory.
+_BLOCK = 4096
+#: Quantiles of a log ratio beyond this are reported as 0 or infinity.
+_LOG_RATIO = 300.0
+
+
+@quiet
+def exceedance(a: Univariate, b: Univariate) -> np.ndarray:
+    """``P(A > B) = ∫ F_B dF_A``, for batches that broadcast.
+
+    >>> from bayes_dens import Gamma
+    >>> float(exceedance(Gamma(219, 112), Gamma(68, 45)))
+    0.97256
+    """
+    if isinstance(a, Normal) and isinstance(b, Normal):
+        return special.ndtr((a.mu - b.mu) / np.hypot(a.sigma, b.sigma))
+    shape, pair = _pair(a, b)
+    return chances(pair)[:, 0].reshape(shape)
+
+
+@quiet
+def shortfall(a: Univariate, b: Univariate) -> np.ndarray:
+    """``E max(B - A, 0) = ∫ F_A (1 - F_B) dx``, for batches that broadcast."""
+    if isinstance(a, Normal) and isinstance(b, Normal):
+        gap, spread = b.mu - a.mu, np.hypot(a.sigma, b.sigma)
+        z = np.minimum(np.abs(gap) / spread, 40)
+        beyond = 1 / np.sqrt(2 * np.pi) - z * special.erfcx(z / np.sqrt(2)) / 2
+        return np.maximum(gap, 0) + spread * np.exp(-z * z / 2) * beyond
+    shape, pair = _pair(a, b)
+    return regrets(pair)[:, 0].reshape(shape)
+
+
+@quiet
+def gap_quantile(a: Univariate, b: Univariate, q: Any, ratio: bool = False) -> np.ndarray:
+    """The quantile ``q`` of ``A - B``, or of ``A / B`` for positive variables."""
+    if isinstance(a, Normal) and isinstance(b, Normal):
+        return a.mu - b.mu + np.hypot(a.sigma, b.sigma) * special.ndtri(q)
+    shape, (first, second) = _pair(a, b, np.shape(q))
+    score = special.ndtri(np.broadcast_to(q, shape)).reshape(-1, 1)
+    if ratio:
+        centre = np.log(first.anchor) - np.log(second.anchor)
+        width = np.hypot(first.width / first.anchor, second.width / second.anchor)
+    else:
+        centre, width = first.anchor - second.anchor, np.hypot(first.width, second.width)
+
+    def gap(s: np.ndarray, cells: Any) -> np.ndarray:
+        """Nearly the normal approximation at ``s = 0``, and any float within ``±7000``."""
+        value = centre[cells] + width[cells] * 10 * np.sinh((score[cells] + s[:, None]) / 10)
+        limit = _LOG_RATIO if ratio else 1e200
+        return np.clip(value, -limit, limit)
+
+    def miss(s: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        change = {"scale": np.exp(gap(s, cells))} if ratio else {"shift": gap(s, cells)}
+        above, below = chances([first.take(cells), second.take(cells)._replace(**change)]).T
+        found = np.where(below < above, special.ndtri(below), -special.ndtri(above))
+        return found - score[cells, 0]
+
+    found = gap(increasing_root(miss, len(score), bound=7000.0, tolerance=1e-8), slice(None))
+    found = np.where(np.abs(found) < (_LOG_RATIO if ratio else 1e200), found, found * np.inf)
+    return (np.exp(found) if ratio else found).reshape(shape)
+
+
+def chances(groups: Sequence[Arms], sign: int = 1) -> np.ndarray:
+    """``P(X_k is the largest) = ∫ ∏_{j≠k} F_j dF_k``, or the smallest if ``sign`` is -1."""
+
+    def block(some: Sequence[Arms]) -> np.ndarray:
+        axis = Axis(some, common=True)
+
+        def curves(cells: np.ndarray, t: np.ndarray) -> Factors:
+            below, above = axis.tails(cells, sign * t)[::sign]
+            return _of_others(below, np.multiply), np.ones(t.shape[1]), -above
+
+        breaks = sign * axis.all_breaks[:, ::sign]
+        below, above = axis.tails(np.arange(len(breaks)), sign * breaks[:, -1:])[::sign]
+        past_the_others = (above * _of_others(below, np.multiply))[..., 0]
+        return np.clip(stieltjes(curves, breaks, past_the_others), 0, 1)
+
+    return _in_blocks(block, groups)
+
+
+def regrets(groups: Sequence[Arms], sign: int = 1) -> np.ndarray:
+    """``E[max_j X_j - X_k] = ∫ F_k (1 - ∏_{j≠k} F_j) dx``; for ``sign`` -1, ``E[X_k - min X]``."""
+
+    def block(some: Sequence[Arms]) -> np.ndarray:
+        axis = Axis(some, common=False)
+
+        def curves(cells: np.ndarray, t: np.ndarray) -> Factors:
+            below, above = axis.tails(cells, sign * t)[::sign]
+            beaten = -np.expm1(_of_others(np.log1p(-above), np.add))
+            return below, beaten, sign * axis.offset(cells, sign * t)[:, None]
+
+        under, over = _mean_beyond_edges(axis)[::sign]
+        return stieltjes(curves, sign * axis.breaks[:, ::sign], under + _of_others(over, np.add))
+
+    return _in_blocks(block, groups)
+
+
+def _mean_beyond_edges(axis: Axis) -> list[np.ndarray]:
+    """The area under each arm's lower and upper tail, past the axis's edges."""
+    cells = np.arange(len(axis.edges))
+    below, above = axis.tails(cells, axis.edges)
+    mass = np.stack([below[..., 0], above[..., 1]], axis=-1)
+    area = mass * np.abs(axis.offset(cells, axis.edges))[:, None] / (axis.powers - 1)
+    sides = []
+    for side in 0, 1:
+        unbounded = [np.isinf(g.placed(g.distribution._support()[side])) for g in axis.groups]
+        endless = np.hstack([np.isinf(g.distribution._mean()) for g in axis.groups])
+        sides.append(np.where(np.hstack(unbounded), np.where(endless, np.inf, area[..., side]), 0))
+    return sides
+
+
+def _of_others(values: np.ndarray, combine: np.ufunc) -> np.ndarray:
+    """For each arm (axis 1), the sum or product over all others, without dividing it out."""
+    if values.shape[1] == 2:
+        return values[:, ::-1]
+    result = np.full_like(values, combine.identity)
+    result[:, 1:] = combine.accumulate(values[:, :-1], axis=1)
+    result[:, :-1] = combine(result[:, :-1], combine.accumulate(values[:, :0:-1], axis=1)[:, ::-1])
+    return result
+
+
+def _pair(
+    a: Univariate, b: Univariate, also: tuple[int, ...] = ()
+) -> tuple[tuple[int, ...], list[Arms]]:
+    shape = np.broadcast_shapes(a.batch_shape, b.batch_shape, also)
+    return shape, [Arms.of(a, shape), Arms.of(b, shape)]
+
+
+def _in_blocks(work: Callable[[Sequence[Arms]], np.ndarray], groups: Sequence[Arms]) -> np.ndarray:
+    cells, arms = len(groups[0].anchor), sum(group.anchor.shape[1] for group in groups)
+    result, step = np.empty((cells, arms)), max(_BLOCK // arms, 1)
+    for start in range(0, cells, step):
+        rows = slice(start, start + step)
+        result[rows] = work(groups if step >= cells else [group.take(rows) for group in groups])
+    return result
