@@ -59,9 +59,15 @@ class Distribution:
 
     def _set(self, names: Any = None, **values: Any) -> None:
         """Validate and store the arguments of ``__init__``."""
+        self._store(*self._read(names, self.parameters, values))
+
+    def _read(
+        self, names: Any, parameters: dict[str, Parameter], values: dict[str, Any]
+    ) -> tuple[dict[str, Any], Labels | None, Names | None]:
+        """Validated and aligned copies of the arguments, with their labels and names."""
         parts = {}
         for key, value in values.items():
-            domain, ndim = self.parameters[key]
+            domain, ndim = parameters[key]
             parts[key] = split(value, key, ndim, self.event_dim)
             domain.require(parts[key].values, f"{key} of {type(self).__name__}")
         arrays, labels, found = align(parts)
@@ -73,7 +79,7 @@ class Distribution:
             raise ValueError(f"The sizes of {type(self).__name__} do not fit: {', '.join(shapes)}.")
         if names and found and set(names) == set(found):
             arrays = {key: arrange(part, labels, names, key) for key, part in parts.items()}
-        self._store({key: np.array(value) for key, value in arrays.items()}, labels, names)
+        return {key: np.array(value) for key, value in arrays.items()}, labels, names
 
     def _store(self, arrays: dict[str, Any], labels: Labels | None, names: Names | None) -> None:
         arrays = {key: _frozen(arrays[key]) for key in self.parameters}
@@ -106,9 +112,13 @@ class Distribution:
 
     def map_batch(self, change: Callable[[np.ndarray], np.ndarray]) -> Self:
         """Index or reshape the leading (batch) axes of all parameters alike; labels are dropped."""
-        shape = self.batch_shape
+        full = self.broadcast(self.batch_shape).arrays
+        return self.from_arrays(None, self.names, **{k: change(v) for k, v in full.items()}).plain
+
+    def broadcast(self, shape: tuple[int, ...]) -> Self:
+        """The plain distribution with every parameter broadcast to the batch shape ``shape``."""
         arrays = {
-            key: change(np.broadcast_to(value, shape + _event(value, self.parameters[key].ndim)))
+            key: np.broadcast_to(value, shape + _event(value, self.parameters[key].ndim))
             for key, value in self.arrays.items()
         }
         return self.from_arrays(None, self.names, **arrays).plain
@@ -122,6 +132,16 @@ class Distribution:
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError(f"{type(self).__name__} is immutable; build a new one instead.")
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Distribution)
+            and (type(self), self.names, self.labels) == (type(other), other.names, other.labels)
+            and all(np.array_equal(v, other.arrays[key]) for key, v in self.arrays.items())
+        )
+
+    def __hash__(self) -> int:
+        return hash((type(self), self.names, self.batch_shape))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (type(self), self.labels, self.names, self.arrays)
@@ -168,7 +188,7 @@ class Distribution:
 
     def parts(self, owner: str = "the distribution") -> dict[str, Split]:
         """The parameters as `align` takes them, keyed ``"<owner>'s <parameter>"``."""
-        full = self if self.labels is None else self.map_batch(lambda values: values)
+        full = self if self.labels is None else self.broadcast(self.batch_shape)
         return {
             f"{owner}'s {key}": Split(full.arrays[key], self.labels, self.names if n else None, n)
             for key, (_, n) in self.parameters.items()
@@ -177,7 +197,9 @@ class Distribution:
     def from_parts(self, arrays: dict[str, Any], names: Names | None, owner: str) -> Self:
         """The plain distribution that the aligned `parts` make."""
         own = {key: arrays[f"{owner}'s {key}"] for key in self.parameters}
-        return self.from_arrays(None, names if self.size > 1 else self.names, **own).plain
+        return self.from_arrays(
+            None, names if self.event_ndim or self.size > 1 else self.names, **own
+        ).plain
 
     def _against(self, **inputs: tuple[Any, int]) -> tuple[Self, list[Any], Labels | None]:
         """Align with inputs given as ``name=(value, event_ndim)``.
@@ -305,7 +327,8 @@ class Distribution:
         """For each cell of the batch, whether the parameters are valid."""
         valid = np.True_
         for key, (domain, ndim) in self.parameters.items():
-            valid = valid & domain.contains(self.arrays[key]).all(axis=tuple(range(-ndim, 0)))
+            if not domain.holds(values := self.arrays[key]):
+                valid = valid & domain.contains(values).all(axis=tuple(range(-ndim, 0)))
         return valid
 
     # Display
@@ -323,7 +346,7 @@ class Distribution:
     def _repr_html_(self) -> str:
         if not (self.labels and self.labels.dims) or self.size > 1:
             return display.html_card(repr(self))
-        shown = self.map_batch(lambda values: values).shown()
+        shown = self.broadcast(self.batch_shape).shown()
         cells = (", ".join(map(str, cell)) for cell in self.labels.cells())
         rows = zip(cells, *(values.flat for values in shown.values()), strict=True)
         title = f"{type(self).__name__} over {self.labels}"

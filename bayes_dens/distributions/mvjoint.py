@@ -1,0 +1,145 @@
+"""Joint distributions of a normal vector and its spread."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import special
+
+from ..data.arrays import POSITIVE
+from ..numerics.posdef import PosDef
+from ..numerics.special import HUGE, LOG_2PI
+from ..numerics.triangular import cholesky
+from .base import Distribution, Parameter
+from .continuous import InverseGamma
+from .factored import MATRIX, VECTOR, Factored
+from .joint import Joint
+from .mvnormal import MvNormal
+from .mvstudent import MvStudentT
+from .wishart import InverseWishart, require_freedom, squared, supported
+
+_POSITIVE = Parameter(POSITIVE)
+
+
+class NormalInverseWishart(Joint, Factored):
+    """``cov ~ InverseWishart(nu, psi)`` and ``mu | cov ~ MvNormal(mu, cov / kappa)``.
+
+    >>> NormalInverseWishart([0, 0], 1, 5, [[4, 0], [0, 16]])["mu"]
+    MvStudentT(nu=4, mu=[0, 0], scale=[[1, 0], [0, 4]])
+    """
+
+    parameters: ClassVar = {"mu": VECTOR, "kappa": _POSITIVE, "nu": _POSITIVE, "chol": MATRIX}
+    variables: ClassVar = {"mu": 1, "cov": 2}
+    matrix_name = "psi"
+    mu: Any
+    kappa: Any
+    nu: Any
+
+    def __init__(self, mu: Any, kappa: Any, nu: Any, psi: Any, names: Any = None) -> None:
+        self._set_factored(names, {"psi": psi}, mu=mu, kappa=kappa, nu=nu)
+        require_freedom(self)
+
+    psi = property(Factored._matrix, doc="The scale matrix of the covariance.")
+
+    def _spread(self) -> InverseWishart:
+        return InverseWishart.from_arrays(None, self.names, nu=self.nu, chol=self.chol)
+
+    def _student(self, variance: Any) -> MvStudentT:
+        """The marginal of a vector that is ``MvNormal(mu, variance * cov)`` given ``cov``."""
+        nu = self.nu - (self.size - 1)
+        chol = _scaled(self.chol, variance / nu)
+        return MvStudentT.from_arrays(None, self.names, nu=nu, mu=self.mu, chol=chol)
+
+    def _marginal(self, variable: str) -> Distribution:
+        if variable == "mu":
+            return self._student(1 / self.kappa)
+        nu = np.broadcast_to(self.nu, self.batch_shape)
+        return InverseWishart.from_arrays(None, self.names, nu=nu, chol=self.chol)
+
+    def _logpdf(self, mu: Any, cov: Any) -> Any:  # type: ignore[override]
+        chol = cholesky(cov)
+        given = MvNormal.from_arrays(mu=self.mu, chol=_scaled(chol, 1 / self.kappa))
+        return supported(cov, given._logpdf(mu) + self._spread()._logpdf_factor(chol))
+
+    def _sample(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
+        chol = self._spread()._sample_factor(rng, shape)
+        offsets = PosDef(chol).unwhiten(rng.standard_normal((*shape, self.size)))
+        mu = self.mu + offsets / np.sqrt(self.kappa)[..., None]
+        return {"mu": np.clip(mu, -HUGE, HUGE), "cov": squared(chol)}
+
+    def _mode(self) -> Any:
+        return {"mu": self.mu, "cov": self._spread()._times(1 / (self.nu + self.size + 2))}
+
+    def _entropy(self) -> Any:
+        shapes = self._spread()._pivots()[0].alpha
+        log_det = self.posdef.log_det() - (special.digamma(shapes) + np.log(2)).sum(axis=-1)
+        given = self.size * (1 + LOG_2PI - np.log(self.kappa)) + log_det
+        return self._spread()._entropy() + given / 2
+
+    def _proper(self) -> Any:
+        return super()._proper() & (self.nu > self.size - 1)
+
+
+class MvNormalInverseGamma(Joint, Factored):
+    """``sigma2 ~ InverseGamma(alpha, beta)`` and ``coef | sigma2 ~ MvNormal(mu, sigma2 * cov)``.
+
+    The conjugate prior of a linear regression. Give ``cov`` or its inverse ``tau``.
+
+    >>> MvNormalInverseGamma([0, 0], [[1, 0], [0, 4]], alpha=2, beta=8)["coef"]
+    MvStudentT(nu=4, mu=[0, 0], scale=[[4, 0], [0, 16]])
+    """
+
+    parameters: ClassVar = {"mu": VECTOR, "chol": MATRIX, "alpha": _POSITIVE, "beta": _POSITIVE}
+    variables: ClassVar = {"coef": 1, "sigma2": 0}
+    matrix_name = "cov"
+    mu: Any
+    alpha: Any
+    beta: Any
+
+    def __init__(
+        self,
+        mu: Any,
+        cov: Any = None,
+        alpha: Any = None,
+        beta: Any = None,
+        *,
+        tau: Any = None,
+        names: Any = None,
+    ) -> None:
+        self._set_factored(names, {"cov": cov, "tau": tau}, mu=mu, alpha=alpha, beta=beta)
+
+    cov = property(Factored._matrix, doc="The coefficients' covariance, over ``sigma2``.")
+    tau = property(Factored._inverse_matrix, doc="The inverse of ``cov``.")
+
+    def _spread(self) -> InverseGamma:
+        return InverseGamma.from_arrays(alpha=self.alpha, beta=self.beta)
+
+    def _marginal(self, variable: str) -> Distribution:
+        if variable == "sigma2":
+            return self._spread().map_batch(lambda v: np.broadcast_to(v, self.batch_shape))
+        chol = _scaled(self.chol, self.beta / self.alpha)
+        return MvStudentT.from_arrays(None, self.names, nu=2 * self.alpha, mu=self.mu, chol=chol)
+
+    def _logpdf(self, coef: Any, sigma2: Any) -> Any:  # type: ignore[override]
+        volume = self.posdef.log_det() + self.size * (LOG_2PI + np.log(sigma2))
+        given = -(self.posdef.squared_distance(coef, self.mu) / sigma2 + volume) / 2
+        outside = (sigma2 <= 0) | (sigma2 == np.inf)
+        return np.where(outside, -np.inf, given + self._spread()._logpdf(sigma2))
+
+    def _sample(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
+        sigma2 = self._spread()._sample(rng, shape)
+        offsets = self.posdef.unwhiten(rng.standard_normal((*shape, self.size)))
+        coef = self.mu + np.sqrt(sigma2)[..., None] * offsets
+        return {"coef": np.clip(coef, -HUGE, HUGE), "sigma2": sigma2}
+
+    def _mode(self) -> Any:
+        return {"coef": self.mu, "sigma2": self.beta / (self.alpha + 1 + self.size / 2)}
+
+    def _entropy(self) -> Any:
+        log_variance = np.log(self.beta) - special.digamma(self.alpha)
+        given = self.size * (1 + LOG_2PI + log_variance) + self.posdef.log_det()
+        return self._spread()._entropy() + given / 2
+
+
+def _scaled(chol: np.ndarray, factor: Any) -> np.ndarray:
+    """The Cholesky factor of ``factor`` times the matrix."""
+    return chol * np.sqrt(factor)[..., None, None]

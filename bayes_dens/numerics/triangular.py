@@ -1,0 +1,130 @@
+"""Lower triangular factors of one matrix or of a stack of them.
+
+One matrix goes straight to LAPACK. A long stack of small ones is laid out with the stack as the
+last axis, so that each step of the textbook algorithm is one pass over contiguous memory. Nothing
+here raises: a matrix that has no answer gets NaN or infinities.
+"""
+
+import functools
+import math
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from .special import quiet
+
+#: Numbers in a block that stays in the processor's cache.
+BLOCK = 1 << 15
+
+
+def diagonal(matrix: np.ndarray) -> np.ndarray:
+    """The diagonal of each matrix."""
+    return matrix.diagonal(0, -2, -1)
+
+
+def squares(vectors: np.ndarray) -> np.ndarray:
+    """The sum of squares along the last axis."""
+    return np.einsum("...i,...i->...", vectors, vectors)
+
+
+def times(matrix: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """``matrix @ vector`` for each vector along the last axis."""
+    if matrix.ndim == 2:
+        return vectors @ matrix.T
+    return np.einsum("...ij,...j->...i", matrix, vectors)
+
+
+def beside(*blocks: np.ndarray) -> np.ndarray:
+    """Matrices side by side, their stacks broadcast."""
+    if any(block.shape[:-1] != blocks[0].shape[:-1] for block in blocks):
+        rows = np.broadcast_shapes(*(block.shape[:-1] for block in blocks))
+        blocks = tuple(np.broadcast_to(block, rows + block.shape[-1:]) for block in blocks)
+    return np.concatenate(blocks, axis=-1)
+
+
+@quiet
+def cholesky(matrix: np.ndarray) -> np.ndarray:
+    """The ``L`` with ``L Lᵀ = matrix``; it has a NaN or zero pivot if there is none."""
+    if matrix.ndim == 2:
+        factor, failed = lapack.dpotrf(matrix, lower=True)
+        return factor * np.nan if failed else factor
+    work = _stack_last(matrix)
+    for j in range(len(work)):
+        work[j:, j] -= np.einsum("ikn,kn->in", work[j:, :j], work[j, :j])
+        work[j:, j] /= np.sqrt(work[j, j])
+        work[j, j + 1 :] = 0
+    return _stack_first(work, matrix.shape[:-2])
+
+
+@quiet
+def invert(factor: np.ndarray) -> np.ndarray:
+    """The inverse of each lower triangular matrix."""
+    if factor.ndim == 2:
+        inverse, failed = lapack.dtrtri(factor, lower=True)
+        return inverse * np.nan if failed else inverse
+    work = _stack_last(factor)
+    for i in range(len(work)):
+        work[i, i] = 1 / work[i, i]
+        work[i, :i] = np.einsum("kn,kjn->jn", work[i, :i], work[:i, :i]) * -work[i, i]
+    return _stack_first(work, factor.shape[:-2])
+
+
+@quiet
+def triangulate(root: np.ndarray) -> np.ndarray:
+    """The lower triangular ``L`` with ``L Lᵀ = root rootᵀ``, by QR: no square is formed.
+
+    >>> triangulate(np.array([[3.0, 4.0]]))
+    array([[5.]])
+    """
+    size, width = root.shape[-2:]
+    if width < size:
+        root = beside(root, np.zeros((size, size - width)))
+    if root.ndim == 2:
+        factor = lapack.dgeqrf(root.T, lwork=32 * size)[0][:size].T
+        return np.where(_lower(size), factor * np.copysign(1.0, factor.diagonal()), 0.0)
+    if size > 16 or math.prod(root.shape[:-2]) < 64:
+        factor = np.linalg.qr(root.mT, mode="r").mT
+        return factor * np.copysign(1.0, diagonal(factor))[..., None, :] + 0.0
+    # Modified Gram-Schmidt, whose triangle is as accurate as Householder's.
+    work = _stack_last(root)
+    factor = np.zeros((size, size, work.shape[-1]))
+    for j, row in enumerate(work):
+        norm = factor[j, j] = np.sqrt(np.einsum("kn,kn->n", row, row))
+        row /= np.where(norm > 0, norm, 1.0)
+        for i in range(j + 1, size):
+            work[i] -= np.einsum("kn,kn->n", work[i], row, out=factor[i, j]) * row
+    return _stack_first(factor, root.shape[:-2])
+
+
+def squared_lengths(factor: np.ndarray, x: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """``|factor (x - centre)|²`` for each vector of ``x``, where ``factor`` is lower triangular."""
+    if factor.ndim > 2 or centre.ndim > 1 or x.size < BLOCK // 16:
+        return squares(times(factor, x - centre))
+    size = len(centre)
+    rows, step = x.reshape(-1, size), min(max(BLOCK // size, 512), x.size // size)
+    result, factor = np.empty(len(rows)), np.asfortranarray(factor)
+    # NumPy is slow along a short last axis, so the centre is repeated to the shape of a block.
+    centres = np.empty_like(rows[:step])
+    centres[...] = centre
+    for start in range(0, len(rows), step):
+        block = rows[start : start + step]
+        offsets = (block - centres[: len(block)]).T
+        if size < 32:
+            white = factor @ offsets
+        else:
+            white = blas.dtrmm(1.0, factor, offsets, lower=True, overwrite_b=True)
+        np.einsum("in,in->n", white, white, out=result[start : start + step])
+    return result.reshape(x.shape[:-1])
+
+
+@functools.lru_cache(maxsize=16)
+def _lower(size: int) -> np.ndarray:
+    return np.tri(size, dtype=bool)
+
+
+def _stack_last(stack: np.ndarray) -> np.ndarray:
+    return stack.reshape(-1, *stack.shape[-2:]).transpose(1, 2, 0).copy()
+
+
+def _stack_first(work: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    return work.transpose(2, 0, 1).reshape(shape + work.shape[:2])
