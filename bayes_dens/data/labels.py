@@ -39,6 +39,16 @@ class Labels:
     def coords(self) -> dict[Any, Any]:
         return dict(zip(self.dims, self.indexes, strict=True))
 
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Labels)
+            and self.dims == other.dims
+            and all(a.equals(b) for a, b in zip(self.indexes, other.indexes, strict=True))
+        )
+
+    def __hash__(self) -> int:
+        return hash((self.dims, self.shape))
+
     def __str__(self) -> str:
         return " × ".join(f"{dim} ({len(index)})" for dim, index in self.coords.items())
 
@@ -233,3 +243,15 @@ def finish(values: Any, labels: Labels | None = None) -> Any:
     if labels is not None:
         return labels.wrap(values)
     return values if np.ndim(values) else np.asarray(values).item()
+
+
+def union(first: Any, second: Any) -> Any:
+    """The labels of both indexes: sorted if each is, and otherwise in order of appearance."""
+    if first.equals(second) or second.isin(first).all():
+        return first
+    if not (first.is_unique and second.is_unique):
+        raise ValueError(f"The labels {listing(first)} repeat, so they cannot be matched.")
+    both = first.append(second[~second.isin(first)])
+    comparable = both.inferred_type not in ("mixed", "mixed-integer")
+    ordered = comparable and first.is_monotonic_increasing and second.is_monotonic_increasing
+    return both.sort_values() if ordered else both

@@ -82,7 +82,7 @@ def old_faithful() -> pd.DataFrame:
 def palaeocurrents() -> pd.DataFrame:
     """18 directions (``degrees`` from north) of ancient currents in the Jura Quartzite of Islay.
 
-    Anderton; Till (1974), as in R's ``boot``.
+    Till (1974); Hand et al. (1994), as in R's ``boot``.
     """
     return _read("palaeocurrents")
 

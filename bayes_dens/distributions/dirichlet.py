@@ -86,6 +86,9 @@ class Dirichlet(OverCategories):
         outside = outside | (terms == -np.inf).any(axis=-1)
         return np.where(outside, -np.inf, terms.sum(axis=-1) + scale[..., 0])
 
+    def _proper(self) -> Any:
+        return super()._proper() & (self.size > 1)
+
     def _anchor(self) -> Any:
         return np.maximum(self._mean(), exact.TINY)
 

@@ -1,6 +1,6 @@
 """Joint distributions of two named variables, and those of a normal mean with its spread."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -64,6 +64,13 @@ class Joint(Distribution):
         return {name: self._marginal(name)._anchor() for name in self.variables}
 
 
+def marginals(distribution: Distribution, names: Sequence[str]) -> dict[str, Distribution]:
+    """The distribution of each variable, under the given names."""
+    joint = distribution if isinstance(distribution, Joint) else None
+    parts = [joint[variable] for variable in joint.variables] if joint else [distribution]
+    return dict(zip(names, parts, strict=True))
+
+
 class _NormalWithSpread(Joint):
     """``mu | spread ~ Normal(mu, variance / kappa)``, where the variance is ``spread ** power``."""
 
@@ -88,7 +95,7 @@ class _NormalWithSpread(Joint):
 
     def _marginal(self, variable: str) -> Distribution:
         if variable != "mu":
-            return self._spread().map_batch(lambda v: np.broadcast_to(v, self.batch_shape))
+            return self._spread().broadcast(self.batch_shape)
         scale = np.sqrt(self.beta / self.alpha) / np.sqrt(self.kappa)
         return StudentT.from_arrays(nu=2 * self.alpha, mu=self.mu, sigma=scale)
 

@@ -1,0 +1,39 @@
+"""Conjugate models. The names here are what a model of one's own is written with."""
+
+from ..data.arrays import (
+    BINARY,
+    COUNT,
+    MEASUREMENT,
+    NON_NEGATIVE,
+    POSITIVE,
+    POSITIVE_COUNT,
+    REAL,
+    Domain,
+)
+from ..data.groups import Rows
+from ..data.observations import Column
+from ..distributions.base import Parameter
+from .model import ConjugateModel
+from .rule import Rule
+from .statistics import Maximum, Moments, Statistic, Statistics, Tally
+
+__all__ = [
+    "BINARY",
+    "COUNT",
+    "MEASUREMENT",
+    "NON_NEGATIVE",
+    "POSITIVE",
+    "POSITIVE_COUNT",
+    "REAL",
+    "Column",
+    "ConjugateModel",
+    "Domain",
+    "Maximum",
+    "Moments",
+    "Parameter",
+    "Rows",
+    "Rule",
+    "Statistic",
+    "Statistics",
+    "Tally",
+]

@@ -1,0 +1,26 @@
+"""A model's update rule as a textbook states it."""
+
+from typing import NamedTuple
+
+
+class Rule(NamedTuple):
+    """What `Fit.explain` shows. Formulas are Python expressions, so tests can evaluate them.
+
+    In them, a prior parameter ``alpha`` is ``alpha_0`` and its posterior value ``alpha_n``. They
+    may also use ``n``, the known values, the model's `ConjugateModel.symbols`, earlier steps, and
+    ``sqrt``, ``max``, ``sin``, ``cos``, ``atan2``, ``inv``, ``outer``, ``@`` and ``.T``.
+
+    Attributes
+    ----------
+    likelihood : str
+        The distribution of one observation, such as ``"Normal(mu, sigma)"``.
+    steps : tuple of str
+        Assignments, such as ``"alpha_n = alpha_0 + s"``.
+    worth : str
+        What the prior is worth, in ``unit``.
+    """
+
+    likelihood: str
+    steps: tuple[str, ...]
+    worth: str
+    unit: str = "observations"

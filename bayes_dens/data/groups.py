@@ -1,0 +1,93 @@
+"""Reductions of rows to groups, vectorised over the groups."""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """How the rows of a chunk of data fall into a batch of groups of shape ``shape``.
+
+    With ``codes``, row ``i`` belongs to the group at flat position ``codes[i]``, and columns have
+    shape ``(length, *event)``. Without, each row has a value for every group, and columns have
+    shape ``(length, *shape, *event)``. Reductions have shape ``(*shape, *event)``, and are 0 for a
+    group without rows. A scalar stands for a constant column.
+    """
+
+    length: int
+    shape: tuple[int, ...] = ()
+    codes: np.ndarray | None = None
+
+    @functools.cached_property
+    def count(self) -> Any:
+        """The number of rows in each group."""
+        if self.codes is None:
+            return np.full(self.shape, float(self.length))[()]
+        counts = np.bincount(self.codes, minlength=math.prod(self.shape))
+        return counts.astype(float).reshape(self.shape)[()]
+
+    def flat_codes(self) -> np.ndarray:
+        """The group of each row, once columns are flattened to ``(-1, *event)``."""
+        if self.codes is not None:
+            return self.codes
+        return np.tile(np.arange(math.prod(self.shape)), self.length)
+
+    def sum(self, values: Any) -> Any:
+        """The sum over each group."""
+        if np.ndim(values) == 0:
+            return self.count * values
+        if self.codes is None:
+            return values.sum(axis=0) if values.ndim == 1 else np.einsum("i...->...", values)
+        return self._reduce(np.add, values)
+
+    def sum_of_products(self, a: Any, b: Any) -> Any:
+        """The sum of ``a * b`` over each group."""
+        if self.codes is None and np.ndim(a) and np.ndim(b):
+            return np.einsum("i...,i...->...", a, b)
+        return self.sum(a) * b if np.ndim(b) == 0 else self.sum(a * b)
+
+    def max(self, values: np.ndarray) -> Any:
+        """The largest of each group's non-negative values."""
+        if self.codes is None:
+            return values.max(axis=0, initial=0)
+        return self._reduce(np.maximum, values)
+
+    def member(self, values: np.ndarray) -> Any:
+        """One of each group's values."""
+        if self.codes is None:
+            return values[0].copy() if self.length else np.zeros(values.shape[1:])[()]
+        some = np.zeros((math.prod(self.shape), *values.shape[1:]))
+        some[self.codes] = values
+        return some.reshape(self.shape + values.shape[1:])[()]
+
+    def tabulate(self, categories: np.ndarray, size: int) -> np.ndarray:
+        """How often each of the codes ``0 ... size - 1`` occurs in each group."""
+        cells = categories.ravel().astype(np.intp)
+        if self.shape:
+            cells += self.flat_codes() * size
+        counts = np.bincount(cells, minlength=math.prod(self.shape) * size)
+        return counts.astype(float).reshape(*self.shape, size)
+
+    def spread(self, values: Any, event_ndim: int = 0) -> Any:
+        """A value a group, as a value a row (or something that broadcasts like it)."""
+        if np.ndim(values) == event_ndim:
+            return values
+        event = values.shape[values.ndim - event_ndim :]
+        try:
+            values = np.broadcast_to(values, self.shape + event)
+        except ValueError:
+            raise ValueError(
+                f"This model's known value must be one number, or one for each group of the data "
+                f"(shape {self.shape}), but has shape {values.shape}."
+            ) from None
+        return values if self.codes is None else values.reshape(-1, *event).take(self.codes, axis=0)
+
+    def _reduce(self, operation: np.ufunc, values: np.ndarray) -> Any:
+        result = np.zeros((math.prod(values.shape[1:]), math.prod(self.shape)))
+        for total, column in zip(result, values.reshape(self.length, len(result)).T, strict=True):
+            operation.at(total, self.codes, column)
+        return result.T.reshape(self.shape + values.shape[1:])[()]

@@ -1,0 +1,189 @@
+"""Predictive distributions of counts."""
+
+import math
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import special
+
+from ..data.arrays import COUNT, POSITIVE
+from ..numerics import special as exact
+from .base import Parameter
+from .continuous import Beta
+from .discrete import Discrete
+
+
+def draw_poisson(rng: np.random.Generator, mean: Any) -> Any:
+    """Poisson draws. Past 1e18, where NumPy refuses, the spread is below rounding: the mean."""
+    draws = rng.poisson(np.minimum(mean, 1e18))
+    return (
+        np.where(mean > 1e18, np.minimum(mean, exact.HUGE), draws) if np.any(mean > 1e18) else draws
+    )
+
+
+def draw_failures(rng: np.random.Generator, n: Any, odds: Any) -> Any:
+    """The failures before the ``n``-th success, given the odds of a failure."""
+    return draw_poisson(rng, rng.standard_gamma(n, np.shape(odds)) * np.minimum(odds, 1e300))
+
+
+def _log_negative_binomial(k: Any, n: Any, p: Any, q: Any) -> Any:
+    return exact.log_binomial(n, k, p, q) - np.log1p(k / n)
+
+
+class NegativeBinomial(Discrete):
+    """Poisson counts whose mean is gamma with mean ``mu`` and shape ``alpha``.
+
+    >>> NegativeBinomial(25, 5).var()
+    150.0
+    """
+
+    parameters: ClassVar = {"mu": Parameter(POSITIVE), "alpha": Parameter(POSITIVE)}
+    mu: Any
+    alpha: Any
+
+    def __init__(self, mu: Any, alpha: Any) -> None:
+        self._set(mu=mu, alpha=alpha)
+
+    def _support(self) -> tuple[Any, Any]:
+        return 0.0, np.inf
+
+    def _shares(self) -> tuple[Any, Any]:
+        return self.alpha / (self.alpha + self.mu), self.mu / (self.alpha + self.mu)
+
+    def _log_mass(self, k: Any) -> Any:
+        return _log_negative_binomial(k, self.alpha, *self._shares())
+
+    def _tail(self, k: Any, upper: bool) -> Any:
+        (p, q), sides = self._shares(), (special.betainc, special.betaincc)
+        return np.where(
+            p < q, sides[upper](self.alpha, k + 1, p), sides[not upper](k + 1, self.alpha, q)
+        )
+
+    def _mean(self) -> Any:
+        return self.mu
+
+    def _var(self) -> Any:
+        return self.mu * (1 + self.mu / self.alpha)
+
+    def _mode(self) -> Any:
+        return np.floor(np.maximum(self.alpha - 1, 0) / self.alpha * self.mu)
+
+    def _sample(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
+        return draw_failures(rng, self.alpha, np.broadcast_to(self.mu / self.alpha, shape))
+
+
+class _BetaMixture(Discrete):
+    """Counts whose success probability is ``Beta(alpha, beta)``."""
+
+    n: Any
+    alpha: Any
+    beta: Any
+
+    def _log_average(self, successes: Any, failures: Any, log_mass: Any) -> Any:
+        """Bayes' rule at one probability: likelihood × prior / posterior."""
+        a, b = self.alpha + successes, self.beta + failures
+        p, q = a / (a + b), b / (a + b)
+
+        def log_beta(a: Any, b: Any) -> Any:
+            return exact.log_binomial(a, b, p, q) + np.log(a) + np.log(b / (a + b))
+
+        return log_mass(p, q) + log_beta(self.alpha, self.beta) - log_beta(a, b)
+
+    def _order(self, k: Any) -> tuple[Beta, Beta]:
+        """Two variables, of which the first is the larger just when ``X <= k``."""
+        raise NotImplementedError
+
+    def _tail(self, k: Any, upper: bool) -> Any:
+        first, last = self._support()
+        length = float(np.max((last if upper else k) - first, initial=0)) + 1
+        shape = np.broadcast_shapes(np.shape(k), self.batch_shape)
+        if length * math.prod(self.batch_shape) > 500 * max(math.prod(shape), 10):
+            from .order import exceedance
+
+            larger, smaller = self._order(k)
+            return exceedance(smaller, larger) if upper else exceedance(larger, smaller)
+        steps = np.arange(length + 1).reshape(-1, *(1,) * len(shape))
+        masses = np.exp(self._logpdf(first + steps))
+        sums = np.cumsum(masses[::-1], axis=0)[-2::-1] if upper else np.cumsum(masses, axis=0)
+        places = np.broadcast_to(k - first, shape).astype(np.intp)[None]
+        return np.take_along_axis(sums, places, axis=0)[0]
+
+
+class Polya(_BetaMixture):
+    """The beta-binomial: successes in ``n`` trials whose probability is ``Beta(alpha, beta)``.
+
+    >>> Polya(1, 4, 1).pmf(1)
+    0.8
+    """
+
+    parameters: ClassVar = {"n": Parameter(COUNT)} | Beta.parameters
+
+    def __init__(self, n: Any, alpha: Any, beta: Any) -> None:
+        self._set(n=n, alpha=alpha, beta=beta)
+
+    def _support(self) -> tuple[Any, Any]:
+        return 0.0, self.n
+
+    def _log_mass(self, k: Any) -> Any:
+        return self._log_average(
+            k, self.n - k, lambda p, q: exact.log_binomial(k, self.n - k, p, q)
+        )
+
+    def _order(self, k: Any) -> tuple[Beta, Beta]:
+        threshold = Beta.from_arrays(alpha=k + 1, beta=np.maximum(self.n - k, 1))
+        return threshold, Beta.from_arrays(alpha=self.alpha, beta=self.beta)
+
+    def _mean(self) -> Any:
+        return self.n * self.alpha / (self.alpha + self.beta)
+
+    def _var(self) -> Any:
+        spread = Beta.from_arrays(alpha=self.alpha, beta=self.beta)._var()
+        return self.n * (self.alpha + self.beta + self.n) * spread
+
+    def _mode(self) -> Any:
+        a, b = self.alpha, self.beta
+        inner = np.minimum(np.floor((self.n + 1) * (a - 1) / (a + b - 2)), self.n)
+        return np.where((a > 1) & (b > 1), inner, self.n * (a > b))
+
+    def _sample(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
+        return rng.binomial(self.n.astype(np.int64), rng.beta(self.alpha, self.beta, shape))
+
+
+class Waring(_BetaMixture):
+    """The beta negative binomial: ``shift`` plus the failures before the ``n``-th success.
+
+    >>> Waring(1, 3, 1, shift=1).pmf(1)
+    0.75
+    """
+
+    parameters: ClassVar = {"n": Parameter(POSITIVE), **Beta.parameters, "shift": Parameter(COUNT)}
+    shift: Any
+
+    def __init__(self, n: Any, alpha: Any, beta: Any, shift: Any = 0) -> None:
+        self._set(n=n, alpha=alpha, beta=beta, shift=shift)
+
+    def _support(self) -> tuple[Any, Any]:
+        return self.shift, np.inf
+
+    def _log_mass(self, k: Any) -> Any:
+        k = k - self.shift
+        return self._log_average(self.n, k, lambda p, q: _log_negative_binomial(k, self.n, p, q))
+
+    def _order(self, k: Any) -> tuple[Beta, Beta]:
+        threshold = Beta.from_arrays(alpha=self.n, beta=k - self.shift + 1)
+        return Beta.from_arrays(alpha=self.alpha, beta=self.beta), threshold
+
+    def _mean(self) -> Any:
+        return self.shift + self.n * self.beta / np.maximum(self.alpha - 1, 0)
+
+    def _var(self) -> Any:
+        n, a, b = self.n, self.alpha - 1, self.beta
+        return np.where(a > 1, n * b * (n + a) * (b + a) / (a * a * (a - 1)), np.inf)
+
+    def _mode(self) -> Any:
+        peak = np.maximum(self.n - 1, 0) * np.maximum(self.beta - 1, 0) / (self.alpha + 1)
+        return self.shift + np.floor(peak)
+
+    def _sample(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
+        top, bottom = (exact.log_gamma_draws(rng, a, shape) for a in (self.beta, self.alpha))
+        return self.shift.astype(np.int64) + draw_failures(rng, self.n, np.exp(top - bottom))

@@ -1,0 +1,1 @@
+"""The one place that builds priors for PyMC, and compiles, caches and runs PyMC models."""
