@@ -1,0 +1,6 @@
+from .distribution import NormalMixture as NormalMixture
+from .fit import MixtureFit as MixtureFit
+from .likelihood import MaximumLikelihoodFit as MaximumLikelihoodFit
+from .model import GaussianMixture as GaussianMixture
+from .selection import select_components as select_components
+from .twin import MixtureStep as MixtureStep

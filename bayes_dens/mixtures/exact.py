@@ -1,0 +1,80 @@
+"""The exact posterior predictive of a small mixture, by summing over every assignment.
+
+It shares no code with the sampler that it checks.
+"""
+
+import math
+
+import numpy as np
+from scipy.special import gammaln, logsumexp
+
+from .problem import Problem
+
+MAX_ASSIGNMENTS = 2**20
+_CHUNK = 2**17
+
+
+def require_small(n: int, k: int, d: int) -> None:
+    """Refuse data whose Kᴺ assignments are too many to sum."""
+    limit = MAX_ASSIGNMENTS // math.ceil(d * d / 16)
+    if k > 1 and n > (most := int(math.log(limit + 0.5, k))):
+        raise ValueError(
+            f"The exact posterior sums over all {k}^{n} assignments of the rows of X to components, "
+            f"and the limit is {limit:,}. Check with at most {most} rows, such as X[:{most}]."
+        )
+
+
+def predictive(problem: Problem, places: np.ndarray) -> np.ndarray:
+    """The posterior predictive density at standardised (M, D) ``places``."""
+    total, k = problem.k**problem.n, problem.k
+    step = max(_CHUNK // (k * problem.d * len(places)), 1)
+    masses, densities = [], []
+    for start in range(0, total, step):
+        codes = np.arange(start, min(start + step, total))
+        labels = codes[:, None] // k ** np.arange(problem.n) % k
+        log_mass, density = _given(problem, labels[:, None] == np.arange(k)[:, None], places)
+        masses.append(logsumexp(log_mass))
+        densities.append(np.exp(log_mass - masses[-1]) @ density)
+    return np.exp(masses - logsumexp(masses)) @ np.array(densities)
+
+
+def _given(problem: Problem, members: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, ...]:
+    """For (A, K, N) memberships: each one's log mass, and its Student t mixture at the places.
+
+    A diagonal covariance is D independent blocks of size 1, and a full one is a single block.
+    Axes are assignment, component, block, and then the block's own.
+    """
+    prior = problem.prior
+    size = 1 if prior.diagonal else problem.d
+    x, places, mu = (
+        v.reshape(len(v), -1, size) for v in (problem.columns.T, places, prior.mu[None])
+    )
+    psi = np.diag(prior.psi)[:, None, None] if prior.diagonal else prior.psi
+    counts = members.sum(axis=2)
+    kappa = (prior.kappa + counts)[..., None]
+    mean = (np.tensordot(members, x, 1) + prior.kappa * mu) / kappa[..., None]
+    scatter = np.tensordot(members, _outer(x), 1) + prior.kappa * _outer(mu)
+    scatter -= kappa[..., None, None] * _outer(mean)
+    nu = prior.nu + counts[..., None]
+    if prior.tied:
+        scatter, nu = scatter.sum(axis=1, keepdims=True), np.full((1, 1, 1), prior.nu + problem.n)
+    values, vectors = np.linalg.eigh(psi + scatter)
+    log_det = np.log(values).sum(axis=-1)
+    gammas = gammaln((nu[..., None] - np.arange(size)) / 2).sum(axis=-1)
+    log_mass = (
+        (gammas - nu / 2 * log_det).sum(axis=(1, 2))
+        - problem.d / 2 * np.log(kappa).sum(axis=(1, 2))
+        + gammaln(prior.alpha + counts).sum(axis=1)
+    )
+    offsets = (places.swapaxes(0, 1) - mean[..., None, :]) @ vectors
+    distance = (offsets**2 / values[..., None, :]).sum(axis=-1)
+    shrink = kappa / (kappa + 1)
+    constant = gammaln((nu + 1) / 2) - gammaln((nu + 1 - size) / 2)
+    constant = constant + (size * np.log(shrink / np.pi) - log_det) / 2
+    log_t = constant[..., None] - (nu[..., None] + 1) / 2 * np.log1p(shrink[..., None] * distance)
+    weights = (prior.alpha + counts) / (problem.k * prior.alpha + problem.n)
+    return log_mass, np.einsum("ak,akm->am", weights, np.exp(log_t.sum(axis=2)))
+
+
+def _outer(vectors: np.ndarray) -> np.ndarray:
+    return vectors[..., None] * vectors[..., None, :]

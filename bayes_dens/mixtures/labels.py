@@ -1,0 +1,34 @@
+"""Giving each component the same label in every draw of every chain."""
+
+import numpy as np
+
+from ..numerics.mixture_labels import match_all
+
+_ROUNDS = 5
+
+
+def align(draws: np.ndarray, reference: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Match packed draws to ``reference``, then to their own average until nothing changes.
+
+    Returns the draws and that average, with components in the order of their first mean.
+    """
+    flat = draws.reshape(-1, *reference.shape)
+    rows, unchanged = np.arange(len(flat))[:, None], np.arange(len(reference))
+    for attempt in range(_ROUNDS):
+        orders = match_all(flat, reference)
+        if attempt and (orders == unchanged).all():
+            break
+        flat = flat[rows, orders]
+        reference = average(flat)
+        if (orders == orders[0]).all():
+            break
+    order = np.argsort(reference[:, -1, 0], kind="stable")
+    return flat.take(order, axis=1).reshape(draws.shape), reference[order]
+
+
+def average(draws: np.ndarray) -> np.ndarray:
+    """The mean of (S, K, ...) packed draws. A component counts for as much as its weight."""
+    weights = np.exp(draws[..., -1, -1]) + 1e-300
+    mean = np.einsum("sk,skij->kij", weights / weights.sum(axis=0), draws)
+    mean[:, -1, -1] = np.log(weights.mean(axis=0))
+    return mean

@@ -1,0 +1,133 @@
+"""From users' data to a standardised problem."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from ..data.labels import Names, index_of
+from ..data.points import read_points
+from ..display import listing
+from ..numerics.mixture_updates import Prior
+from ..numerics.posdef import PosDef
+from .prior import arranged, default_prior, standardised
+from .problem import Problem, Units
+
+MAX_COLUMNS = 200
+#: A smaller spread has a square too near the smallest float.
+_SMALLEST_SPREAD = 1e-140
+
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    """The data as it was read, and the problem that it poses.
+
+    Attributes
+    ----------
+    points
+        The (N, D) rows that are not missing, in the data's units.
+    is_vector
+        Whether the data came as a vector rather than a table.
+    known
+        Mixtures that EM has already found.
+    """
+
+    points: np.ndarray
+    names: Names | None
+    is_vector: bool
+    n_missing: int
+    units: Units
+    problem: Problem
+    known: list[np.ndarray] = field(default_factory=list)
+
+    @property
+    def variables(self) -> Names:
+        return self.names or tuple(range(self.problem.d))
+
+    @property
+    def coords(self) -> dict[str, Any]:
+        variables = index_of(self.variables)
+        components, rows = np.arange(self.problem.k), np.arange(self.problem.n)
+        return {
+            "component": components,
+            "feature": variables,
+            "feature_bis": variables,
+            "row": rows,
+        }
+
+
+def flat_prior(d: int, covariance: str, alpha: float = 0.0) -> Prior:
+    """The prior under which EM is maximum likelihood."""
+    return Prior(
+        alpha, np.zeros(d), 0.0, 0.0, np.zeros((d, d)), covariance == "diag", covariance == "tied"
+    )
+
+
+def read(X: Any, k: int, covariance: str, prior: Any = None) -> Setup:
+    """Read and standardise ``X``, under a flat prior. ``prior`` lends constant columns a scale."""
+    data = read_points(X)
+    points, (n, d) = np.array(data.values, order="F"), data.values.shape
+    points.flags.writeable = False
+    if n == 0:
+        raise ValueError("X has no rows that are not missing; a mixture needs at least one.")
+    if d > MAX_COLUMNS:
+        raise ValueError(
+            f"X has {d:,} columns, and the limit is {MAX_COLUMNS}. Each row must be a point: "
+            "transpose X, or reduce its dimension first."
+        )
+    centre, width = np.median(points, axis=0), np.ptp(points, axis=0)
+    constant = width < _SMALLEST_SPREAD
+    if constant.any() and prior is None:
+        columns = [(data.names or range(d))[j] for j in np.flatnonzero(constant)]
+        raise ValueError(
+            f"Column {listing(columns)} of X is constant over its {n:,} rows, so the data gives the "
+            "components no width there. Drop the column, or fit with a prior= of your own."
+        )
+    width[constant] = 1
+    scale = width * ((points - centre) / width).std(axis=0)
+    if constant.any():
+        scale[constant] = np.sqrt(np.diag(arranged(prior, d, data.names)[1]))[constant]
+    units = Units(centre, scale)
+    problem = Problem(units.columns(points), k, flat_prior(d, covariance))
+    is_vector = d == 1 and len(getattr(X, "shape", None) or np.shape(X)) < 2
+    return Setup(points, data.names, is_vector, data.n_missing, units, problem)
+
+
+def with_prior(setup: Setup, prior: Any, alpha: float) -> Setup:
+    """Put the user's prior, or else the default, in place of the flat one."""
+    problem = setup.problem
+    shape = problem.prior._replace(alpha=alpha)
+    if prior is not None:
+        chosen, known = standardised(prior, setup.names, setup.units, shape), []
+    else:
+        floor = rounding_variance(problem.columns)
+        shaped = replace(problem, prior=shape._replace(mu=problem.columns.mean(axis=1)))
+        chosen, known = default_prior(shaped, total_covariance(setup, floor), floor)
+    return replace(setup, problem=replace(problem, prior=chosen), known=known)
+
+
+def rounding_variance(columns: np.ndarray) -> np.ndarray:
+    """(h t)² / 12 for each column, where h is its usual gap between values and t its share of ties.
+
+    For rounded data this is the variance that rounding hides; without ties it is next to nothing.
+    """
+    floor = np.full(len(columns), 1e-20)
+    for j, column in enumerate(columns):
+        gaps = np.diff(np.sort(column))
+        distinct = gaps[gaps > 1e-12]
+        floor[j] += (np.median(distinct) * (1 - len(distinct) / len(gaps))) ** 2 / 12
+    return floor
+
+
+def total_covariance(setup: Setup, floor: np.ndarray) -> np.ndarray:
+    """The covariance of the standardised data plus ``floor``, which must not be singular."""
+    problem = setup.problem
+    total = np.atleast_2d(np.cov(problem.columns, bias=True)) + np.diag(floor)
+    if problem.prior.diagonal:
+        return np.diag(np.diag(total))
+    try:
+        PosDef.checked(total, "The covariance of X", setup.names)
+    except ValueError as error:
+        few = f" X has only {problem.n} rows for {problem.d} columns." * (problem.n <= problem.d)
+        raise ValueError(f"{error}{few} Or use covariance='diag', or fit with a prior=.") from None
+    return total

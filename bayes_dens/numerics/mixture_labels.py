@@ -1,0 +1,88 @@
+"""Matching the components of one Gaussian mixture to those of another."""
+
+import math
+
+import numpy as np
+
+from .jit import jit
+from .mixture_updates import invert
+
+
+@jit
+def cheapest_assignment(cost: np.ndarray) -> np.ndarray:
+    """The column for each row of a square, finite ``cost`` that gives the least total.
+
+    The Hungarian method. SciPy's cannot be called from compiled code.
+    """
+    n = len(cost)
+    row_price, price, slack = np.zeros(n), np.zeros(n + 1), np.zeros(n + 1)
+    owner, came_from = np.empty(n + 1, np.int64), np.empty(n + 1, np.int64)
+    seen = np.empty(n + 1, np.int64)
+    for j in range(n):
+        owner[j] = -1
+    for new in range(n):
+        at, owner[n] = n, new
+        for j in range(n + 1):
+            slack[j], seen[j] = np.inf, 0
+        while owner[at] >= 0:
+            seen[at], row, nearest = 1, owner[at], -1
+            for j in range(n):
+                if not seen[j]:
+                    reduced = cost[row, j] - row_price[row] - price[j]
+                    if not reduced >= slack[j]:
+                        slack[j], came_from[j] = reduced, at
+                    if nearest < 0 or slack[j] < slack[nearest]:
+                        nearest = j
+            gap = slack[nearest]
+            for j in range(n + 1):
+                if seen[j]:
+                    row_price[owner[j]] += gap
+                    price[j] -= gap
+                else:
+                    slack[j] -= gap
+            at = nearest
+        while at != n:
+            owner[at] = owner[came_from[at]]
+            at = came_from[at]
+    for j in range(n):
+        came_from[owner[j]] = j
+    return came_from[:n]
+
+
+@jit
+def match(theta: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """The order in which ``theta``'s components best match those of ``reference``.
+
+    It maximises the sum of √(wⱼ wₖ) / (1 + KL(j ‖ k)). That is bounded, so an empty component,
+    which may lie anywhere, cannot displace a full one.
+    """
+    n, d = len(theta), theta.shape[1] - 1
+    cost, chol = np.empty((n, n)), reference.copy()
+    for j in range(n):
+        invert(chol[j])
+        for k in range(n):
+            divergence, ratio = -0.5 * d, 0.0
+            for a in range(d):
+                ratio += math.log(theta[k, a, a] * chol[j, a, a])
+                shift = 0.0
+                for b in range(a + 1):
+                    shift += theta[k, a, b] * (theta[k, d, b] - chol[j, d, b])
+                    entry = 0.0
+                    for c in range(b, a + 1):
+                        entry += theta[k, a, c] * chol[j, c, b]
+                    divergence += 0.5 * entry**2
+                divergence += 0.5 * shift**2
+            weight = math.exp(0.5 * (theta[k, d, d] + chol[j, d, d]))
+            cost[j, k] = -weight / (1.0 + divergence - ratio)
+    return cheapest_assignment(cost)
+
+
+@jit
+def match_all(thetas: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """`match` for each of S mixtures, as (S, K)."""
+    orders = np.empty((len(thetas), len(reference)), np.int64)
+    for s in range(len(thetas)):
+        order = match(thetas[s], reference)
+        for k in range(len(order)):
+            orders[s, k] = order[k]
+    return orders
