@@ -24,7 +24,7 @@ _LADDER = np.array([-20, -7.5, -2.5, 2.5, 7.5, 20])
 
 
 class Arms(NamedTuple):
-    """``shift + scale * X`` for a batch of shape ``(cells, arms)``, with a rough place and width."""
+    """``shift + scale * X`` for a batch of shape ``(cells, arms)``, with a rough place and size."""
 
     distribution: Univariate
     anchor: np.ndarray
@@ -77,7 +77,10 @@ class Axis:
         last = np.maximum(bulk.max(axis=1, keepdims=True), middle) + _REACH
         last = np.minimum(last, 700 - np.log(np.maximum(self.unit, 1)) if self.open_below else 700)
         self.edges = np.hstack([np.maximum(first, -last) if self.open_below else first, last])
-        ladder = np.clip(middle + np.minimum(spread, 2) * _LADDER, self.edges[:, :1], last)
+        ladder = middle + np.minimum(spread, 2) * _LADDER
+        if ((kink := lows.max(axis=1, keepdims=True)) > low).any():
+            ladder = np.sort(np.hstack([ladder, self._locate(kink, width)[0]]))
+        ladder = np.clip(ladder, self.edges[:, :1], last)
         self.breaks = np.hstack([self.edges[:, :1], ladder, last])
 
     @property
@@ -102,6 +105,13 @@ class Axis:
             return self.unit[cells] * np.sinh(t)
         return np.exp(t) if self.open_above else self.unit[cells] * special.expit(t)
 
+    def ruler(self, cells: np.ndarray, t: np.ndarray) -> np.ndarray:
+        """``x`` at each row of ``t``, measured from the nearer bound to keep the steps exact."""
+        if self.open_above:
+            return self.offset(cells, t)
+        side = np.where(t.min(axis=1, keepdims=True) > 0, -1, 1)
+        return side * self.offset(cells, side * t)
+
     def tails(self, cells: np.ndarray, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each arm's mass below and above ``t``: ``(P, arms, n)`` for ``t`` of shape ``(P, n)``."""
         within = np.clip(t, self.edges[cells, :1], self.edges[cells, 1:])
@@ -119,11 +129,12 @@ class Axis:
     @cached_property
     def powers(self) -> np.ndarray:
         """The rate in ``t`` at which each arm's tail falls at either edge: ``(cells, arms, 2)``."""
-        step = _REACH / 2
+        step = 20.0
         t = self.edges.repeat(2, axis=1) + np.array([0, step, 0, -step])
         below, above = self._tails(np.arange(len(t)), t)
         ratios = np.stack([below[..., 1] / below[..., 0], above[..., 3] / above[..., 2]], axis=-1)
-        return np.where(np.isfinite(ratios), np.maximum(np.log(ratios), 0) / step, 2.0)
+        powers = np.where(ratios > 1 + 1e-13, np.log(ratios) / step, 0.0)
+        return np.where(np.isfinite(ratios), powers, 2.0)  # any will do for a tail with no mass
 
     def _tails(self, cells: np.ndarray, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         offset = self.offset(cells, t)[:, None]
@@ -135,8 +146,8 @@ class Axis:
             own = {key: v[cells, :, None] for key, v in group.distribution.arrays.items()}
             if family in (Normal, StudentT):  # subtract first, so that a far origin costs no digits
                 x = ((origin - anchor) - shift + offset) / own["sigma"]
-                small = family.from_arrays(**own | {"mu": 0, "sigma": 1})._cdf(-np.abs(x))
-                lower = x < 0
+                own.update(mu=0, sigma=1)
+                small, lower = family.from_arrays(**own)._cdf(-np.abs(x)), x < 0
             elif family is Beta:
                 x = (origin - shift + offset) / scale
                 y = 1 - x

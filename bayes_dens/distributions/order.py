@@ -18,8 +18,8 @@ from .univariate import Univariate
 
 #: Arms integrated at a time, which bounds the memory.
 _BLOCK = 4096
-#: Quantiles of a log ratio beyond this are reported as 0 or infinity.
-_LOG_RATIO = 300.0
+#: Quantiles are infinite past this log ratio, or past a difference of this many widths.
+_LOG_RATIO, _WIDTHS = 300.0, 1e50
 
 
 @quiet
@@ -60,21 +60,36 @@ def gap_quantile(a: Univariate, b: Univariate, q: Any, ratio: bool = False) -> n
         width = np.hypot(first.width / first.anchor, second.width / second.anchor)
     else:
         centre, width = first.anchor - second.anchor, np.hypot(first.width, second.width)
+    limit = np.full_like(width, _LOG_RATIO) if ratio else np.abs(centre) + _WIDTHS * width
+    missed = np.zeros(len(score))
 
-    def gap(s: np.ndarray, cells: Any) -> np.ndarray:
-        """Nearly the normal approximation at ``s = 0``, and any float within ``±7000``."""
-        value = centre[cells] + width[cells] * 10 * np.sinh((score[cells] + s[:, None]) / 10)
-        limit = _LOG_RATIO if ratio else 1e200
-        return np.clip(value, -limit, limit)
+    def solve(gap: Callable[..., np.ndarray], cells: np.ndarray, bound: float) -> np.ndarray:
+        def miss(s: np.ndarray, which: np.ndarray) -> np.ndarray:
+            some = cells[which]
+            value, other = (
+                np.clip(gap(s[:, None], some), -limit[some], limit[some]),
+                second.take(some),
+            )
+            other = other._replace(scale=np.exp(value)) if ratio else other._replace(shift=value)
+            above, below = chances([first.take(some), other]).T
+            found = np.where(below < above, special.ndtri(below), -special.ndtri(above))
+            missed[some] = found - score[some, 0]
+            return missed[some]
 
-    def miss(s: np.ndarray, cells: np.ndarray) -> np.ndarray:
-        change = {"scale": np.exp(gap(s, cells))} if ratio else {"shift": gap(s, cells)}
-        above, below = chances([first.take(cells), second.take(cells)._replace(**change)]).T
-        found = np.where(below < above, special.ndtri(below), -special.ndtri(above))
-        return found - score[cells, 0]
+        return gap(increasing_root(miss, len(cells), bound, tolerance=1e-8)[:, None], cells)
 
-    found = gap(increasing_root(miss, len(score), bound=7000.0, tolerance=1e-8), slice(None))
-    found = np.where(np.abs(found) < (_LOG_RATIO if ratio else 1e200), found, found * np.inf)
+    def near_normal(s: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        return centre[cells] + width[cells] * 10 * np.sinh((score[cells] + s) / 10)
+
+    def by_decades(s: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        return np.where(np.abs(s) < 1, 0, width[cells] / _WIDTHS * np.sinh(s))
+
+    found = solve(near_normal, np.arange(len(score)), bound=1200.0)
+    # Vague priors pile the difference up within a hair of 0, where its sign must still be right.
+    piled = np.flatnonzero((np.abs(missed) > 1e-7) & (np.abs(found) < 1e-3 * width)[:, 0])
+    if len(piled):
+        found[piled] = solve(by_decades, piled, bound=120.0)
+    found = np.where(np.abs(found) < limit, found, found * np.inf)
     return (np.exp(found) if ratio else found).reshape(shape)
 
 
@@ -82,7 +97,7 @@ def chances(groups: Sequence[Arms], sign: int = 1) -> np.ndarray:
     """``P(X_k is the largest) = ∫ ∏_{j≠k} F_j dF_k``, or the smallest if ``sign`` is -1."""
 
     def block(some: Sequence[Arms]) -> np.ndarray:
-        axis = Axis(some, common=True)
+        axis = Axis(some, common=sum(group.anchor.shape[1] for group in some) == 2)
 
         def curves(cells: np.ndarray, t: np.ndarray) -> Factors:
             below, above = axis.tails(cells, sign * t)[::sign]
@@ -105,7 +120,7 @@ def regrets(groups: Sequence[Arms], sign: int = 1) -> np.ndarray:
         def curves(cells: np.ndarray, t: np.ndarray) -> Factors:
             below, above = axis.tails(cells, sign * t)[::sign]
             beaten = -np.expm1(_of_others(np.log1p(-above), np.add))
-            return below, beaten, sign * axis.offset(cells, sign * t)[:, None]
+            return below, beaten, sign * axis.ruler(cells, sign * t)[:, None]
 
         under, over = _mean_beyond_edges(axis)[::sign]
         return stieltjes(curves, sign * axis.breaks[:, ::sign], under + _of_others(over, np.add))

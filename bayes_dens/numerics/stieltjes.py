@@ -26,15 +26,15 @@ _CROWD = 2000
 
 @functools.cache
 def _lobatto() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Nodes on [0, 1], their differentiation matrix, and the weights beside two null rules."""
+    """Nodes on [0, 1], their differentiation matrix, and the weights beside four null rules."""
     last = legendre.Legendre.basis(_NODES - 1)
     x = np.concatenate([[-1], last.deriv().roots().real, [1]])
     height = last(x)
     slope = height[:, None] / height / (x[:, None] - x + np.eye(_NODES))
     slope -= np.diag(slope.sum(axis=1))
     weights = 2 / (_NODES * (_NODES - 1) * height**2)
-    rules = weights[:, None] * legendre.legvander(x, _NODES - 1)[:, [0, -2, -1]]
-    return (x + 1) / 2, slope.T, rules * [1, _NODES**0.5, _NODES**0.5]
+    rules = weights[:, None] * legendre.legvander(x, _NODES - 1)[:, [0, -4, -3, -2, -1]]
+    return (x + 1) / 2, slope.T, rules * [1, 2, 2, 5, 5]
 
 
 def stieltjes(curves: Curves, breaks: np.ndarray, start: np.ndarray) -> np.ndarray:
@@ -91,8 +91,9 @@ def _gauss(rising: np.ndarray, falling: np.ndarray, measure: np.ndarray) -> np.n
     terms = (height - base) * (climb @ slope)
     sums = terms @ rules
     value = sums[..., 0] + base[..., 0] * climb[..., -1]
-    null = np.abs(sums[..., 1]) + np.abs(sums[..., 2])
-    error = null * np.sqrt(np.fmin(null / np.vecdot(np.abs(terms), rules[:, 0]), 1))
+    null = np.abs(sums[..., 1:]).sum(axis=-1)
+    roughness = np.fmin(null / np.vecdot(np.abs(terms), rules[:, 0]), 1)
+    error = null * np.maximum(np.sqrt(roughness), 0.01)
     middle, gap, least = _bounds(rising, falling, measure)
     # Where the factors cross between two nodes, the rule sees nothing and only the bounds hold.
     blind = (gap > 100 * value) | (gap <= error)

@@ -1,0 +1,1 @@
+"""Choosing between uncertain quantities, without sampling."""

@@ -1,0 +1,110 @@
+"""Two independent quantities: the chance that one is greater, and the cost of the wrong choice."""
+
+from typing import Any
+
+import numpy as np
+
+from ..data.arrays import REAL, floats
+from ..data.labels import Labels, align, finish, split
+from ..display import listing
+from ..distributions.axis import Arms
+from ..distributions.continuous import Normal
+from ..distributions.convert import as_distribution, convert
+from ..distributions.joint import Joint
+from ..distributions.order import exceedance, shortfall
+from ..distributions.univariate import Univariate
+from ..numerics.special import quiet
+
+
+@quiet
+def prob_greater(a: Any, b: Any) -> Any:
+    """``P(A > B)`` for independent ``A`` and ``B``, good to 1e-9.
+
+    Parameters
+    ----------
+    a, b
+        Continuous distributions over one number (ours, SciPy's or PreliZ's), of any two families.
+        One may be a plain number or an array of them. Batches broadcast, and are aligned by label.
+
+    Examples
+    --------
+    >>> from bayes_dens import Beta
+    >>> prob_greater(Beta(70, 90), Beta(40, 60))
+    0.72627
+    >>> prob_greater(Beta(70, 90), 0.5)
+    0.05617
+    """
+    a, b, labels = _aligned(a, b)
+    if not isinstance(b, Univariate):
+        return finish(a._sf(b), labels)
+    return finish(exceedance(a, b) if isinstance(a, Univariate) else b._cdf(a), labels)
+
+
+@quiet
+def expected_loss(a: Any, b: Any) -> Any:
+    """``E max(B - A, 0)``: what choosing ``a`` gives away on average, where more is better.
+
+    The arguments are those of `prob_greater`. The loss is ``inf`` if the upper tail of ``b``, or
+    the lower tail of ``a``, has no mean.
+
+    Examples
+    --------
+    >>> from bayes_dens import Beta
+    >>> expected_loss(Beta(70, 90), Beta(40, 60))
+    0.010612
+    """
+    a, b, labels = _aligned(a, b)
+    return finish(shortfall(_uncertain(a, b), _uncertain(b, a)), labels)
+
+
+def ordered(value: Any, name: str) -> Univariate:
+    """``value`` as a continuous distribution over numbers that have an order."""
+    found = convert(value)
+    family = type(found).__name__
+    if isinstance(found, Joint):
+        raise TypeError(
+            f"{name} is a {family}, a joint distribution of {listing(found.variables)}. "
+            f"Take a marginal, as in {name}[{next(iter(found.variables))!r}]."
+        )
+    if found is not None and found.event_ndim:
+        raise TypeError(
+            f"{name} is a {family}, which is over several numbers. Take the marginal of one, "
+            f"as in {name}[{(found.names or (0,))[0]!r}]."
+        )
+    if hasattr(found, "pmf"):
+        raise TypeError(
+            f"{name} is a {family}, which is discrete. Compare the posteriors of the parameters, "
+            "or use its .sf() for the chance of exceeding a number."
+        )
+    if hasattr(value, "posterior"):
+        raise TypeError(f"{name} must be a distribution, not a fit. Pass its .posterior.")
+    result = as_distribution(value, name, Univariate)
+    if type(result)._unwrap is not Univariate._unwrap:
+        raise TypeError(f"{name} is a {family}, and no angle is greater than another.")
+    return result
+
+
+def _aligned(a: Any, b: Any) -> tuple[Any, Any, Labels | None]:
+    """Each side as a plain distribution or array, and the labels of the result."""
+    sides, parts = {}, {}
+    for name, value in ("a", a), ("b", b):
+        if any(hasattr(value, key) for key in ("logpdf", "logpmf", "posterior")):
+            sides[name] = ordered(value, name)
+            parts.update(sides[name].parts(name))
+        else:
+            REAL.require(floats(value, name), name)
+            parts[name] = split(value, name)
+    if not sides:
+        raise TypeError("a or b must be a distribution, but both are numbers.")
+    arrays, labels, _ = align(parts)
+    a, b = (sides[k].from_parts(arrays, None, k) if k in sides else arrays[k] for k in "ab")
+    return a, b, labels
+
+
+def _uncertain(value: Any, other: Any) -> Univariate:
+    """A known number as a distribution so narrow, beside ``other``, that no digit changes."""
+    if isinstance(value, Univariate):
+        return value
+    width = Arms.of(other, other.batch_shape).width.reshape(other.batch_shape)
+    size = np.where(value == 0, width, np.abs(value))
+    return Normal.from_arrays(mu=value, sigma=1e-17 * np.minimum(width, size))
