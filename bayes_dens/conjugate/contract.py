@@ -111,6 +111,19 @@ class Contract:
         """The value and meaning of each symbol for a statistic in ``rule``."""
         return {}
 
+    def remark(self, s: Statistics) -> str:
+        """What users should be told about one group's data, such as which columns are collinear."""
+        return ""
+
+    @property
+    def added_columns(self) -> int:
+        """How many columns `completed` puts before those that users give."""
+        return 0
+
+    def completed(self, part: Split, names: Names | None) -> Split:
+        """An argument of ``predictive``, with any columns that the model adds to it."""
+        return part
+
     def default_prior(self, size: int, names: Names | None) -> Distribution:
         """The prior when it is ``"reference"`` or None, for data with ``size`` variables."""
         return self.family.from_arrays(None, None, **(self.reference or {}))

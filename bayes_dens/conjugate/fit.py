@@ -153,7 +153,8 @@ class Fit:
         parts = {}
         caller = f"{type(model).__name__}'s predictive"
         for key, value in with_defaults(caller, model.future, given).items():
-            parts[key] = _future(value, key, model.future[key], self.size)
+            part = _future(value, key, model.future[key], self.size - model.added_columns)
+            parts[key] = model.completed(part, self.names)
         owner = "the posterior"
         arrays, labels, names = align(self.posterior.parts(owner) | model._known | parts)
         posterior = self.posterior.from_parts(arrays, names, owner)

@@ -63,7 +63,7 @@ class NormalMean(_NormalData):
     def update(self, s: Statistics) -> Normal:
         worth = (self.sigma / self.prior.sigma) ** 2
         sigma = np.where(s.n > 0, self.sigma / np.sqrt(worth + s.n), self.prior.sigma)
-        return Normal.from_arrays(mu=_weighted_mean(self.prior.mu, worth, s.x), sigma=sigma)
+        return Normal.from_arrays(mu=weighted_mean(self.prior.mu, worth, s.x, s.n), sigma=sigma)
 
     def log_likelihood(self, s: Statistics, mu: Any) -> Any:
         return _log_likelihood(s.x, mu, self.sigma**2)
@@ -84,11 +84,11 @@ class NormalMean(_NormalData):
         pm.Normal("x", mu, sigma, observed=x, dims="obs")
 
 
-def _weighted_mean(mu: Any, worth: Any, x: Moments) -> Any:
+def weighted_mean(mu: Any, worth: Any, x: Any, n: Any) -> Any:
     """The mean of ``worth`` observations at ``mu`` and the data, stepping from the heavier."""
-    gap, total = x.gap(mu), worth + x.n
+    gap, total = x.gap(mu), worth + n
     from_data = x.origin + (x.offset - gap * ratio(worth, total))
-    return np.where(x.n > worth, from_data, mu + gap * ratio(x.n, total))
+    return np.where(n > worth, from_data, mu + gap * ratio(n, total))
 
 
 class _KnownMean(_NormalData, RateModel):
@@ -168,7 +168,7 @@ class _MeanAndSpread(_NormalData):
         prior, kappa = self.prior, self.prior.kappa + s.n
         conflict = prior.kappa * ratio(s.n, kappa) * s.x.gap(prior.mu) ** 2
         return self.family.from_arrays(
-            mu=_weighted_mean(prior.mu, prior.kappa, s.x),
+            mu=weighted_mean(prior.mu, prior.kappa, s.x, s.n),
             kappa=kappa,
             alpha=prior.alpha + s.n / 2,
             beta=prior.beta + (s.x.squares + conflict) / 2,

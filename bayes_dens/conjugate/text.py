@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .. import display
+from ..data.arrays import BINARY
 from ..errors import ImproperError
 
 if TYPE_CHECKING:
@@ -21,8 +22,12 @@ def headlines(fit: Fit) -> list[str]:
     title += f", by {fit.groups}" if fit.groups else ""
     lines = [title, f"prior: {fit.prior}"]
     lines += [
-        f"known {key}: {display.array(part.values)}" for key, part in fit.model._known.items()
+        f"known {key}: {display.array(part.values)}"
+        for key, part in fit.model._known.items()
+        if fit.model.known[key].domain is not BINARY  # an option, not a value
     ]
+    if not fit.aligned.shape and (remark := fit.aligned.model.remark(fit.aligned.statistics)):
+        lines.append(remark)
     try:
         lines.append(f"posterior: {fit.posterior}")
     except ImproperError:
@@ -56,8 +61,11 @@ def improper(fit: Fit, proper: np.ndarray) -> str:
         return "The data has fewer than two categories. Name them all in a Dirichlet prior."
     if not fit.model.improper:
         return f"The posterior{where} overflows or is singular. Rescale the data and the prior."
+    model, _, _, _, source = fit.aligned
+    own = statistics.map(lambda v: np.broadcast_to(v, shape + v.shape[source.ndim :])[place])
+    why = (model.at_cells(shape, np.argmin(proper)) if shape else model).remark(own)
     return (
         f"With the reference prior, the posterior{where} is still improper after {n:,} "
-        f"observation{'s' * (n != 1)}: they are too few, or constant or collinear. "
+        f"observation{'s' * (n != 1)}. {why or 'They are too few, or constant or collinear.'} "
         "Add data, or use a proper prior."
     )

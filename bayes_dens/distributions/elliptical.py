@@ -56,7 +56,7 @@ class Elliptical(Factored):
         return self._apply("_tail", x=(x, 1))
 
     def principal_axes(self) -> PrincipalAxes:
-        """The eigenvalues ``variances`` of Σ, largest first, and its eigenvectors ``directions``."""
+        """The eigenvalues (``variances``) and eigenvectors (``directions``) of Σ."""
         values, vectors = (
             np.broadcast_to(part, self.batch_shape + (self.size,) * ndim).copy()
             for ndim, part in enumerate(self.posdef.eigen(), 1)

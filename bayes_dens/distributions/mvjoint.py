@@ -46,7 +46,7 @@ class NormalInverseWishart(Joint, Factored):
     def _student(self, variance: Any) -> MvStudentT:
         """The marginal of a vector that is ``MvNormal(mu, variance * cov)`` given ``cov``."""
         nu = self.nu - (self.size - 1)
-        chol = _scaled(self.chol, variance / nu)
+        chol = self.posdef.scaled(variance / nu).chol
         return MvStudentT.from_arrays(None, self.names, nu=nu, mu=self.mu, chol=chol)
 
     def _marginal(self, variable: str) -> Distribution:
@@ -56,9 +56,11 @@ class NormalInverseWishart(Joint, Factored):
         return InverseWishart.from_arrays(None, self.names, nu=nu, chol=self.chol)
 
     def _logpdf(self, mu: Any, cov: Any) -> Any:  # type: ignore[override]
-        chol = cholesky(cov)
-        given = MvNormal.from_arrays(mu=self.mu, chol=_scaled(chol, 1 / self.kappa))
-        return supported(cov, given._logpdf(mu) + self._spread()._logpdf_factor(chol))
+        return supported(cov, self._logpdf_factor(mu, cholesky(cov)))
+
+    def _logpdf_factor(self, mu: Any, chol: np.ndarray) -> Any:
+        given = MvNormal.from_arrays(mu=self.mu, chol=PosDef(chol).scaled(1 / self.kappa).chol)
+        return given._logpdf(mu) + self._spread()._logpdf_factor(chol)
 
     def _sample(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
         chol = self._spread()._sample_factor(rng, shape)
@@ -116,7 +118,7 @@ class MvNormalInverseGamma(Joint, Factored):
     def _marginal(self, variable: str) -> Distribution:
         if variable == "sigma2":
             return self._spread().map_batch(lambda v: np.broadcast_to(v, self.batch_shape))
-        chol = _scaled(self.chol, self.beta / self.alpha)
+        chol = self.posdef.scaled(self.beta / self.alpha).chol
         return MvStudentT.from_arrays(None, self.names, nu=2 * self.alpha, mu=self.mu, chol=chol)
 
     def _logpdf(self, coef: Any, sigma2: Any) -> Any:  # type: ignore[override]
@@ -138,8 +140,3 @@ class MvNormalInverseGamma(Joint, Factored):
         log_variance = np.log(self.beta) - special.digamma(self.alpha)
         given = self.size * (1 + LOG_2PI + log_variance) + self.posdef.log_det()
         return self._spread()._entropy() + given / 2
-
-
-def _scaled(chol: np.ndarray, factor: Any) -> np.ndarray:
-    """The Cholesky factor of ``factor`` times the matrix."""
-    return chol * np.sqrt(factor)[..., None, None]

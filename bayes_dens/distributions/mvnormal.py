@@ -14,7 +14,7 @@ from ..data.labels import Labels, Names, align, finish, split
 from ..data.points import read_points
 from ..display import listing
 from ..numerics.posdef import ROUNDING, PosDef, least_squares
-from ..numerics.scatter import centred_root, collinear
+from ..numerics.scatter import blame, centred_root, column_noise
 from ..numerics.special import LOG_2PI, quiet
 from ..numerics.triangular import beside, diagonal, squares, times
 from .continuous import Normal
@@ -68,8 +68,9 @@ class MvNormal(Elliptical):
                 f"X has {count} rows, so the covariance of its {size} columns is singular. "
                 f"Give at least {size + 1} rows, one an observation."
             )
-        mean, root = centred_root(points.values)
-        if (tied := collinear(count, mean, root, (ROUNDING * size) ** 0.5)).any():
+        origin, offset, root = centred_root(points.values)
+        mean = origin + offset
+        if (tied := PosDef(root).dependent(column_noise(count, mean, root))).any():
             raise ValueError(f"The covariance of X is singular: {blame(tied, root, points.names)}")
         return cls.from_arrays(None, points.names, mu=mean, chol=root / (count - unbiased) ** 0.5)
 
@@ -238,13 +239,3 @@ class MvNormal(Elliptical):
         draws = self.posdef.unwhiten(rng.standard_normal((*shape, self.size)))
         draws += self.mu
         return draws
-
-
-def blame(tied: np.ndarray, root: np.ndarray, names: Names | None) -> str:
-    """Name the constant columns of a table or else the collinear ones, and the fix."""
-    constant = tied & (~root.any(axis=-1) | (tied.sum() == 1))
-    columns = np.flatnonzero(constant if constant.any() else tied)
-    found = listing(names[i] if names else i for i in columns)
-    if constant.any():
-        return f"column {found} is constant. Drop it."
-    return f"columns {found} are collinear. Drop one of them."

@@ -16,7 +16,7 @@ from .factored import MATRIX, VECTOR, Factored
 class MvStudentT(Elliptical):
     """Multivariate t: density ∝ ``(1 + (x - mu)ᵀ scale⁻¹ (x - mu) / nu)^(-(nu + d) / 2)``.
 
-    Distances and principal axes are those of ``scale``; the covariance is ``nu / (nu - 2)`` times it.
+    Distances and axes are those of ``scale``; the covariance is ``nu / (nu - 2)`` times it.
 
     >>> MvStudentT(4, [0, 1], [[4, 1], [1, 9]])[1]
     StudentT(nu=4, mu=1, sigma=3)

@@ -56,7 +56,7 @@ class _OffDiagonal(Univariate):
         """This batch and ``x``, broadcast and flattened, and the shape that they had."""
         x, *arrays = np.broadcast_arrays(x, *self.arrays.values())
         flat = {key: values.ravel() for key, values in zip(self.arrays, arrays, strict=True)}
-        return self.from_arrays(**flat), x.ravel(), x.shape
+        return self.from_arrays(None, None, **flat), x.ravel(), x.shape
 
     def _at(self, which: Any) -> Any:
         return self.from_arrays(**{key: values[which] for key, values in self.arrays.items()})
@@ -142,7 +142,7 @@ class _OffDiagonal(Univariate):
         def fall(s: np.ndarray, which: np.ndarray) -> np.ndarray:
             some = flat._at(which)
             left, right = some._logpdf(some._place(s + np.array([[-1e-4], [1e-4]])))
-            return np.nan_to_num((left - right) / 2e-4, nan=np.sign(s))
+            return np.where(np.isfinite(left + right), (left - right) / 2e-4, s)
 
         return flat._place(increasing_root(fall, len(x), 5.0, 1e-7)).reshape(shape)
 

@@ -94,6 +94,12 @@ class OverMatrices(Factored):
         terms = law._entropy() + powers * (special.digamma(law.alpha) + np.log(2))
         return terms.sum(axis=-1) + self._log_volume() + self.size * (self.size - 1) / 4
 
+    def _anchor_factor(self) -> np.ndarray:
+        return self.posdef.scaled(1 / self.nu if self.inverted else self.nu).chol
+
+    def _anchor(self) -> Any:
+        return squared(self._anchor_factor())
+
     def _times(self, factor: Any) -> Any:
         return np.asarray(factor)[..., None, None] * self.posdef.matrix()
 
@@ -152,9 +158,6 @@ class InverseWishart(OverMatrices):
     def _mean(self) -> Any:
         excess = self.nu - self.size - 1
         return np.where(excess[..., None, None] > 0, self._times(1 / excess), np.inf)
-
-    def _anchor(self) -> Any:
-        return self._times(1 / self.nu)
 
     def _mode(self) -> Any:
         return self._times(1 / (self.nu + self.size + 1))

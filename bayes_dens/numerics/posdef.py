@@ -70,7 +70,8 @@ class PosDef(NamedTuple):
     @classmethod
     def from_inverse_roots(cls, *roots: np.ndarray) -> PosDef:
         """The inverse of the sum of ``root @ root.T``."""
-        return cls(_reversed_inverse(triangulate(beside(*roots)[..., ::-1, :])))
+        # In reverse order the triangle is upper, so the transpose of its inverse is lower.
+        return cls(invert(triangulate(beside(*roots)[..., ::-1, :])).mT[..., ::-1, ::-1])
 
     @property
     def size(self) -> int:
@@ -95,6 +96,10 @@ class PosDef(NamedTuple):
 
     def inverse(self) -> PosDef:
         return self.from_inverse_roots(self.chol)
+
+    def scaled(self, factor: Any) -> PosDef:
+        """The matrix times a positive number."""
+        return PosDef(self.chol * np.sqrt(factor)[..., None, None])
 
     def take(self, positions: Sequence[int]) -> PosDef:
         """The matrix of these rows and columns, in this order."""
@@ -160,10 +165,10 @@ def least_squares(design: np.ndarray, targets: np.ndarray) -> tuple[PosDef, np.n
     scatter matrix of the residuals.
     """
     size = design.shape[-2]
-    factor = triangulate(beside(design.mT[..., ::-1], targets.mT).mT)
-    chol = _reversed_inverse(factor[..., :size, :size])
-    solutions = factor[..., size:, :size][..., ::-1] @ chol.mT
-    return PosDef(chol), solutions, PosDef(factor[..., size:, size:])
+    factor = triangulate(beside(design.mT, targets.mT).mT)
+    inverse = invert(factor[..., :size, :size])
+    solutions = factor[..., size:, :size] @ inverse
+    return PosDef(triangulate(inverse.mT)), solutions, PosDef(factor[..., size:, size:])
 
 
 @quiet
@@ -172,11 +177,6 @@ def asymmetric(matrix: np.ndarray) -> np.ndarray:
     sd = np.sqrt(np.abs(diagonal(matrix)))
     scale = np.maximum(sd[..., :, None] * sd[..., None, :], np.abs(matrix))
     return np.abs(matrix - matrix.mT) > _ASYMMETRY * scale
-
-
-def _reversed_inverse(factor: np.ndarray) -> np.ndarray:
-    """The factor of a matrix's inverse, from that of the matrix in reverse order."""
-    return invert(factor).mT[..., ::-1, ::-1]
 
 
 def _place(name: str, cell: Any) -> str:

@@ -1,57 +1,107 @@
-"""The mean of a table's rows, and the Cholesky factor of their scatter about it."""
+"""The mean of a table's rows, and the Cholesky factor of their scatter about it.
+
+A mean comes as an ``origin`` among the data plus an ``offset``, which together keep all its digits.
+"""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
 
 import numpy as np
 
-from .posdef import PosDef
+from ..display import listing
+from .posdef import ROUNDING
 from .special import quiet
-from .triangular import BLOCK, beside, cholesky, diagonal, invert, squares, triangulate
+from .triangular import BLOCK, beside, cholesky, invert, squares, triangulate
+
+type Centred = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 #: Sums of products lose as many digits as the largest variance inflation factor has.
 _INFLATION = 1e3
 
 
 @quiet
-def centred_root(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean of the ``(N, D)`` rows, and ``L`` with ``L Lᵀ = Σ (row - mean)(row - mean)ᵀ``.
+def centred_root(rows: np.ndarray) -> Centred:
+    """Origin, offset and ``L`` with ``L Lᵀ = Σ (row - mean)(row - mean)ᵀ``, of ``(N, D)`` rows.
 
-    As accurate as a QR decomposition of the centred rows. Many rows are first tried by sums of
-    products, which are several times as fast and as good if no columns are nearly collinear.
+    Many rows are first tried by sums of products, which are several times as fast as QR and as
+    good unless columns are nearly collinear.
     """
     count, size = rows.shape
-    if count == 0:
-        return np.zeros(size), np.zeros((size, size))
-    step = min(max(BLOCK // size, 16 * size), count)
-    # The mean is taken about a row, so that it is exact for a constant column.
-    some = rows[:: max(count // 256, 1)]
-    origin = rows[0] + (some - rows[0]).sum(axis=0) / len(some)
-    starts = range(0, count, step)
-    if count > 256:
-        origins = np.empty_like(rows[:step], dtype=float)
-        origins[...] = origin
-        ones, total, products = np.ones(step), np.zeros(size), np.zeros((size, size))
-        for start in starts:
-            block = rows[start : start + step] - origins[: count - start]
-            total += ones[: len(block)] @ block
-            products += block.T @ block
-        root = cholesky(products - np.outer(total, total / count))
-        if well_conditioned(root, diagonal(products)):
-            return origin + total / count, root
-    # A leading column of ones takes up what is left of the mean.
+    if count <= 256:
+        return stacked_root(rows)
+    some, step = rows[:: count // 128], min(max(BLOCK // size, 16 * size), count)
+    origin = rows[0] + (some - rows[0]).mean(axis=0)  # exact for a constant column
+    # NumPy is slow along a short last axis, so the origin is repeated to the shape of a block.
+    origins = np.empty_like(rows[:step])
+    origins[...] = origin
+    ones, total, products = np.ones(step), np.zeros(size), np.zeros((size, size))
+    for start in range(0, count, step):
+        block = rows[start : start + step] - origins[: count - start]
+        total += ones[: len(block)] @ block
+        products += block.T @ block
+    constant = np.diag(products.diagonal() == 0)
+    root = cholesky(products - np.outer(total, total / count) + constant)
+    if (squares(invert(root).T) * products.diagonal() < _INFLATION).all():
+        return origin, total / count, root - constant
     root = np.zeros((size + 1, 0))
-    for start in starts:
-        block = beside(np.ones((1, 1)), rows[start : start + step] - origin)
-        root = triangulate(beside(root, block.T) if start else block.T)
-    return origin + root[1:, 0] / root[0, 0], root[1:, 1:]
+    for start in range(0, count, step):
+        block = rows[start : start + step] - origins[: count - start]
+        root = triangulate(beside(root, _with_ones(1.0, block)))
+    return origin, root[1:, 0] / root[0, 0], root[1:, 1:]
 
 
-def well_conditioned(root: np.ndarray, sums_of_squares: np.ndarray) -> np.ndarray:
-    """Whether a factor of sums of products with this diagonal has kept its digits."""
-    return (squares(invert(root).mT) * sums_of_squares < _INFLATION).all(axis=-1)
+def stacked_root(rows: np.ndarray, present: Any = 1.0) -> Centred:
+    """`centred_root` for ``(..., N, D)`` tables, by QR. Rows not ``present`` repeat the first."""
+    *shape, count, size = rows.shape
+    if count < 2:
+        origin = rows.sum(axis=-2)
+        return origin, np.zeros_like(origin), np.zeros((*shape, size, size))
+    origin = rows[..., 0, :].copy()
+    root = triangulate(_with_ones(present, rows - origin[..., None, :]))
+    return origin, root[..., 1:, 0] / root[..., :1, 0], root[..., 1:, 1:]
 
 
-def collinear(
-    count: np.ndarray | int, mean: np.ndarray, root: np.ndarray, tol: float
-) -> np.ndarray:
-    """Which columns are constant or collinear, to ``tol`` of their spread or their own rounding."""
-    size = np.sqrt(count)[..., None] * np.abs(mean)
-    return PosDef(root).dependent(tol * np.sqrt(squares(root)) + np.spacing(size))
+def grouped_root(rows: np.ndarray, codes: np.ndarray, counts: np.ndarray) -> Centred:
+    """`centred_root` for each group; row ``i`` is in group ``codes[i]``.
+
+    Groups of about the same size are padded to one length and decomposed as a stack.
+    """
+    size = rows.shape[-1]
+    origin, offset = np.zeros((2, len(counts), size))
+    root = np.zeros((len(counts), size, size))
+    order = np.argsort(codes.astype(np.min_scalar_type(len(counts))), kind="stable")
+    starts, classes = np.cumsum(counts) - counts, np.ceil(2 * np.log2(counts + 1))
+    for size_class in np.unique(classes[counts > 0]):
+        groups = np.flatnonzero(classes == size_class)
+        places = np.arange(counts[groups].max())
+        present = places < counts[groups, None]
+        stack = rows.take(order[starts[groups, None] + places * present], axis=0)
+        origin[groups], offset[groups], root[groups] = stacked_root(stack, present)
+    return origin, offset, root
+
+
+def _with_ones(ones: Any, deviations: np.ndarray) -> np.ndarray:
+    """The columns, as rows, after one of ones: in a QR decomposition that takes up their means."""
+    *shape, count, size = deviations.shape
+    columns = np.empty((*shape, size + 1, count))
+    columns[..., 0, :], columns[..., 1:, :] = ones, deviations.mT
+    return columns
+
+
+def column_noise(count: Any, mean: np.ndarray, root: np.ndarray, share: float | None = None) -> Any:
+    """How much of each column is rounding: that of its values, and a ``share`` of its spread.
+
+    The default share is what a covariance matrix, which holds squares, cannot resolve.
+    """
+    share = share or (ROUNDING * root.shape[-1]) ** 0.5
+    return share * np.sqrt(squares(root)) + np.sqrt(count)[..., None] * np.spacing(np.abs(mean))
+
+
+def blame(tied: np.ndarray, root: np.ndarray, names: Sequence[Hashable] | None) -> str:
+    """Name a table's constant columns or else its collinear ones, among those that are ``tied``."""
+    constant = tied & (~root.any(axis=-1) | (tied.sum() == 1))
+    columns = np.flatnonzero(constant if constant.any() else tied)
+    found = listing(names[i] if names else i for i in columns)
+    if constant.any():
+        return f"column {found} is constant. Drop it."
+    return f"columns {found} are collinear. Drop one of them."

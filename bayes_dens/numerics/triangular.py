@@ -59,7 +59,7 @@ def cholesky(matrix: np.ndarray) -> np.ndarray:
 @quiet
 def invert(factor: np.ndarray) -> np.ndarray:
     """The inverse of each lower triangular matrix."""
-    if factor.ndim == 2:
+    if factor.ndim == 2 and factor.size:
         inverse, failed = lapack.dtrtri(factor, lower=True)
         return inverse * np.nan if failed else inverse
     work = _stack_last(factor)
@@ -79,7 +79,7 @@ def triangulate(root: np.ndarray) -> np.ndarray:
     size, width = root.shape[-2:]
     if width < size:
         root = beside(root, np.zeros((size, size - width)))
-    if root.ndim == 2:
+    if root.ndim == 2 and size:
         factor = lapack.dgeqrf(root.T, lwork=32 * size)[0][:size].T
         return np.where(_lower(size), factor * np.copysign(1.0, factor.diagonal()), 0.0)
     if size > 16 or math.prod(root.shape[:-2]) < 64:
@@ -123,7 +123,7 @@ def _lower(size: int) -> np.ndarray:
 
 
 def _stack_last(stack: np.ndarray) -> np.ndarray:
-    return stack.reshape(-1, *stack.shape[-2:]).transpose(1, 2, 0).copy()
+    return stack.reshape(math.prod(stack.shape[:-2]), *stack.shape[-2:]).transpose(1, 2, 0).copy()
 
 
 def _stack_first(work: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
