@@ -43,7 +43,7 @@ class Scatter(Statistic):
         return (self.origin - point) + self.offset
 
     def root_about(self, point: Any, weight: Any = None) -> np.ndarray:
-        """A root of the scatter about ``point``, where the mean counts ``n`` or ``weight`` times."""
+        """A root of the scatter about ``point``; the mean counts ``n`` or ``weight`` times."""
         weight = self.n if weight is None else weight
         return beside((np.sqrt(weight)[..., None] * self.gap(point))[..., None], self.root)
 

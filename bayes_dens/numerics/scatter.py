@@ -100,7 +100,7 @@ def column_noise(count: Any, mean: np.ndarray, root: np.ndarray, share: float | 
 def blame(tied: np.ndarray, root: np.ndarray, names: Sequence[Hashable] | None) -> str:
     """Name a table's constant columns or else its collinear ones, among those that are ``tied``."""
     constant = tied & (~root.any(axis=-1) | (tied.sum() == 1))
-    columns = np.flatnonzero(constant if constant.any() else tied)
+    columns = np.flatnonzero(constant if constant.any() else tied).tolist()
     found = listing(names[i] if names else i for i in columns)
     if constant.any():
         return f"column {found} is constant. Drop it."

@@ -83,7 +83,7 @@ def _bartlett(nu: Any, chol: Any, size: Any, *, side: int, inverted: bool) -> An
 
 def matrix(name: str, side: int, inverted: bool, site: Site) -> Any:
     """A Wishart or inverse Wishart variable; if improper, one with density ``|X|^(-(d+1)/2)``."""
-    options = {
+    options: dict[str, Any] = {
         "signature": "(),(p,p)->(p,p)",
         "default_transform": RelativeCholesky(side),
         "dims": site.dims(2),

@@ -1,0 +1,1 @@
+"""Gaussian algebra beyond one distribution: linear models, quadratic forms, Jacobians."""
