@@ -15,6 +15,7 @@ from .dirichlet import Dirichlet as Dirichlet
 from .joint import Joint as Joint
 from .joint import NormalGamma as NormalGamma
 from .joint import NormalInverseGamma as NormalInverseGamma
+from .mvgamma import MvNormalGamma as MvNormalGamma
 from .mvjoint import MvNormalInverseGamma as MvNormalInverseGamma
 from .mvjoint import NormalInverseWishart as NormalInverseWishart
 from .mvnormal import MvNormal as MvNormal

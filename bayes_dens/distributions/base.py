@@ -47,7 +47,7 @@ class Distribution:
     parameters: ClassVar[dict[str, Parameter]]
     #: 0, 1 or 2 for a distribution over scalars, vectors or matrices.
     event_ndim: ClassVar[int] = 0
-    event_dim: ClassVar[str] = "variable"
+    event_dim: ClassVar[str] = "feature"
     #: Whether ``names`` alone make results DataArrays, as categories do.
     labelled_events: ClassVar[bool] = False
 

@@ -1,0 +1,49 @@
+"""The shape and labels of each variable of a posterior, as ArviZ wants them."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from ..data.labels import Labels, index_of
+from .base import Distribution
+from .joint import marginals
+
+
+class Layout(NamedTuple):
+    """A model variable's shape, and the name and labels of each axis."""
+
+    shape: tuple[int, ...]
+    axes: Labels
+
+    def cell_names(self, name: str, places: Any) -> list[str]:
+        """ArviZ's names of the scalars at the given index tuples."""
+        indexes = [list(map(str, index)) for index in self.axes.indexes]
+        inner = (", ".join(map(list.__getitem__, indexes, place)) for place in places)
+        return [f"{name}[{text}]" if self.shape else name for text in inner]
+
+
+def frame_layouts(frame: Distribution, names: Sequence[str]) -> dict[str, Layout]:
+    """The layouts of the variables of a distribution, under the given names."""
+    shape = frame.batch_shape
+    unlabelled = Labels(
+        tuple(f"dim_{i}" for i in range(len(shape))), tuple(map(index_of, map(range, shape)))
+    )
+    batch, layouts = frame.labels or unlabelled, {}
+    for name, marginal in marginals(frame, names).items():
+        event = marginal.event_labels(marginal.event_ndim)
+        reserved = {"chain", "draw", *names, *event.dims}
+        dims = tuple(f"{dim}_" if dim in reserved else str(dim) for dim in batch.dims)
+        axes = Labels(dims + event.dims, batch.indexes + event.indexes)
+        layouts[name] = Layout(axes.shape, axes)
+    return layouts
+
+
+def to_tree(groups: dict[str, dict[str, Any]], axes: dict[str, Labels]) -> Any:
+    """An ArviZ DataTree of arrays by group and name; ``axes`` label those after chain and draw."""
+    from arviz_base import from_dict
+
+    return from_dict(
+        {name: group for name, group in groups.items() if group},
+        coords={dim: index for labels in axes.values() for dim, index in labels.coords.items()},
+        dims={name: list(labels.dims) for name, labels in axes.items()},
+        check_conventions=False,
+    )

@@ -1,0 +1,28 @@
+"""Opening saved fits."""
+
+import os
+from typing import Any
+
+import bayes_dens
+
+from .conjugate import saving
+from .data import netcdf
+
+
+def load(path: str | os.PathLike[str], model: Any = None) -> Any:
+    """Open a conjugate or mixture fit that ``fit.save`` wrote. No code in the file is run.
+
+    For a conjugate model of your own, pass its class as ``model``.
+    """
+    tree, kind, header = netcdf.read(path)
+    if kind == "mixture":
+        from .mixtures.saving import restore
+
+        return restore(tree, header)
+    name = header["model"]
+    model = model or (getattr(bayes_dens, name) if name in bayes_dens.__all__ else None)
+    if getattr(model, "__name__", None) != name:
+        raise ValueError(
+            f"{path} holds a fit of {name}. Pass that class, as in load(path, {name})."
+        )
+    return saving.restore(tree, header, model)

@@ -1,0 +1,53 @@
+"""Models compiled earlier in this process. The cache holds graphs and code; callers bring the data."""
+
+import threading
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from cachetools import LRUCache
+from pytensor.compile import SharedVariable
+from pytensor.graph import ancestors
+
+from .graphs import Graphs
+from .target import Target
+
+#: How many compiled models are kept.
+CAPACITY = 64
+
+_twins: LRUCache[Hashable, Graphs] = LRUCache(CAPACITY)
+_lock = threading.Lock()
+
+
+def cached_target(key: Hashable, build: Callable[[], pm.Model], data: dict[str, Any]) -> Target:
+    """The target for ``data``, on the model that ``build`` made the first time ``key`` was seen."""
+    with _lock:
+        if key not in _twins:
+            _twins[key] = graphs = Graphs(build())
+            for name, value in data.items():  # so that the cache does not keep the first data alive
+                if graphs.model[name].type.shape[:1] == (None,):
+                    graphs.model[name].set_value(value[:2].copy())
+        return Target(_twins[key], data)
+
+
+_last: list[tuple[Any, Graphs]] = []
+
+
+def model_target(model: Any) -> Target:
+    """The target for a user's model. The last one is kept, to try claim after claim against it."""
+    with _lock:
+        if not _last or _last[0][1].model is not model or _last[0][0] != _fingerprint(model):
+            _last[:] = [(None, graphs := Graphs(model))]
+            _last[0] = (_fingerprint(model), graphs)
+        return Target(_last[0][1])
+
+
+def _fingerprint(model: pm.Model) -> Any:
+    """What changes when variables are added or ``pm.set_data`` is called."""
+    shared = (
+        v for v in ancestors(model.basic_RVs + model.potentials) if isinstance(v, SharedVariable)
+    )
+    values = (v.get_value(borrow=True) for v in shared)
+    arrays = [(v.shape, hash(v.tobytes())) for v in values if isinstance(v, np.ndarray)]
+    return list(model.named_vars), arrays
