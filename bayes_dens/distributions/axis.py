@@ -37,6 +37,8 @@ class Arms(NamedTuple):
         """Broadcast a plain distribution to ``shape``, and flatten it to rows of ``arms``."""
         flat = distribution.map_batch(lambda v: np.broadcast_to(v, shape).reshape(-1, arms))
         anchor = flat._anchor()
+        if not np.isfinite(anchor).all():
+            anchor = np.where(np.isfinite(anchor), anchor, flat._ppf(np.float64(0.5)))
         width = np.fmin(flat._std(), 0.5 * np.exp(-flat._logpdf(anchor)))
         width = np.clip(width, 1e-300, 1e300)
         return cls(flat, anchor, width, np.zeros_like(width), np.ones_like(width))

@@ -14,6 +14,7 @@ from ..numerics.special import quiet
 from ..numerics.stieltjes import Factors, stieltjes
 from .axis import Arms, Axis
 from .continuous import Normal
+from .positive import LogStudentT
 from .univariate import Univariate
 
 #: Arms integrated at a time, which bounds the memory.
@@ -32,6 +33,8 @@ def exceedance(a: Univariate, b: Univariate) -> np.ndarray:
     """
     if isinstance(a, Normal) and isinstance(b, Normal):
         return special.ndtr((a.mu - b.mu) / np.hypot(a.sigma, b.sigma))
+    if isinstance(a, LogStudentT) and isinstance(b, LogStudentT):  # heavier than any power law
+        return exceedance(a._inner(), b._inner())
     shape, pair = _pair(a, b)
     return chances(pair)[:, 0].reshape(shape)
 
