@@ -84,9 +84,7 @@ class LinearRegression(ConjugateModel):
     # The closed form
 
     def statistics(self, rows: Rows, x: Any, X: Any) -> dict[str, Any]:
-        table = np.empty((X.shape[-1] + 1, *x.shape))  # by columns, as QR wants it
-        table[:-1], table[-1] = np.moveaxis(X, -1, 0), x
-        return {"table": Scatter.of(rows, np.moveaxis(table, 0, -1))}
+        return {"table": Scatter.of(rows, X, x[..., None])}
 
     def update(self, s: Statistics) -> Any:
         prior, data = self.prior, s.table.root_about(0.0)

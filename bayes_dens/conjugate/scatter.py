@@ -26,9 +26,11 @@ class Scatter(Statistic):
     root: Any
 
     @classmethod
-    def of(cls, rows: Rows, x: np.ndarray) -> Self:
+    def of(cls, rows: Rows, *tables: np.ndarray) -> Self:
+        """The statistic of the vectors that the ``tables`` make side by side."""
         if not rows.shape:
-            return cls(rows.count, *centred_root(x))
+            return cls(rows.count, *centred_root(*tables))
+        x = beside(*tables)
         if rows.codes is None:
             return cls(rows.count, *stacked_root(np.moveaxis(x, 0, -2)))
         parts = grouped_root(x, rows.codes, rows.count.ravel().astype(np.intp))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -13,10 +14,11 @@ from ..data.arrays import REAL, is_a
 from ..data.labels import Labels, Names, align, finish, split
 from ..data.points import read_points
 from ..display import listing
+from ..numerics.draws import normal_rows
 from ..numerics.posdef import ROUNDING, PosDef, least_squares
 from ..numerics.scatter import blame, centred_root, column_noise
 from ..numerics.special import LOG_2PI, quiet
-from ..numerics.triangular import beside, diagonal, squares, times
+from ..numerics.triangular import BLOCK, beside, diagonal, squares, times
 from .continuous import Normal
 from .convert import as_distribution
 from .elliptical import Elliptical
@@ -236,6 +238,6 @@ class MvNormal(Elliptical):
         return (self.size * (1 + LOG_2PI) + self.posdef.log_det()) / 2
 
     def _sample(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
-        draws = self.posdef.unwhiten(rng.standard_normal((*shape, self.size)))
-        draws += self.mu
-        return draws
+        if self.mu.ndim == 1 and self.chol.ndim == 2 and math.prod(shape) * self.size > BLOCK:
+            return normal_rows(rng, self.mu, self.chol, math.prod(shape)).reshape(*shape, -1)
+        return self.mu + self.posdef.unwhiten(rng.standard_normal((*shape, self.size)))

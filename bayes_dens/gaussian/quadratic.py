@@ -132,7 +132,7 @@ class QuadraticForm:
         return QuadraticForm(self.A, b, c, origin=origin, names=self.names)
 
     def _balanced(self) -> tuple[np.ndarray, np.ndarray]:
-        """Units for the variables in which the largest entry of each row is 1, and ``A`` in them."""
+        """Units in which the largest entry of each row is 1, and ``A`` in those units."""
         units = np.sqrt(np.abs(self.A.diagonal()))
         units[units == 0] = 1
         for _ in range(12):

@@ -3,7 +3,7 @@
 A mean comes as an ``origin`` among the data plus an ``offset``, which together keep all its digits.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,37 +17,45 @@ type Centred = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 #: Sums of products lose as many digits as the largest variance inflation factor has.
 _INFLATION = 1e3
+_NARROW = 16
 
 
 @quiet
-def centred_root(rows: np.ndarray) -> Centred:
-    """Origin, offset and ``L`` with ``L Lᵀ = Σ (row - mean)(row - mean)ᵀ``, of ``(N, D)`` rows.
+def centred_root(*tables: np.ndarray) -> Centred:
+    """Origin, offset and ``L`` with ``L Lᵀ = Σ (row - mean)(row - mean)ᵀ``.
 
-    Many rows are first tried by sums of products, which are several times as fast as QR and as
-    good unless columns are nearly collinear.
+    The rows are those of the ``(N, D)`` tables side by side. Many are first tried by sums of
+    products, which are faster than QR and as good unless columns are nearly collinear.
     """
-    count, size = rows.shape
-    if count <= 256:
-        return stacked_root(rows)
-    some, step = rows[:: count // 128], min(max(BLOCK // size, 16 * size), count)
-    origin = rows[0] + (some - rows[0]).mean(axis=0)  # exact for a constant column
-    # NumPy is slow along a short last axis, so the origin is repeated to the shape of a block.
-    origins = np.empty_like(rows[:step])
-    origins[...] = origin
-    ones, total, products = np.ones(step), np.zeros(size), np.zeros((size, size))
-    for start in range(0, count, step):
-        block = rows[start : start + step] - origins[: count - start]
-        total += ones[: len(block)] @ block
-        products += block.T @ block
+    count = len(tables[0])
+    if count <= 1024:
+        return stacked_root(np.concatenate(tables, axis=1))
+    some = np.concatenate([table[:: count // 64] for table in tables], axis=1)
+    origin = some[0] + (some - some[0]).mean(axis=0)  # exact for a constant column
+    # For few columns, BLAS's general product is faster than its symmetric one.
+    skip = int(len(origin) <= _NARROW)
+    products = sum(block[skip:] @ block.T for block in _blocks(tables, origin))[1 - skip :]
+    total, products = products[:, 0], products[:, 1:]
     constant = np.diag(products.diagonal() == 0)
     root = cholesky(products - np.outer(total, total / count) + constant)
     if (squares(invert(root).T) * products.diagonal() < _INFLATION).all():
         return origin, total / count, root - constant
-    root = np.zeros((size + 1, 0))
-    for start in range(0, count, step):
-        block = rows[start : start + step] - origins[: count - start]
-        root = triangulate(beside(root, _with_ones(1.0, block)))
+    root = triangulate(beside(*map(triangulate, _blocks(tables, origin))))
     return origin, root[1:, 0] / root[0, 0], root[1:, 1:]
+
+
+def _blocks(tables: Sequence[np.ndarray], origin: np.ndarray) -> Iterator[np.ndarray]:
+    """`_with_ones` of the deviations, a few rows at a time, in one buffer that is overwritten."""
+    count, size = len(tables[0]), len(origin)
+    step = min(max(BLOCK // size, 32 * size), count)
+    buffer = np.empty((size + 1, step), order="C" if size <= _NARROW else "F")
+    buffer[0] = 1
+    for start in range(0, count, step):
+        block, first = buffer[:, : count - start], 0
+        for table in tables:
+            own = slice(first, first := first + table.shape[1])
+            np.subtract(table[start : start + step].T, origin[own, None], out=block[1:][own])
+        yield block
 
 
 def stacked_root(rows: np.ndarray, present: Any = 1.0) -> Centred:

@@ -24,6 +24,8 @@ def diagonal(matrix: np.ndarray) -> np.ndarray:
 
 def squares(vectors: np.ndarray) -> np.ndarray:
     """The sum of squares along the last axis."""
+    if vectors.size < 256:
+        return np.vecdot(vectors, vectors)  # sooner started, but slow for many short vectors
     return np.einsum("...i,...i->...", vectors, vectors)
 
 
@@ -36,6 +38,8 @@ def times(matrix: np.ndarray, vectors: np.ndarray) -> np.ndarray:
 
 def beside(*blocks: np.ndarray) -> np.ndarray:
     """Matrices side by side, their stacks broadcast."""
+    if len(blocks) == 1:
+        return blocks[0]
     if any(block.shape[:-1] != blocks[0].shape[:-1] for block in blocks):
         rows = np.broadcast_shapes(*(block.shape[:-1] for block in blocks))
         blocks = tuple(np.broadcast_to(block, rows + block.shape[-1:]) for block in blocks)
@@ -80,8 +84,12 @@ def triangulate(root: np.ndarray) -> np.ndarray:
     if width < size:
         root = beside(root, np.zeros((size, size - width)))
     if root.ndim == 2 and size:
-        factor = lapack.dgeqrf(root.T, lwork=32 * size)[0][:size].T
+        # dgeqrf would wake BLAS's threads for every column, which takes seconds on a busy machine.
+        factor = lapack.dgeqrt(min(size, 8), root.T)[0][:size].T
         return np.where(_lower(size), factor * np.copysign(1.0, factor.diagonal()), 0.0)
+    if size * width > 2048:
+        factors = [triangulate(root[cell]) for cell in np.ndindex(root.shape[:-2])]
+        return np.reshape(factors, (*root.shape[:-1], size))
     if size > 16 or math.prod(root.shape[:-2]) < 64:
         factor = np.linalg.qr(root.mT, mode="r").mT
         return factor * np.copysign(1.0, diagonal(factor))[..., None, :] + 0.0

@@ -143,7 +143,7 @@ def plot_isolines(
         np.isfinite(window).all() and (np.diff(window := window.reshape(2, 2)) > 0).all()
     ):
         raise ValueError(f"extent must be (left, right, bottom, top), not {extent!r}.")
-    grid = np.stack(np.meshgrid(*(np.linspace(*ends, 201) for ends in window)), axis=-1)
+    grid = np.stack(np.meshgrid(*np.linspace(window[:, 0], window[:, 1], 201).T), axis=-1)
     values, ax = middle(grid), one_axes(ax)
     if reach := np.abs(values - middle.c).max():
         steps = np.arange(-7, 8) / 8  # squared below, so that the lines are evenly spaced

@@ -1,0 +1,37 @@
+"""Many draws of one multivariate normal."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from .triangular import BLOCK
+
+_BLOCKS_A_STREAM = 8
+
+
+def normal_rows(
+    rng: np.random.Generator, mu: np.ndarray, chol: np.ndarray, count: int
+) -> np.ndarray:
+    """``count`` rows of ``mu + chol z``.
+
+    Each run of rows has a generator of its own, seeded from ``rng``, so the runs can be drawn side
+    by side with the same result on any number of cores.
+    """
+    size = len(mu)
+    # Blocks this short stay in the cache, and BLAS multiplies them without threads of its own.
+    step = max(min(BLOCK // size, 8 * BLOCK // size**2), 64)
+    draws, means = np.empty((count, size)), np.tile(mu, (step, 1))
+    run = _BLOCKS_A_STREAM * step * max(BLOCK // (step * size), 1)
+    starts = range(0, count, run)
+
+    def fill(first: int, seed: np.ndarray) -> None:
+        stream, noise = np.random.Generator(np.random.SFC64(seed)), np.empty((step, size))
+        for start in range(first, min(first + run, count), step):
+            block = draws[start : start + step]
+            np.matmul(stream.standard_normal(out=noise[: len(block)]), chol.T, out=block)
+            block += means[: len(block)]
+
+    with ThreadPoolExecutor(min(len(starts), os.cpu_count() or 1)) as pool:
+        list(pool.map(fill, starts, rng.integers(2**63, size=(len(starts), 2))))
+    return draws
