@@ -1,0 +1,58 @@
+"""The ``bayes-dens`` command: check the closed forms against PyMC on real data."""
+
+import argparse
+import difflib
+import sys
+import time
+from collections.abc import Sequence
+
+from . import __version__
+from .datasets.examples import EXAMPLES
+
+DEFAULT = ("BetaBernoulli", "NormalMean", "NormalPrecision")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command. The exit status is 0 only if every check agrees."""
+    parser = argparse.ArgumentParser(
+        prog="bayes-dens",
+        description="Check conjugate models' exact posteriors against PyMC, on real data.",
+        epilog=f"Models: {', '.join(EXAMPLES)}.",
+    )
+    parser.add_argument("models", nargs="*", metavar="MODEL", help=f"default: {' '.join(DEFAULT)}")
+    parser.add_argument("--all", action="store_true", help=f"check all {len(EXAMPLES)} models")
+    parser.add_argument("--seed", type=int, default=1, help="the random seed (default: 1)")
+    parser.add_argument("--version", action="version", version=__version__)
+    options = parser.parse_args(arguments)
+    if options.seed < 0:
+        parser.error(f"--seed must not be negative, but is {options.seed}")
+    known = {name.lower(): name for name in EXAMPLES}
+    for name in options.models:
+        if name.lower() not in known:
+            close = difflib.get_close_matches(name.lower(), known, n=1)
+            hint = f"did you mean {known[close[0]]}?" if close else "see --help for the list"
+            parser.error(f"there is no model {name!r}; {hint}")
+    names = list(EXAMPLES) if options.all else [known[n.lower()] for n in options.models] or DEFAULT
+    try:
+        failed = [
+            name
+            for i, name in enumerate(names)
+            if not _run(name, f"{i + 1}/{len(names)}", options.seed)
+        ]
+    except KeyboardInterrupt:
+        return 130
+    print(
+        f"{len(names) - len(failed)} of {len(names)} checks agree."
+        + f" Not: {', '.join(failed)}." * bool(failed)
+    )
+    return 1 if failed else 0
+
+
+def _run(name: str, place: str, seed: int) -> bool:
+    question, model, data, extras = EXAMPLES[name]()
+    print(f"[{place}] {name}: compiling and sampling ...", end="", file=sys.stderr, flush=True)
+    start = time.perf_counter()
+    report = model.check(data, random_seed=seed, **extras)
+    print(f" {time.perf_counter() - start:.1f} s", file=sys.stderr, flush=True)
+    print(f"{question}\n{report}\n", flush=True)
+    return report.verdict == "agree"

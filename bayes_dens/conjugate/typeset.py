@@ -1,0 +1,105 @@
+"""The expressions of a `Rule` as LaTeX and as plain text, with symbols or with numbers."""
+
+import ast
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..display import array, number
+
+_GREEK = {"alpha", "beta", "kappa", "mu", "nu", "sigma", "tau", "theta"}
+_SYMBOLS = {
+    "coef": r"\mathbf{w}",
+    "cov": r"\Sigma",
+    "psi": r"\Psi",
+    "rate": r"\lambda",
+    "sigma2": r"\sigma^2",
+    "xbar": r"\bar{x}",
+    "XtX": r"X^\top X",
+    "Xty": r"X^\top y",
+}
+_SUM, _PRODUCT, _POWER, _ATOM = range(4)
+
+
+def escape(text: str) -> str:
+    """Words inside a formula."""
+    return r"\text{" + re.sub(r"[\\{}$&#%^_~]", " ", text) + "}"
+
+
+def symbol(name: str) -> str:
+    """``alpha_0`` as LaTeX."""
+    base, _, index = name.partition("_")
+    letter = f"\\{base}" if base in _GREEK else base if len(base) == 1 else rf"\mathrm{{{base}}}"
+    subscript = f"_{{{index if len(index) == 1 else rf'\mathrm{{{index}}}'}}}" if index else ""
+    return _SYMBOLS.get(base, letter) + subscript
+
+
+def value(values: Any) -> str:
+    """A number, vector or matrix as LaTeX."""
+    if np.ndim(values) == 0:
+        text = number(float(values), digits=6).replace("inf", r"\infty")
+        return re.sub(r"e\+?(-?)0*(\d+)", r" \\times 10^{\1\2}", text)
+    if max(np.shape(values)) > 6:
+        return escape(f"({' × '.join(map(str, np.shape(values)))} values)")
+    rows = (" & ".join(map(value, np.atleast_1d(row))) for row in values)
+    return r"\begin{pmatrix}" + r" \\ ".join(rows) + r"\end{pmatrix}"
+
+
+def latex(expression: str, numbers: Mapping[str, Any] | None = None) -> str:
+    """``expression`` as LaTeX, with ``numbers`` in place of the symbols that it has."""
+
+    def at(node: ast.expr, level: int) -> str:
+        text, own = visit(node)
+        return text if own >= level else rf"\left({text}\right)"
+
+    def visit(node: ast.expr) -> tuple[str, int]:
+        match node:
+            case ast.Constant(value=constant):
+                return str(constant), _ATOM
+            case ast.Name(id=name) if numbers and name in numbers:
+                text = value(numbers[name])
+                plain = np.ndim(numbers[name]) or not (text.startswith("-") or "times" in text)
+                return text, _ATOM if plain else _SUM
+            case ast.Name(id=name):
+                return symbol(name), _PRODUCT if re.search(r"\^", symbol(name)) else _ATOM
+            case ast.UnaryOp(operand=operand):
+                return f"-{at(operand, _PRODUCT)}", _SUM
+            case ast.BinOp(left=a, op=ast.Add() | ast.Sub() as op, right=b):
+                return (
+                    f"{at(a, _SUM)} {'+' if isinstance(op, ast.Add) else '-'} {at(b, _PRODUCT)}",
+                    _SUM,
+                )
+            case ast.BinOp(left=a, op=ast.Div(), right=b):
+                return rf"\frac{{{at(a, _SUM)}}}{{{at(b, _SUM)}}}", _PRODUCT
+            case ast.BinOp(left=a, op=ast.Pow(), right=b):
+                return f"{at(a, _ATOM)}^{{{at(b, _SUM)}}}", _POWER
+            case ast.BinOp(left=a, right=b):
+                return at(a, _PRODUCT) + (r" \cdot " if numbers else r"\,") + at(
+                    b, _PRODUCT
+                ), _PRODUCT
+            case ast.Attribute(value=matrix):
+                return rf"{at(matrix, _ATOM)}^\top", _POWER
+            case ast.Call(func=ast.Name(id="sqrt"), args=[a]):
+                return rf"\sqrt{{{at(a, _SUM)}}}", _ATOM
+            case ast.Call(func=ast.Name(id="inv"), args=[a]):
+                return f"{at(a, _ATOM)}^{{-1}}", _POWER
+            case ast.Call(func=ast.Name(id="outer"), args=[a, b]):
+                return rf"{at(a, _PRODUCT)}{at(b, _ATOM)}^\top", _PRODUCT
+            case ast.Call(func=ast.Name(id=name), args=arguments):
+                inner = ",\\ ".join(at(a, _SUM) for a in arguments)
+                return rf"\operatorname{{{name}}}\left({inner}\right)", _ATOM
+        raise ValueError(f"A rule cannot contain {ast.unparse(node)!r}.")
+
+    return at(ast.parse(expression, mode="eval").body, _SUM)
+
+
+def plain(expression: str, numbers: Mapping[str, Any] | None = None) -> str:
+    """``expression`` for a terminal, with ``numbers`` in place of the symbols that it has."""
+
+    def replace(found: re.Match[str]) -> str:
+        text = array(numbers[found[0]]) if numbers and found[0] in numbers else found[0]
+        return f"({text})" if text.startswith("-") else text
+
+    return re.sub(r"\b[A-Za-z]\w*\b(?!\()", replace, expression).replace("**", "^")

@@ -1,0 +1,108 @@
+"""Density curves of scalar distributions, on bounds and grids that show them well."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from matplotlib.ticker import MaxNLocator
+from scipy.special import ndtr
+
+from ..conjugate.contract import take_cells
+from ..distributions.base import Distribution
+from ..distributions.discrete import Discrete
+from ..distributions.summary import row_names
+from ..numerics.special import quiet
+
+#: The most curves that one plot holds.
+MAX_CURVES = 24
+
+type Bounds = tuple[float, float]
+
+
+def scalars(name: str, distribution: Distribution) -> Iterator[tuple[str, Any]]:
+    """The name and plain marginal of each scalar in a batch of scalars, vectors or matrices."""
+    shape, entries = distribution.batch_shape, distribution.entries()
+    names = row_names(name, distribution, entries)
+    for cell in range(int(np.prod(shape))):
+        for entry in entries.values():
+            yield next(names), take_cells(entry, shape, cell) if shape else entry
+
+
+def short(label: str) -> str:
+    """``"p[a, b]"`` as ``"a, b"``."""
+    return label.partition("[")[2][:-1] or label
+
+
+@quiet
+def bounds(scalar: Any) -> Bounds:
+    """Nearly all of the mass, short of heavy tails, and the edge of the support if that is near."""
+    far_low, low, high, far_high = (
+        float(scalar._ppf(np.float64(q))) for q in (5e-4, 0.15, 0.85, 1 - 5e-4)
+    )
+    low, high = max(low, -1e300), min(high, 1e300)
+    width = high - low or max(abs(low) * 1e-9, 1e-290)
+    low, high = max(far_low, low - 2.5 * width), max(min(far_high, high + 2.5 * width), low + width)
+    first, last = map(float, scalar._support())
+    near = 0.25 * (high - low)
+    return first if low - first < near else low, last if last - high < near else high
+
+
+def span(*ranges: Bounds) -> Bounds:
+    """The least bounds that hold all."""
+    return min(low for low, _ in ranges), max(high for _, high in ranges)
+
+
+@quiet
+def grid(scalar: Any, within: Bounds) -> np.ndarray:
+    """Even points, and more where the mass is, so that a narrow peak keeps its shape."""
+    if isinstance(scalar, Discrete):
+        return np.unique(np.round(np.linspace(*within, 400)))
+    own = scalar._ppf(ndtr(np.linspace(-4.5, 4.5, 121)))
+    edges = [np.nextafter(end, side) for end in scalar._support() for side in (-np.inf, np.inf)]
+    points = np.concatenate([np.linspace(*within, 301), own, edges])
+    return np.unique(points[(points >= within[0]) & (points <= within[1])])
+
+
+@quiet
+def peak(scalar: Any) -> float:
+    """A height that shows the curve; at a pole, that of the bulk beside it."""
+    low, high = bounds(scalar)
+    heights = scalar._pdf(grid(scalar, (low, high)))
+    if isinstance(scalar, Discrete) or not np.any(
+        scalar._pdf(np.array(scalar._support(), dtype=float)) == np.inf
+    ):
+        return float(np.max(heights, initial=0, where=np.isfinite(heights)))
+    return float(np.max(scalar._pdf(np.linspace(low, high, 60)[1:-1])))
+
+
+@quiet
+def draw_curve(
+    ax: Any, scalar: Any, within: Bounds, fill: bool = False, gain: float = 1.0, **style: Any
+) -> float:
+    """Draw a density or, for counts, the probabilities; return the height that it needs."""
+    x = grid(scalar, within)
+    y = gain * np.minimum(scalar._pdf(x), 1e3 * (top := peak(scalar)))
+    if isinstance(scalar, Discrete):
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+        style = (
+            {"marker": "o", "markersize": 5, "linewidth": 0.8} | style if len(x) <= 60 else style
+        )
+    [line] = ax.plot(x, y, **{"linewidth": 1.8} | style)
+    if fill:
+        ax.fill_between(x, y, color=line.get_color(), alpha=0.15, linewidth=0)
+    return gain * top
+
+
+def frame(ax: Any, within: Bounds, height: float, xlabel: str, ylabel: str = "density") -> None:
+    """Limits and labels. Limits only grow, so that several plots can share the axes."""
+    earlier = getattr(ax, "_bayes_dens_frame", (within, height))
+    within, height = ax._bayes_dens_frame = span(within, earlier[0]), max(height, earlier[1])
+    margin = 0.02 * (within[1] - within[0])
+    ax.set(xlim=(within[0] - margin, within[1] + margin), xlabel=xlabel, ylabel=ylabel)
+    ax.set_ylim(0, 1.08 * height if 0 < height < np.inf else None)
+    ax.ticklabel_format(axis="x", useOffset=margin < 2e-7 * abs(within[0]), scilimits=(-4, 7))
+    ax.locator_params(
+        axis="x", nbins=6 if margin > 2e-4 * abs(within[0]) and abs(within[1]) < 1e4 else 4
+    )
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend(frameon=False, fontsize="small")
