@@ -56,7 +56,7 @@ def compare(
     >>> from bayes_dens import Beta
     >>> sales = pd.Series({"A": 40, "B": 55, "C": 48}).rename_axis("variant")
     >>> compare(Beta(1 + sales, 1001 - sales), "variant").p_best.to_numpy().round(3)
-    array([0.031, 0.74 , 0.229])
+    array([0.033, 0.737, 0.229])
     """
     distribution = ordered(distribution, "posterior")
     sign = 1 if choice(best, "best", ("max", "min")) == "max" else -1

@@ -32,7 +32,7 @@ def prob_greater(a: Any, b: Any) -> Any:
     >>> prob_greater(Beta(70, 90), Beta(40, 60))
     0.72627
     >>> prob_greater(Beta(70, 90), 0.5)
-    0.05617
+    0.056215
     """
     a, b, labels = _aligned(a, b)
     if not isinstance(b, Univariate):

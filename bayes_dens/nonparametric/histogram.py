@@ -1,0 +1,210 @@
+"""The histogram as a Dirichlet-categorical model over bins."""
+
+from __future__ import annotations
+
+import functools
+import math
+import numbers
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+
+from ..data.arguments import CI_PROB, affordable, choice, probability, whole_number
+from ..data.arrays import MEASUREMENT, floats
+from ..data.points import Points
+from ..distributions.continuous import Beta
+from ..distributions.dirichlet import Dirichlet
+from ..numerics.special import quiet
+from .binning import MAX_CELLS, best_edges, locate, log_evidence
+from .estimate import ProperEstimate, covariance, read_limits, read_sample, require_within
+from .ties import untie
+
+MAX_COLUMNS = 20
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """``p(x) = (count + a) / ((N + M a) × volume)`` in each of ``M`` bins, and 0 outside them.
+
+    That is the posterior mean under a Dirichlet prior with ``a = concentration``.
+
+    Parameters
+    ----------
+    bins
+        ``"evidence"``, a number of equal bins, or increasing edges. For a table, a number for all
+        columns, or a list with a number or edges for each. With ``"evidence"``, rounded values are
+        spread over their rounding intervals, and far outliers get a few widening bins.
+    range
+        ``(low, high)``, or one such pair for each column; by default, that of the data.
+
+    Examples
+    --------
+    >>> fit = Histogram(bins=[0, 1, 3]).fit([0.2, 0.4, 0.9, 2.5])
+    >>> fit.pdf([0.5, 2.0, 4.0])
+    array([0.7 , 0.15, 0.  ])
+    """
+
+    bins: Any = "evidence"
+    _: KW_ONLY
+    range: Any = None
+    concentration: float = 0.5
+
+    def __post_init__(self) -> None:
+        if not (
+            isinstance(self.concentration, numbers.Real) and 1e-6 <= self.concentration <= 1e12
+        ):
+            raise ValueError(
+                f"concentration must be a number from 1e-6 to 1e12, not {self.concentration!r}."
+            )
+        self.__dict__["bins"] = _read_bins("evidence" if self.bins is None else self.bins)
+        if self.range is not None:
+            self.__dict__["range"] = tuple(map(tuple, read_limits(self.range, "range").tolist()))
+
+    def fit(self, X: Any) -> HistogramFit:
+        """Count the points of ``X``: a vector, or a table with a row a point."""
+        return self._fit(read_sample(X))
+
+    @quiet
+    def _fit(self, data: Points, cover: np.ndarray | None = None) -> HistogramFit:
+        """``cover`` holds further rows that a range taken from the data must take in."""
+        rows, size = data.values, data.values.shape[1]
+        if size > MAX_COLUMNS:
+            raise ValueError(f"A histogram takes at most {MAX_COLUMNS} columns; X has {size:,}.")
+        given = np.array(self.range or [(-np.inf, np.inf)])
+        if len(given) not in (1, size):
+            raise ValueError(f"range has {len(given)} pairs, but X has {size} columns.")
+        require_within(data, given, "range")
+        each = self._each(size)
+        if each is None or (np.isinf(given).any() and any(isinstance(b, int) for b in each)):
+            covariance(rows, data.names)
+        ends = np.array([(x.min(), x.max()) for x in (rows if cover is None else cover).T])
+        if each is None:
+            columns = untie(rows)
+            rows = np.column_stack([column.values for column in columns])
+            wide = np.array([(column.low, column.high) for column in columns])
+            ends = np.sort(np.hstack([ends, wide]))[:, [0, -1]]
+        limits = np.where(np.isinf(given), ends, given)
+        if each is None:
+            edges = best_edges(columns, limits, self.concentration)
+        else:
+            edges = _stated_edges(each, limits)
+            require_within(data, np.array([side[[0, -1]] for side in edges]), "bins")
+        shape = tuple(len(side) - 1 for side in edges)
+        counts = np.bincount(_cells(edges, rows), minlength=math.prod(shape)).reshape(shape)
+        return HistogramFit(data, tuple(edges), counts, float(self.concentration))
+
+    def _each(self, size: int) -> list[Any] | None:
+        """The number of bins or the edges for each column; None if the evidence chooses."""
+        bins = self.bins
+        if bins == "evidence":
+            return None
+        if isinstance(bins, int):
+            return [bins] * size
+        if size == 1 and not isinstance(bins[0], tuple):
+            return [bins]
+        if len(bins) != size:
+            raise ValueError(
+                f"bins needs a number or edges for each of the {size} columns of X, "
+                f"but has {len(bins)} entries."
+            )
+        return [b if isinstance(b, tuple) else whole_number(b, "bins", 1) for b in bins]
+
+
+def _read_bins(bins: Any, nested: bool = False) -> Any:
+    """``bins`` as text, an integer or tuples, so that the estimator is an immutable value."""
+    if isinstance(bins, str) and not nested:
+        return choice(bins, "bins", ["evidence"])
+    if isinstance(bins, numbers.Number):
+        return whole_number(bins, "bins", 1, MAX_CELLS)
+    if not nested and isinstance(bins, list | tuple) and any(hasattr(b, "__len__") for b in bins):
+        return tuple(_read_bins(b, nested=True) for b in bins)
+    values = floats(bins, "bins")
+    MEASUREMENT.require(values, "bins")
+    if values.ndim != 1 or len(values) < 2:
+        raise ValueError(f"bins must be a number or a list of at least two edges, not {bins!r}.")
+    return tuple(values.tolist())
+
+
+def _stated_edges(each: list[Any], limits: np.ndarray) -> list[np.ndarray]:
+    cells = math.prod(b if isinstance(b, int) else len(b) - 1 for b in each)
+    affordable(cells, "The histogram", "Ask for fewer bins.", MAX_CELLS)
+    edges = [
+        np.linspace(low, high, b + 1) if isinstance(b, int) else np.array(b)
+        for b, (low, high) in zip(each, limits, strict=True)
+    ]
+    for side in edges:
+        if (stalled := np.diff(side) <= 0).any():
+            raise ValueError(
+                f"The edges of bins must increase, but do not after {side[stalled.argmax()]:g}. "
+                "Sort them, or ask for fewer bins."
+            )
+    return edges
+
+
+def _cells(edges: Any, rows: np.ndarray) -> np.ndarray:
+    """Each row's flat place in the grid."""
+    places = tuple(locate(side, x) for side, x in zip(edges, rows.T, strict=True))
+    return np.ravel_multi_index(places, [len(side) - 1 for side in edges])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class HistogramFit(ProperEstimate):
+    """A fitted `Histogram`. ``counts`` has an axis for each column."""
+
+    grid: tuple[np.ndarray, ...]
+    counts: np.ndarray
+    concentration: float
+
+    @property
+    def edges(self) -> Any:
+        """The bins' edges; for several columns, a tuple with those of each."""
+        return self.grid[0] if len(self.grid) == 1 else self.grid
+
+    @property
+    def posterior(self) -> Dirichlet:
+        """The posterior of the bins' probabilities, in the order of ``counts.ravel()``."""
+        return Dirichlet.from_arrays(a=self.counts.ravel() + self.concentration)
+
+    @property
+    def log_evidence(self) -> float:
+        """The log density of the data, given the bins."""
+        counts = self.counts.ravel()
+        cells = log_evidence(counts[counts > 0], counts.size, self.concentration)
+        return float(cells - counts @ self._log_volumes)
+
+    @quiet
+    def band(self, X: Any, ci_prob: float = CI_PROB) -> tuple[Any, Any]:
+        """The equal-tailed credible interval of the density at each row, as ``lower, upper``."""
+        ci_prob, places = probability(ci_prob, "ci_prob"), self._places(X)
+        cells = _cells(self.grid, places.values)
+        counts, which = np.unique(self.counts.flat[cells], return_inverse=True)
+        rest = self.n - counts + (self.counts.size - 1) * self.concentration
+        ends = Beta.from_arrays(alpha=counts + self.concentration, beta=rest)._eti(ci_prob)
+        height = np.where(self._inside(places.values), np.exp(-self._log_volumes[cells]), 0)
+        lower, upper = (places.per_row(np.where(rest, end, 1)[which] * height) for end in ends)
+        return lower, upper
+
+    @functools.cached_property
+    def _log_volumes(self) -> np.ndarray:
+        return functools.reduce(np.add.outer, (np.log(np.diff(s)) for s in self.grid)).ravel()
+
+    @functools.cached_property
+    def _log_heights(self) -> np.ndarray:
+        return np.log(self.posterior.a / self.posterior.a.sum()) - self._log_volumes
+
+    def _inside(self, rows: np.ndarray) -> np.ndarray:
+        pairs = zip(self.grid, rows.T, strict=True)
+        return np.all([(x >= side[0]) & (x <= side[-1]) for side, x in pairs], axis=0)
+
+    def _logpdf(self, rows: np.ndarray) -> np.ndarray:
+        return np.where(self._inside(rows), self._log_heights[_cells(self.grid, rows)], -np.inf)
+
+    def _sample(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        a = self.posterior.a
+        places = np.unravel_index(rng.choice(len(a), count, p=a / a.sum()), self.counts.shape)
+        pairs = zip(self.grid, places, strict=True)
+        return np.column_stack([rng.uniform(side[i], side[i + 1]) for side, i in pairs])
+
+    def _title(self) -> str:
+        return f"Histogram(bins={' × '.join(map(str, self.counts.shape))})"

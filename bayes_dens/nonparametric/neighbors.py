@@ -1,0 +1,96 @@
+"""The nearest-neighbour density estimate."""
+
+from __future__ import annotations
+
+import functools
+import math
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+
+from ..data.arguments import whole_number
+from ..numerics.posdef import PosDef
+from .estimate import Estimate, covariance, read_sample
+from .ties import untie
+
+#: Neighbours sought in one call, which Ctrl-C cannot interrupt.
+_PIECE = 500_000
+
+
+@dataclass(frozen=True)
+class NearestNeighbors:
+    """``p(x) = k / (N V)``, where ``V`` is the volume of the least ball at ``x`` with ``k`` points.
+
+    Its tails fall too slowly to integrate, so it has no draws and no log score. Tied values are
+    spread over the interval that they stand for, so they make no infinite spike.
+
+    Parameters
+    ----------
+    k
+        By default the square root of the number of rows.
+    whiten
+        Measure distances by the data's covariance, so that the columns' units do not matter.
+        Otherwise they are Euclidean.
+
+    Examples
+    --------
+    >>> NearestNeighbors(k=2).fit([0, 1, 3, 7]).pdf(2)
+    0.25
+    """
+
+    k: int | None = None
+    _: KW_ONLY
+    whiten: bool = True
+
+    def __post_init__(self) -> None:
+        if self.k is not None:
+            self.__dict__["k"] = whole_number(self.k, "k", 1)
+
+    def fit(self, X: Any) -> NeighborsFit:
+        """Index the points of ``X``: a vector, or a table with a row a point."""
+        data = read_sample(X)
+        (count, size), metric = data.values.shape, covariance(data.values, data.names)
+        k = self.k or max(round(math.sqrt(count)), 2)
+        if k > count:
+            raise ValueError(f"k must be at most the {count:,} rows of X, not {k:,}.")
+        # Near the origin, the spread values keep their digits.
+        origin = np.median(data.values[:: count // 1000 + 1], axis=0)
+        points = np.column_stack([column.values for column in untie(data.values - origin)])
+        metric = metric if self.whiten else PosDef(np.eye(size))
+        return NeighborsFit(data, k, origin, metric, metric.whiten(points))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NeighborsFit(Estimate):
+    """A fitted `NearestNeighbors`. ``white`` holds the points in the metric's coordinates."""
+
+    k: int
+    origin: np.ndarray
+    metric: PosDef
+    white: np.ndarray
+
+    @functools.cached_property
+    def _tree(self) -> Any:
+        from scipy.spatial import KDTree
+
+        return KDTree(self.white, balanced_tree=False)
+
+    def _radius(self, places: np.ndarray) -> np.ndarray:
+        k = self.k
+        if places.shape[1] == 1:  # the points are sorted, and the nearest k are a run of them
+            line, x = self.white[:, 0], places[:, 0]
+            first = (line[:-k] + line[k:]).searchsorted(2 * x)
+            return np.maximum(x - line[first], line[first + k - 1] - x)
+        pieces = np.array_split(places, len(places) * k // _PIECE + 1)
+        workers = -1 if len(places) * k > 20_000 else 1
+        return np.concatenate([self._tree.query(p, [k], workers=workers)[0][:, 0] for p in pieces])
+
+    def _logpdf(self, rows: np.ndarray) -> np.ndarray:
+        size, radius = rows.shape[1], self._radius(self.metric.whiten(rows - self.origin))
+        unit_ball = size / 2 * math.log(math.pi) - math.lgamma(size / 2 + 1)
+        log_volume = unit_ball + self.metric.log_det() / 2 + size * np.log(radius)
+        return math.log(self.k / self.n) - log_volume
+
+    def _title(self) -> str:
+        return f"NearestNeighbors(k={self.k})"

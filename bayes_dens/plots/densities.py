@@ -1,0 +1,133 @@
+"""Density estimates over their data, in one or two dimensions."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..data.arguments import CI_PROB
+from ..data.points import Points
+from ..nonparametric.comparison import DensityComparison
+from ..nonparametric.estimate import Estimate
+from ..nonparametric.histogram import Histogram, HistogramFit
+from ..nonparametric.kernel import KernelFit
+from .style import COLORS, nth_style, one_axes, panels, text
+
+_MOST_POINTS = 2000
+
+
+def plot_estimate(fit: Estimate, ax: Any) -> Any:
+    """See `Estimate.plot`."""
+    flat, ax = _is_flat(fit.data), one_axes(ax)
+    if not flat:
+        places = _places(fit.data, [fit], 120)
+        _map(ax, fit, fit.data, places, None)
+        return ax
+    style = nth_style(sum(not line.get_label().startswith("_") for line in ax.lines))
+    if not ax.lines:
+        _rug(ax, fit.data)
+    _curve(ax, fit, _places(fit.data, [fit], 600)[0], label=fit._title(), **style)
+    if isinstance(fit, HistogramFit):
+        lower, upper = fit.band((fit.edges[:-1] + fit.edges[1:]) / 2)
+        label = f"{CI_PROB:.0%} credible band"
+        ax.stairs(
+            upper,
+            fit.edges,
+            baseline=lower,
+            fill=True,
+            color=style["color"],
+            alpha=0.2,
+            label=label,
+        )
+    return _finish(ax, fit.data)
+
+
+def plot_comparison(table: DensityComparison, ax: Any) -> Any:
+    """See `DensityComparison.plot`."""
+    data, fits = table.points, [table.fits[name] for name in table.index]
+    labels = [
+        f"{text(name)} ({f'{gap:.0f} ± {error:.0f}'.replace('-', '−') if rank else 'best'})"
+        for name, rank, gap, error in table[["rank", "elpd_diff", "dse"]].itertuples()
+    ]
+    if _is_flat(data):
+        ax, [x] = one_axes(ax), _places(data, fits, 600)
+        if not any(isinstance(fit, HistogramFit) for fit in fits):
+            bars = Histogram()._fit(data)
+            ax.stairs(np.exp(bars._log_heights), bars.edges, fill=True, color="0.9")
+        _rug(ax, data)
+        for k, (fit, label) in enumerate(zip(fits, labels, strict=True)):
+            _curve(ax, fit, x, label=label, **nth_style(k))
+        return _finish(ax, data, title="log score against the best")
+    axes, places = panels(ax, len(fits)), _places(data, fits, 80)
+    top = max(np.quantile(fit.pdf(data.values[:_MOST_POINTS]), 0.99) for fit in fits)
+    for each, fit, label in zip(axes, fits, labels, strict=True):
+        _map(each, fit, data, places, top)
+        each.set_title(label, fontsize="medium")
+    return axes
+
+
+def _is_flat(data: Points) -> bool:
+    if (size := data.values.shape[1]) > 2:
+        raise ValueError(f"A density plot shows one or two columns, not {size}. Fit just those.")
+    return size == 1
+
+
+def _places(data: Points, fits: list[Any], count: int) -> list[np.ndarray]:
+    """Along each axis: even places, and more where the data is, in case of a far outlier."""
+    found = []
+    for j, column in enumerate(data.values.T):
+        widths = [np.atleast_1d(f.bandwidth)[j] for f in fits if isinstance(f, KernelFit)]
+        low, high = column.min(), column.max()
+        margin = max(0.08 * (high - low), 2.5 * max(widths, default=0)) or 1.0
+        even = np.linspace(low - margin, high + margin, count)
+        close = np.quantile(column[:: len(column) // 10_000 + 1], np.linspace(0, 1, count // 3))
+        found.append(np.unique(np.append(even, close)))
+    return found
+
+
+def _name(data: Points, j: int) -> str:
+    return text(data.names[j]) if data.names else "x" if data.values.shape[1] == 1 else f"x[{j}]"
+
+
+def _some(data: Points) -> np.ndarray:
+    return data.values[:: math.ceil(len(data.values) / _MOST_POINTS)]
+
+
+def _rug(ax: Any, data: Points) -> None:
+    x = _some(data)[:, 0]
+    ax.plot(x, np.full(len(x), 0.015), "k|", alpha=0.3, transform=ax.get_xaxis_transform())
+
+
+def _curve(ax: Any, fit: Any, x: np.ndarray, **style: Any) -> None:
+    if isinstance(fit, HistogramFit):
+        heights = np.pad(np.exp(fit._log_heights).repeat(2), 1)
+        ax.plot(fit.edges.repeat(2), heights, **style)
+    else:
+        ax.plot(x, fit.pdf(x[:, None]), **style)
+
+
+def _finish(ax: Any, data: Points, title: str | None = None) -> Any:
+    ax.set(xlabel=_name(data, 0), ylabel="density", ylim=(0, 1.35 * ax.dataLim.y1))
+    ax.legend(frameon=False, fontsize="small", title=title, title_fontsize="small")
+    return ax
+
+
+def _map(ax: Any, fit: Any, data: Points, places: list[np.ndarray], top: float | None) -> None:
+    """Shade the density, up to ``top`` if several maps share one scale, under the points."""
+    if isinstance(fit, HistogramFit):
+        density = np.exp(fit._log_heights).reshape(fit.counts.shape).T
+    else:
+        density = fit.pdf(np.stack(np.meshgrid(*places), axis=-1))
+    scale = top or density[np.isfinite(density)].max()
+    if isinstance(fit, HistogramFit):
+        shading = ax.pcolormesh(*fit.grid, density, cmap="Blues", vmin=0, vmax=scale)
+    else:
+        levels = scale * np.array([0.02, 0.06, 0.12, 0.2, 0.3, 0.45, 0.6, 0.8, 1])
+        shading = ax.contourf(
+            *places, density.clip(max=scale), levels, cmap="Blues", vmin=-scale / 8
+        )
+    ax.scatter(*_some(data).T, s=5, color=COLORS[4], alpha=0.7, linewidths=0)
+    ax.set(xlabel=_name(data, 0), ylabel=_name(data, 1))
+    ax.set(xlim=places[0][[0, -1]], ylim=places[1][[0, -1]])
+    if top is None:
+        ax.figure.colorbar(shading, ax=ax, label="density", format="%.2g")
