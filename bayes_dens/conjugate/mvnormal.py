@@ -54,7 +54,7 @@ class _NormalVectors(ConjugateModel):
     def twin(x: Any, mu: Any, cov: Any) -> None:
         import pymc as pm
 
-        pm.MvNormal("x", mu, cov=cov, observed=x, dims=("obs", None))
+        pm.MvNormal("x", mu, cov=cov, observed=x, dims=("obs", "feature"))
 
 
 class MvNormalMean(_NormalVectors):
@@ -209,7 +209,7 @@ class MvNormalPrecision(_KnownMean):
     def twin(x: Any, mu: Any, tau: Any) -> None:
         import pymc as pm
 
-        pm.MvNormal("x", mu, tau=tau, observed=x, dims=("obs", None))
+        pm.MvNormal("x", mu, tau=tau, observed=x, dims=("obs", "feature"))
 
 
 class MvNormalCovariance(_KnownMean):

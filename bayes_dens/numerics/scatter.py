@@ -34,8 +34,8 @@ def centred_root(*tables: np.ndarray) -> Centred:
     origin = some[0] + (some - some[0]).mean(axis=0)  # exact for a constant column
     # For few columns, BLAS's general product is faster than its symmetric one.
     skip = int(len(origin) <= _NARROW)
-    products = sum(block[skip:] @ block.T for block in _blocks(tables, origin))[1 - skip :]
-    total, products = products[:, 0], products[:, 1:]
+    sums: Any = sum(block[skip:] @ block.T for block in _blocks(tables, origin))
+    total, products = sums[1 - skip :, 0], sums[1 - skip :, 1:]
     constant = np.diag(products.diagonal() == 0)
     root = cholesky(products - np.outer(total, total / count) + constant)
     if (squares(invert(root).T) * products.diagonal() < _INFLATION).all():
