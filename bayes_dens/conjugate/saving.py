@@ -10,6 +10,7 @@ from ..data import netcdf
 from ..data.groups import Rows
 from ..data.labels import Labels, index_of
 from ..distributions.base import Distribution
+from ..numerics.special import quiet
 from .fit import Fit
 from .model import ConjugateModel
 
@@ -57,6 +58,7 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
     netcdf.write(tree, path, "conjugate", header)
 
 
+@quiet
 def restore(tree: xr.DataTree, header: dict[str, Any], kind: type[ConjugateModel]) -> Fit:
     """The fit that `save` wrote, whose model is of class ``kind``."""
     stored = {

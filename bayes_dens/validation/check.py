@@ -81,6 +81,7 @@ def check_target(
     title: str = "Check",
     variables: Sequence[str] = (),
     frame: Distribution | None = None,
+    explain: bool = True,
 ) -> CheckReport:
     """`check` for a compiled model.
 
@@ -152,7 +153,7 @@ def check_target(
         table.drop(columns=["stuck", "coarse"], errors="ignore"),
         density,
         mcmc,
-        diagnose(target, layouts, stated) if wrong else "",
+        diagnose(target, layouts, stated) if wrong and explain else "",
         run.draws if run else None,
         layouts,
         stated.marginals,

@@ -4,6 +4,7 @@ import numpy as np
 
 from ..display import array
 from ..distributions.base import Distribution
+from ..distributions.convert import convert
 from ..distributions.layouts import Layout
 from ..errors import NotConjugateError
 from ..sampling.target import Target
@@ -13,9 +14,9 @@ from .identify import MAX_SCALARS, identify_target
 
 def differences(claimed: object, true: object) -> list[str]:
     """The parameters in which two distributions of the same family and shape differ."""
-    if not (isinstance(true, Distribution) and type(claimed) is type(true)):
+    claimed = convert(claimed)
+    if claimed is None or not isinstance(true, Distribution) or type(claimed) is not type(true):
         return []
-    assert isinstance(claimed, Distribution)
     found, stated = [], claimed.shown()
     for key, value in true.shown().items():
         if np.size(stated[key]) not in (1, np.size(value)):

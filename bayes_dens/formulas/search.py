@@ -1,0 +1,196 @@
+"""Is this update rule right?"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .. import display
+from ..conjugate.model import ConjugateModel
+from ..data.arguments import Seed, generator, whole_number
+from ..errors import NotConjugateError
+from ..numerics.special import quiet
+from ..validation.check import check_target
+from ..validation.diagnosis import differences
+from ..validation.identify import identify_target
+from .problems import Case, ModelProblem, OwnProblem, Trial
+from .shrinking import shrink
+
+#: The most cases tried when each needs sampling, as a formula for marginals does.
+_MAX_SAMPLED = 20
+
+
+@dataclass(frozen=True, repr=False)
+class Counterexample:
+    """A case that the formula gets wrong.
+
+    Attributes
+    ----------
+    case : dict
+        The formula's arguments: ``model``, ``x`` and any extras, or those of your own generator.
+    claimed
+        What the formula returned, or the error that it raised.
+    true
+        The posterior according to the PyMC model; None if it has no known closed form.
+    """
+
+    case: dict[str, Any]
+    claimed: Any
+    true: Any
+    reason: str
+
+    def lines(self) -> list[str]:
+        def show(value: Any) -> str:
+            numeric = np.asarray(value).dtype.kind in "biuf"
+            return display.array(value) if numeric else repr(value)
+
+        lines = [f"{key} = {show(value)}" for key, value in self.case.items()]
+        lines += [f"claimed: {self.claimed!r}"] + [f"true:    {self.true!r}"] * (
+            self.true is not None
+        )
+        return [*lines, self.reason]
+
+    def __repr__(self) -> str:
+        return "\n".join(self.lines())
+
+
+@dataclass(frozen=True, repr=False)
+class FormulaReport:
+    """The ``verdict`` on a formula after ``n_cases``, and its simplest ``counterexample`` or None."""
+
+    title: str
+    verdict: str
+    n_cases: int
+    counterexample: Counterexample | None = None
+    n_inconclusive: int = 0
+
+    def _lines(self) -> list[str]:
+        if self.counterexample:
+            return ["the simplest counterexample found:", *self.counterexample.lines()]
+        undecided = f"; {self.n_inconclusive} were inconclusive" * bool(self.n_inconclusive)
+        return [f"no counterexample in {self.n_cases} cases{undecided}"]
+
+    def __repr__(self) -> str:
+        return "\n  ".join([f"Formula for {self.title}: {self.verdict}", *self._lines()])
+
+    def _repr_html_(self) -> str:
+        return display.html_card(f"Formula for {self.title}: {self.verdict}", self._lines())
+
+    def __bool__(self) -> bool:
+        raise TypeError("A report is neither true nor false; test report.verdict == 'agree'.")
+
+
+def check_formula(
+    model: Any,
+    formula: Callable[..., Any],
+    cases: Callable[[np.random.Generator], dict[str, Any]] | None = None,
+    *,
+    n_cases: int = 60,
+    random_seed: Seed = 0,
+) -> FormulaReport:
+    """Try an update rule on many priors, known values and data sets, against the PyMC model.
+
+    Parameters
+    ----------
+    model : class or function
+        A conjugate model's class. The formula is then called as ``formula(model, x)``, with
+        ``trials=``, ``X=`` and other extras by name. Or a function that builds a ``pm.Model``.
+    formula
+        Returns the posterior, as any claim that `check` takes.
+    cases : function, optional
+        For your own model: ``cases(rng)`` returns a dict of independent arguments, with which both
+        ``model`` and ``formula`` are called.
+
+    Examples
+    --------
+    >>> import bayes_dens as bd
+    >>> def swapped(model, x):
+    ...     return bd.Beta(model.prior.alpha + (1 - x).sum(), model.prior.beta + x.sum())
+    >>> check_formula(bd.BetaBernoulli, swapped).counterexample
+    model = BetaBernoulli(Beta(alpha=1, beta=1))
+    x = [0]
+    claimed: Beta(alpha=2, beta=1)
+    true:    Beta(alpha=1, beta=2)
+    alpha should be 1, not 2; beta should be 2, not 1
+    """
+    problem, rng = _problem(model, formula, cases), generator(random_seed)
+    n_cases = whole_number(n_cases, "n_cases", 1, 100_000)
+    pool = [problem.generate(rng, i / n_cases) for i in range(n_cases)]
+    verdicts, sampled = [], 0
+
+    def fails(case: Case) -> bool:
+        try:
+            trial = problem.trial(case)
+        except (ValueError, ArithmeticError):
+            return False
+        return _run(trial, formula, rng)[0] == "disagree"
+
+    for i, case in enumerate(pool):
+        trial = _valid_trial(problem, case, rng, i / n_cases)
+        verdict, _, _, needed_draws = _run(trial[1], formula, rng)
+        verdicts.append(verdict)
+        if verdict == "disagree":
+            simplest = problem.trial(shrink(trial[0], problem, fails))
+            return FormulaReport(
+                problem.title, verdict, i + 1, _counterexample(simplest, formula, rng)
+            )
+        if (sampled := sampled + needed_draws) >= _MAX_SAMPLED:
+            break
+    undecided = verdicts.count("inconclusive")
+    verdict = "agree" if undecided <= len(verdicts) / 4 else "inconclusive"
+    return FormulaReport(problem.title, verdict, len(verdicts), None, undecided)
+
+
+def _problem(model: Any, formula: Any, cases: Any) -> Any:
+    if not callable(formula):
+        raise TypeError(f"formula must be a function that returns the posterior, not {formula!r}.")
+    if isinstance(model, type) and issubclass(model, ConjugateModel) and cases is None:
+        return ModelProblem(model, formula)
+    if isinstance(model, type) or not callable(model) or not callable(cases):
+        raise TypeError(
+            "Pass a model's class, such as bd.NormalMean, or a function that builds a pm.Model "
+            f"together with cases=, a function of a random generator; not {model!r}."
+        )
+    return OwnProblem(model, cases)
+
+
+def _valid_trial(
+    problem: Any, case: Case, rng: np.random.Generator, progress: float
+) -> tuple[Case, Trial]:
+    """Generated numbers may break a model's own rules, such as a Wishart's least ``nu``."""
+    for _ in range(200 if isinstance(problem, ModelProblem) else 0):
+        try:
+            return case, problem.trial(case)
+        except ValueError:
+            case = problem.generate(rng, progress)
+    return case, problem.trial(case)
+
+
+def _run(trial: Trial, formula: Any, rng: np.random.Generator) -> tuple[str, Any, str, bool]:
+    """The verdict, the claim, the reason, and whether it took sampling."""
+    try:
+        claim = quiet(formula)(*trial.arguments, **trial.keywords)
+    except (ValueError, ArithmeticError) as error:
+        return "disagree", error, "the formula gives no valid distribution here", False
+    for method in ("density", "mcmc"):
+        report = check_target(
+            lambda: trial.target, claim, [method], random_seed=rng, explain=False, **trial.options
+        )
+        result: Any = report.density or report.mcmc
+        if result.verdict != "not applicable":
+            break
+    return report.verdict, claim, result.reason, report.draws is not None
+
+
+def _counterexample(trial: Trial, formula: Any, rng: np.random.Generator) -> Counterexample:
+    _, claimed, reason, _ = _run(trial, formula, rng)
+    true = trial.options.get("frame")  # our closed form stands in only once the twin confirms it
+    if true is None or _run(trial, lambda *_, **__: true, rng)[0] != "agree":
+        try:
+            true = identify_target(trial.target, trial.target.layouts()).posterior
+        except NotConjugateError:
+            true = None
+    return Counterexample(
+        trial.shown, claimed, true, "; ".join(differences(claimed, true)) or reason
+    )
