@@ -207,9 +207,9 @@ class MvNormalPrecision(_KnownMean):
 
     @staticmethod
     def twin(x: Any, mu: Any, tau: Any) -> None:
-        import pymc as pm
+        from ..sampling.matrix_priors import normal_by_precision
 
-        pm.MvNormal("x", mu, tau=tau, observed=x, dims=("obs", "feature"))
+        normal_by_precision("x", mu, tau, observed=x, dims=("obs", "feature"))
 
 
 class MvNormalCovariance(_KnownMean):

@@ -74,6 +74,17 @@ def invert(factor: np.ndarray) -> np.ndarray:
 
 
 @quiet
+def solve(factor: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """``factor⁻¹ columns`` by forward substitution, for stacks that broadcast."""
+    stack = np.broadcast_shapes(factor.shape[:-2], columns.shape[:-2])
+    result = np.empty(stack + columns.shape[-2:])
+    for i in range(factor.shape[-1]):
+        known = np.einsum("...k,...kj->...j", factor[..., i, :i], result[..., :i, :])
+        result[..., i, :] = (columns[..., i, :] - known) / factor[..., i, i, None]
+    return result
+
+
+@quiet
 def triangulate(root: np.ndarray) -> np.ndarray:
     """The lower triangular ``L`` with ``L Lᵀ = root rootᵀ``, by QR: no square is formed.
 

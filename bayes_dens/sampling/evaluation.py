@@ -22,11 +22,14 @@ from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.rewriting.basic import in2out
 from pytensor.tensor import tensor
 from pytensor.tensor.elemwise import CAReduce, Elemwise
+from pytensor.tensor.linalg.decomposition.cholesky import Cholesky
+from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
 from pytensor.tensor.math import Dot, Sum
 from pytensor.tensor.rewriting.basic import local_remove_all_assert
 from pytensor.tensor.rewriting.linalg.solvers import batched_vector_b_solve_to_matrix_b_solve
 from pytensor.tensor.utils import import_func_from_string
 
+from ..numerics import triangular
 from ..numerics.special import EPS, TINY, quiet
 
 #: The finite-difference step, in units of an input's error bound over `EPS`.
@@ -120,6 +123,18 @@ def _apply(node: Apply, arguments: list[Any]) -> list[Any]:
             return [function(*arguments) if fits else functools.reduce(function, arguments)]
     if isinstance(op, Sum) and real:
         return [np.sum(arguments[0], axis=op.axis, dtype=float)]
+    # PyTensor would loop over these stacks of matrices in Python.
+    core = getattr(op, "core_op", None)
+    if isinstance(core, Cholesky) and core.lower:
+        return [triangular.cholesky(np.asarray(arguments[0], dtype=float))]
+    if isinstance(core, SolveTriangular) and core.lower and not core.unit_diagonal:
+        factor, b = arguments
+        vector = core.b_ndim == 1
+        return [
+            triangular.solve(factor, b[..., None])[..., 0]
+            if vector
+            else triangular.solve(factor, b)
+        ]
     storage: list[list[Any]] = [[None] for _ in node.outputs]
     arguments = [np.asarray(a) if isinstance(a, np.generic) else a for a in arguments]
     try:
@@ -143,6 +158,11 @@ def _error(node: Apply, arguments: list[Any], errors: list[Any], result: Any) ->
             _apply(node, [np.abs(arguments[0]), sizes[1]])[0]
             + _apply(node, [sizes[0], np.abs(arguments[1])])[0]
         )
+    if isinstance(core := getattr(op, "core_op", op), Cholesky) and core.lower:
+        # Its rounding acts as an error in the matrix, which near singularity magnifies.
+        size, inverse = np.abs(result), np.abs(triangular.invert(result))
+        moved = size @ size.mT + (0 if errors[0] is None else errors[0])
+        return size @ np.tril(inverse @ moved @ inverse.mT)
     rounds = isinstance(op, CAReduce) or (
         isinstance(op, Elemwise) and not isinstance(op.scalar_op, _EXACT)
     )

@@ -16,6 +16,7 @@ from ..distributions.mvjoint import MvNormalInverseGamma, NormalInverseWishart
 from ..distributions.mvnormal import MvNormal
 from ..distributions.mvstudent import MvStudentT
 from ..distributions.wishart import OverMatrices
+from ..numerics.special import LOG_2PI
 from .priors import Site, build, spread
 
 
@@ -99,6 +100,21 @@ def matrix(name: str, side: int, inverted: bool, site: Site) -> Any:
             nu[..., None, None] ** power * (chol @ chol.mT)
         )
     return pm.CustomDist(name, site.p.nu, site.p.chol, **options)
+
+
+def normal_by_precision(name: str, mu: Any, tau: Any, **options: Any) -> Any:
+    """``pm.MvNormal(name, mu, tau=tau)``, whose own density fails for more than one vector."""
+
+    def logp(value: Any, mu: Any, tau: Any) -> Any:
+        chol = pt.linalg.cholesky(tau)
+        white = ((value - mu)[..., None] * chol).sum(axis=-2)
+        return (_log_det(chol) - (white**2 + LOG_2PI).sum(axis=-1)) / 2
+
+    def dist(mu: Any, tau: Any, size: Any) -> Any:
+        return pm.MvNormal.dist(mu, tau=tau, size=size)
+
+    signature = "(p),(p,p)->(p)"
+    return pm.CustomDist(name, mu, tau, dist=dist, logp=logp, signature=signature, **options)
 
 
 def _vector(site: Site, chol: Any) -> Any:
