@@ -16,6 +16,7 @@ from scipy import optimize, special
 
 from ..distributions.base import Distribution
 from ..numerics.special import quiet
+from .statistics import Statistics
 
 if TYPE_CHECKING:
     from .fit import Fit
@@ -61,7 +62,7 @@ def fit_prior(model: ConjugateModel, fit: Fit) -> Distribution:
             "fit_prior learns from the differences between groups, so it needs data in at least "
             "two. Give each row's group with by=, or the observations' dimension with dim=."
         )
-    blocks = _blocks(fit)
+    groups, blocks = _read(fit)
     ends = np.cumsum([len(block.guess(0)) for block in blocks])
 
     def parameters(points: np.ndarray) -> dict[str, Any]:
@@ -70,9 +71,9 @@ def fit_prior(model: ConjugateModel, fit: Fit) -> Distribution:
         return {key: value for part in found for key, value in part.items()}
 
     def evidence(points: np.ndarray) -> np.ndarray:
-        step = max(50_000 // (math.prod(fit.aligned.shape) * fit.size), 1)
+        step = max(50_000 // (len(groups.copies) * fit.size), 1)
         pieces = (points[i : i + step] for i in range(0, len(points), step))
-        return np.concatenate([_summed_evidence(fit, parameters(piece)) for piece in pieces])
+        return np.concatenate([groups.evidence(parameters(piece)) for piece in pieces])
 
     def varied(point: np.ndarray, k: int, log_strengths: Any) -> np.ndarray:
         points, guesses = (
@@ -115,23 +116,42 @@ def fit_prior(model: ConjugateModel, fit: Fit) -> Distribution:
     return model.family.from_arrays(None, fit.aligned.model.names if "a" in best else None, **best)
 
 
-def _updated(fit: Fit, prior: dict[str, Any]) -> tuple[Any, Any]:
-    """The fit's model bound to another prior, and the posterior."""
-    model = fit.aligned.model
-    arrays = {key: np.asarray(getattr(model, key)) for key in model.known}
-    arrays |= {f"the prior's {key}": value for key, value in prior.items()}
-    model = model.bound(arrays, model.names, fit.size)
-    return model, model.update(fit.aligned.statistics).plain
+class _Groups(NamedTuple):
+    """A bound model and its statistics along one axis, and how often each entry occurs."""
 
+    model: Any
+    statistics: Statistics
+    copies: np.ndarray
 
-@quiet
-def _summed_evidence(fit: Fit, priors: dict[str, np.ndarray]) -> np.ndarray:
-    """The log evidence of all groups under each prior along the first axis."""
-    groups = tuple(range(1, 1 + len(fit.aligned.shape)))
-    model, posterior = _updated(fit, {k: np.expand_dims(v, groups) for k, v in priors.items()})
-    statistics = fit.aligned.statistics
-    total = np.where(statistics.n > 0, model.evidence(statistics, posterior), 0).sum(axis=groups)
-    return np.where(np.isfinite(total), total, -1e300)
+    @classmethod
+    def of(cls, fit: Fit) -> _Groups:
+        model, statistics, shape, _, source = fit.aligned
+        cells = np.flatnonzero(np.broadcast_to(statistics.n > 0, shape))
+        at = np.unravel_index(cells, shape)
+        flat = statistics.map(lambda v: np.broadcast_to(v, shape + v.shape[source.ndim :])[at])
+        return cls(model.at_cells(shape, cells), flat, np.ones(len(cells)))
+
+    def update(self, prior: dict[str, Any]) -> tuple[Any, Any]:
+        """The model bound to a prior with these parameters, and the posterior."""
+        arrays = {key: np.asarray(getattr(self.model, key)) for key in self.model.known}
+        arrays |= {f"the prior's {key}": value for key, value in prior.items()}
+        model = self.model.bound(arrays, self.model.names, self.model.size)
+        return model, model.update(self.statistics).plain
+
+    def distinct(self, keys: np.ndarray) -> _Groups:
+        """One group for each distinct row of ``keys``."""
+        order = np.lexsort(keys.T)
+        starts = np.flatnonzero(np.diff(keys[order], axis=0, prepend=np.nan).any(axis=1))
+        cells, copies = order[starts], np.diff(starts, append=len(keys))
+        model = self.model.at_cells(self.copies.shape, cells)
+        return _Groups(model, self.statistics.map(lambda v: v[cells]), copies)
+
+    @quiet
+    def evidence(self, priors: dict[str, np.ndarray]) -> np.ndarray:
+        """The summed log evidence under each prior along the first axis."""
+        model, posterior = self.update({key: value[:, None] for key, value in priors.items()})
+        total = (model.evidence(self.statistics, posterior) * self.copies).sum(axis=1)
+        return np.where(np.isfinite(total), total, -1e300)
 
 
 def _climb(
@@ -155,7 +175,7 @@ def _climb(
 
 
 @quiet
-def _blocks(fit: Fit) -> list[_Block]:
+def _read(fit: Fit) -> tuple[_Groups, list[_Block]]:
     """Read each group's estimate off its posterior under a prior that is worth nothing."""
     family = fit.model.family.__name__
     if family not in _FAMILIES:
@@ -165,9 +185,10 @@ def _blocks(fit: Fit) -> list[_Block]:
         )
     nothing, read = _FAMILIES[family]
     nothing = {"a": np.zeros(fit.size)} if family == "Dirichlet" else nothing
-    alone = _updated(fit, nothing)[1]
-    seen = np.broadcast_to(fit.aligned.statistics.n > 0, alone.batch_shape)
-    return read(**alone.map_batch(lambda values: values[seen]).arrays)
+    groups = _Groups.of(fit)
+    alone = groups.update(nothing)[1].map_batch(lambda values: values).arrays
+    # Groups with the same posterior differ in evidence only by a constant.
+    return groups.distinct(np.column_stack(list(alone.values()))), read(**alone)
 
 
 def _shares(counts: np.ndarray, kind: str, parameters: Callable[..., Any]) -> list[_Block]:

@@ -15,7 +15,7 @@ from ..distributions.univariate import Univariate
 from ..numerics.special import quiet
 from .pairs import ordered
 
-MAX_ARMS = 100_000
+MAX_ARMS = 10_000
 
 
 @quiet
@@ -87,6 +87,8 @@ def compare(
         "expected_loss": regrets(race, sign).reshape(shape),
         **dict(zip(("p_beats_baseline", "lift", "lift_lower", "lift_upper"), against, strict=True)),
     }
+    if taken := [dim for dim in labels.dims if dim in results]:
+        raise ValueError(f"The group key {listing(taken)} is also the name of a result; rename it.")
     return xr.Dataset(
         {name: (labels.dims, np.moveaxis(values, -1, axis)) for name, values in results.items()},
         coords=labels.coords,

@@ -79,7 +79,7 @@ def gap_quantile(a: Univariate, b: Univariate, q: Any, ratio: bool = False) -> n
             missed[some] = found - score[some, 0]
             return missed[some]
 
-        return gap(increasing_root(miss, len(cells), bound, tolerance=1e-8)[:, None], cells)
+        return gap(increasing_root(miss, len(cells), bound, tolerance=1e-6)[:, None], cells)
 
     def near_normal(s: np.ndarray, cells: np.ndarray) -> np.ndarray:
         return centre[cells] + width[cells] * 10 * np.sinh((score[cells] + s) / 10)
@@ -89,7 +89,7 @@ def gap_quantile(a: Univariate, b: Univariate, q: Any, ratio: bool = False) -> n
 
     found = solve(near_normal, np.arange(len(score)), bound=1200.0)
     # Vague priors pile the difference up within a hair of 0, where its sign must still be right.
-    piled = np.flatnonzero((np.abs(missed) > 1e-7) & (np.abs(found) < 1e-3 * width)[:, 0])
+    piled = np.flatnonzero((np.abs(missed) > 1e-5) & (np.abs(found) < 1e-3 * width)[:, 0])
     if len(piled):
         found[piled] = solve(by_decades, piled, bound=120.0)
     found = np.where(np.abs(found) < limit, found, found * np.inf)

@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import gammaln
 
-from ..numerics.special import log_rising
 from .ties import Untied
 
 MAX_CELLS = 10_000_000
@@ -19,8 +19,11 @@ _PATIENCE = 8
 
 def log_evidence(counts: np.ndarray, cells: int, concentration: float) -> float:
     """The log probability of a sequence of cells, given the ``counts`` of those that occur."""
-    return float(
-        log_rising(concentration, counts).sum() - log_rising(cells * concentration, counts.sum())
+    each = gammaln(concentration + counts).sum() - len(counts) * math.lgamma(concentration)
+    return (
+        each
+        + math.lgamma(cells * concentration)
+        - math.lgamma(cells * concentration + counts.sum())
     )
 
 
@@ -32,13 +35,13 @@ def locate(edges: np.ndarray, x: np.ndarray) -> np.ndarray:
 class _Axis:
     """The grids to choose from for one column: equal bins over its bulk, and wider ones beyond."""
 
-    def __init__(self, column: Untied, low: float, high: float) -> None:
+    def __init__(self, column: Untied, low: float, high: float, fence: float) -> None:
         self.values = column.values
         ascending = (self.values[1:] >= self.values[:-1]).all()
         self.order = slice(None) if ascending else self.values.argsort()
         self.sorted = x = self.values[self.order]
         cut = min(math.ceil(0.05 * len(x)), (len(x) - 1) // 4)
-        margin = _FENCE * (x[-1 - cut] - x[cut])
+        margin = (x[-1 - cut] - x[cut]) * fence if x[-1 - cut] > x[cut] else np.inf
         first, last = x.searchsorted([x[cut] - margin, x[-1 - cut] + margin])
         self.low = low if first == 0 else max(x[first] - column.step / 2, low)
         self.high = high if last == len(x) else min(x[last - 1] + column.step / 2, high)
@@ -61,7 +64,7 @@ class _Axis:
 
 def _widening(span: float, distance: float) -> np.ndarray:
     """Distances of the inner edges of bins that at least double in width out to ``distance``."""
-    count = min(int(np.log2(1 + 8 * distance / span)), _OUTER_BINS)
+    count = int(min(np.log2(1 + 8 * distance / span), _OUTER_BINS))
     return np.geomspace(span / 8, distance, count)[:-1] if count > 1 else np.empty(0)
 
 
@@ -69,7 +72,10 @@ def best_edges(
     columns: Sequence[Untied], limits: np.ndarray, concentration: float
 ) -> list[np.ndarray]:
     """The grid with the highest evidence, found one axis at a time."""
-    axes = [_Axis(column, *ends) for column, ends in zip(columns, limits, strict=True)]
+    for fence in _FENCE, np.inf:  # in many columns, the outer bins alone can be too many cells
+        axes = [_Axis(c, low, high, fence) for c, (low, high) in zip(columns, limits, strict=True)]
+        if math.prod(len(axis.edges(1)) - 1 for axis in axes) <= _MOST_CELLS / 100:
+            break
     weights = np.min([column.weights for column in columns], axis=0)
     start = min(2 * weights.sum() ** (1 / (len(axes) + 2)), weights.sum() ** (1 / len(axes)))
     edges = [axis.edges(min(start, axis.choices[-1])) for axis in axes]

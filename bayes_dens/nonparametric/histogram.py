@@ -51,11 +51,9 @@ class Histogram:
     concentration: float = 0.5
 
     def __post_init__(self) -> None:
-        if not (
-            isinstance(self.concentration, numbers.Real) and 1e-6 <= self.concentration <= 1e12
-        ):
+        if not (isinstance(self.concentration, numbers.Real) and 1e-6 <= self.concentration <= 1e3):
             raise ValueError(
-                f"concentration must be a number from 1e-6 to 1e12, not {self.concentration!r}."
+                f"concentration must be a number from 1e-6 to 1000, not {self.concentration!r}."
             )
         self.__dict__["bins"] = _read_bins("evidence" if self.bins is None else self.bins)
         if self.range is not None:

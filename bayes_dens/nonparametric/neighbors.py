@@ -74,7 +74,7 @@ class NeighborsFit(Estimate):
     def _tree(self) -> Any:
         from scipy.spatial import KDTree
 
-        return KDTree(self.white, balanced_tree=False)
+        return KDTree(self.white, leafsize=32, compact_nodes=False, balanced_tree=False)
 
     def _radius(self, places: np.ndarray) -> np.ndarray:
         k = self.k

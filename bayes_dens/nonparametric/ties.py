@@ -25,7 +25,7 @@ def untie(rows: np.ndarray) -> list[Untied]:
     columns = np.sort(rows.T, axis=1)
     if rows.shape[1] == 1:
         return [_untie(columns[0])]
-    if not (columns[:, 1:] == columns[:, :-1]).any():
+    if all(_is_new(ordered).all() for ordered in columns):
         return [Untied(x, np.ones(len(x)), 0.0, x.min(), x.max()) for x in rows.T]
     rows, found = rows[np.lexsort(rows.T)], []
     rng = np.random.default_rng(0)  # a fixed shuffle, so that the columns spread independently
@@ -37,9 +37,16 @@ def untie(rows: np.ndarray) -> list[Untied]:
     return found
 
 
+def _is_new(ordered: np.ndarray) -> np.ndarray:
+    """Which values differ from the one before by more than ``0.1 + 0.2`` does from ``0.3``."""
+    cut, gaps = len(ordered) // 20, np.diff(ordered, prepend=-np.inf)
+    spread = ordered[-1 - cut] - ordered[cut] or ordered[-1] - ordered[0]
+    new = gaps > 1e-10 * spread + 5e-16 * np.abs(ordered)
+    return new if new.mean() < 0.99 else gaps > 0  # a few values are that close by chance
+
+
 def _untie(ordered: np.ndarray) -> Untied:
-    count = len(ordered)
-    starts = np.flatnonzero(np.diff(ordered, prepend=-np.inf))
+    count, starts = len(ordered), np.flatnonzero(_is_new(ordered))
     if len(starts) in (1, count):
         return Untied(ordered, np.ones(count), 0.0, ordered[0], ordered[-1])
     distinct, ties = ordered[starts], np.diff(starts, append=count)
@@ -55,11 +62,13 @@ def _untie(ordered: np.ndarray) -> Untied:
     reach = np.where(ties > 1, reach, np.minimum(reach, usual / 2) * rounded)
     # The odd offset keeps the spread values off the original ones, and off any bin's edge.
     share = (np.arange(count) - starts.repeat(ties) + 0.50141) / ties.repeat(ties)
-    values = ordered + (share * reach.sum(axis=0).repeat(ties) - reach[0].repeat(ties))
+    values = distinct.repeat(ties) + (
+        share * reach.sum(axis=0).repeat(ties) - reach[0].repeat(ties)
+    )
 
     credit = ties if rounded else np.ones(len(ties))
     if rounded and len(distinct) > _FINE:
         beside = np.pad(ties, 1)
         credit = np.minimum(ties, np.maximum(beside[:-2], beside[2:]))
-    low, high = distinct[0] - reach[0, 0], distinct[-1] + reach[1, -1]
+    low, high = distinct[0] - reach[0, 0], ordered[-1] + reach[1, -1]
     return Untied(values, (credit / ties).repeat(ties), usual * rounded, low, high)

@@ -107,7 +107,8 @@ def _curve(ax: Any, fit: Any, x: np.ndarray, **style: Any) -> None:
 
 
 def _finish(ax: Any, data: Points, title: str | None = None) -> Any:
-    ax.set(xlabel=_name(data, 0), ylabel="density", ylim=(0, 1.35 * ax.dataLim.y1))
+    room = 1.15 + 0.08 * min(len(ax.get_legend_handles_labels()[0]), 5)  # for the legend
+    ax.set(xlabel=_name(data, 0), ylabel="density", ylim=(0, room * ax.dataLim.y1))
     ax.legend(frameon=False, fontsize="small", title=title, title_fontsize="small")
     return ax
 

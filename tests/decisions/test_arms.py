@@ -115,6 +115,7 @@ def test_many_equal_arms_share_the_chance():
         (bd.Beta(arms(1, 2), 1), {"baseline": ["A"]}, "one label"),
         (bd.Beta(arms(1, 2), 1), {"best": "high"}, "'max', 'min'"),
         (bd.Beta(arms(1, 2), 1), {"ci_prob": 95}, "between 0 and 1"),
+        (bd.Beta(arms(1, 2).expand_dims("lift"), 1), {}, "rename it"),
         (bd.Normal(arms(1, 2), 1), {"relative": True}, "positive quantity"),
     ],
 )

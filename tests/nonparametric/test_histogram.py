@@ -52,6 +52,7 @@ def test_the_default_has_the_highest_evidence():
     [
         Z.round(1),
         Z.round(2),
+        (Z + 100 * Z[::-1].round(1) / 7).round(1) - (100 * Z[::-1].round(1) / 7).round(1),
         Z.round(3),
         Z[:400].repeat(10),
         np.append(Z, np.zeros(1000)),
@@ -73,6 +74,13 @@ def test_a_wild_outlier_leaves_the_bulk_resolved(wild):
     fit = bd.Histogram().fit(np.append(Z, wild))
     assert len(fit.counts) < 50 and fit.pdf(wild) > 0
     assert_allclose(fit.pdf([-1, 0, 1]), stats.norm.pdf([-1, 0, 1]), atol=0.06)
+
+
+@pytest.mark.parametrize("size", [3, 20])
+def test_heavy_tails_in_many_columns_stay_small(size):
+    X = np.random.default_rng(1).standard_cauchy((500, size))
+    fit = bd.Histogram().fit(X)
+    assert fit.counts.size <= 10**6 and np.isfinite(fit.logpdf(X)).all()
 
 
 def test_a_range_is_kept():
