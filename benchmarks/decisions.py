@@ -1,0 +1,97 @@
+"""Decisions, intervals and empirical Bayes, against what analysts write by hand."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import preliz as pz
+import xarray as xr
+from scipy import integrate, optimize, stats
+
+import bayes_dens as bd
+
+from .harness import Row, best, timed
+
+DRAWS = 100_000
+
+
+def _simulate(alpha: np.ndarray, beta: np.ndarray) -> list[tuple[np.ndarray, ...]]:
+    """What `compare` reports, from draws, one segment at a time."""
+    rng, results = np.random.default_rng(1), []
+    for a, b in zip(alpha, beta, strict=True):
+        x = rng.beta(a[:, None], b[:, None], (len(a), DRAWS))
+        top, lift = x.max(axis=0), x[1:] - x[0]
+        interval = np.quantile(lift, [0.055, 0.945], axis=1)
+        results.append(((x == top).mean(axis=1), top.mean() - x.mean(axis=1), interval))
+    return results
+
+
+def _compare(segments: int, users: int, target: float) -> Row:
+    rng = np.random.default_rng(0)
+    n = rng.integers(users // 10, users, (segments, 3))
+    k = rng.binomial(n, rng.uniform(0.02, 0.2, (segments, 1)) * [1, 1.02, 1.05])
+    sales, visits = (xr.DataArray(v[None], dims=("row", "segment", "variant")) for v in (k, n))
+    fit = bd.BetaBinomial().fit(sales, trials=visits, dim="row")
+    return Row(
+        f"`compare`, {segments:,} × 3 variants of up to {users:,} users",
+        "Monte Carlo, 1e5 draws each",
+        best(lambda: fit.compare(over="variant"), repeats=2),
+        timed(lambda: _simulate(k + 1.0, n - k + 1.0)),
+        target,
+    )
+
+
+def _hdi(family: str, most: float) -> Row:
+    alpha, beta = np.round(most ** np.random.default_rng(0).uniform(0.25, 1, (2, 100_000)))
+    ours, theirs, some = getattr(bd, family), getattr(pz, family), 200
+
+    def loop() -> None:
+        for a, b in zip(alpha[:some], beta[:some], strict=True):
+            theirs(a, b).hdi(0.89, fmt="none")
+
+    return Row(
+        f"HDIs of 1e5 {family} posteriors, counts to {most:,.0f}",
+        f"PreliZ loop (from {some})",
+        best(lambda: ours(alpha, beta).hdi(), repeats=2),
+        best(loop, repeats=1) * len(alpha) / some,
+        50,
+    )
+
+
+def _pair() -> Row:
+    a, b = stats.beta(8503, 36199), stats.beta(8280, 37211)
+    ends = a.ppf([1e-12, 1 - 1e-12])
+    return Row(
+        "`prob_greater`, one pair",
+        "SciPy `quad`",
+        best(lambda: bd.prob_greater(bd.Beta(8503, 36199), bd.Beta(8280, 37211))),
+        best(lambda: integrate.quad(lambda x: a.pdf(x) * b.cdf(x), *ends, epsabs=1e-10)),
+    )
+
+
+def _empirical(groups: int) -> Row:
+    rng, labels = np.random.default_rng(0), np.arange(groups)
+    n = rng.integers(10, 200, groups)
+    k = rng.binomial(n, rng.beta(3, 20, groups))
+
+    def loss(z: np.ndarray) -> float:
+        return -stats.betabinom.logpmf(k, n, *np.exp(z)).sum()
+
+    return Row(
+        f"`fit_prior`, {groups:,} binomial groups",
+        "SciPy `minimize`",
+        best(lambda: bd.BetaBinomial().fit_prior(k, trials=n, by=labels), repeats=2),
+        best(lambda: optimize.minimize(loss, [0, 0], method="L-BFGS-B"), repeats=2),
+    )
+
+
+def run() -> Iterator[Row]:
+    yield _compare(1000, 20_000, target=5)
+    yield _compare(100, 100, target=5)
+    yield _compare(100, 1_000_000, target=5)
+    yield _compare(1, 20_000, target=2)
+    yield _pair()
+    yield _hdi("Beta", 1e3)
+    yield _hdi("Beta", 1e6)
+    yield _hdi("Gamma", 1e3)
+    yield _empirical(70)
+    yield _empirical(100_000)
