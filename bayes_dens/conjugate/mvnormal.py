@@ -4,6 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ..data.arguments import affordable
 from ..data.arrays import MEASUREMENT
 from ..data.groups import Rows
 from ..data.labels import Names
@@ -24,10 +25,14 @@ from .rule import Rule
 from .scatter import Scatter
 from .statistics import Statistics, ratio
 
+_MOST_VARIABLES = 10_000
 
-def flat_factor(size: int) -> np.ndarray:
-    """The factor of a matrix whose inverse is zero."""
-    return np.diag(np.full(size, np.inf))
+
+def limit_factor(size: int, diagonal: float) -> np.ndarray:
+    """The factor of a reference prior's matrix: 0, or infinite for one whose inverse is 0."""
+    fix = "Give a table with a row an observation and fewer columns."
+    affordable(size**2, f"A matrix of {size:,} variables", fix, _MOST_VARIABLES**2)
+    return np.diag(np.full(size, diagonal))
 
 
 def _log_likelihood(x: Scatter, mu: Any, cov: PosDef) -> Any:
@@ -84,7 +89,7 @@ class MvNormalMean(_NormalVectors):
         PosDef.checked(self._known["cov"].values, "cov", self._known["cov"].names)
 
     def default_prior(self, size: int, names: Names | None) -> MvNormal:
-        return MvNormal.from_arrays(None, names, mu=np.zeros(size), chol=flat_factor(size))
+        return MvNormal.from_arrays(None, names, mu=np.zeros(size), chol=limit_factor(size, np.inf))
 
     def _noise(self) -> PosDef:
         return PosDef(cholesky(self.cov))
@@ -158,7 +163,7 @@ class _KnownMean(_UnknownSpread):
         return PosDef(chol) if self.family.inverted else PosDef(chol).inverse()
 
     def default_prior(self, size: int, names: Names | None) -> Any:
-        chol = np.zeros((size, size)) if self.family.inverted else flat_factor(size)
+        chol = limit_factor(size, 0.0 if self.family.inverted else np.inf)
         return self.family.from_arrays(None, names, nu=0.0, chol=chol)
 
     def update(self, s: Statistics) -> Any:
@@ -241,7 +246,7 @@ class MvNormalMeanCovariance(_UnknownSpread):
     )
 
     def default_prior(self, size: int, names: Names | None) -> Any:
-        zeros = np.zeros((size, size))
+        zeros = limit_factor(size, 0.0)
         return self.family.from_arrays(None, names, mu=np.zeros(size), kappa=0, nu=-1, chol=zeros)
 
     def update(self, s: Statistics) -> Any:

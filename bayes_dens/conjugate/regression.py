@@ -1,6 +1,7 @@
 """Linear regression with normal noise of unknown variance."""
 
 import dataclasses
+from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,7 +19,7 @@ from ..numerics.posdef import PosDef, least_squares
 from ..numerics.special import LOG_2PI
 from ..numerics.triangular import beside, squares, times
 from .model import ConjugateModel
-from .mvnormal import flat_factor
+from .mvnormal import limit_factor
 from .rule import Rule
 from .scatter import Scatter
 from .statistics import Statistics
@@ -68,7 +69,7 @@ class LinearRegression(ConjugateModel):
     intercept: Any
 
     def __init__(self, prior: Any, intercept: bool = False) -> None:
-        if np.ndim(intercept) or isinstance(intercept, str) or intercept not in (0, 1):
+        if not isinstance(intercept, Real | np.bool_) or intercept not in (0, 1):
             raise TypeError(f"intercept must be True or False, not {intercept!r}.")
         super().__init__(prior, intercept=intercept)
         if intercept and self.size == 1:
@@ -78,7 +79,7 @@ class LinearRegression(ConjugateModel):
             )
 
     def default_prior(self, size: int, names: Names | None) -> Any:
-        flat = {"mu": np.zeros(size), "chol": flat_factor(size)}
+        flat = {"mu": np.zeros(size), "chol": limit_factor(size, np.inf)}
         return self.family.from_arrays(None, names, **flat, alpha=-size / 2, beta=0.0)
 
     # The closed form

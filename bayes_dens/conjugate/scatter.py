@@ -1,10 +1,12 @@
 """The sufficient statistic of normal vectors."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
+from ..data.arguments import MAX_VALUES, affordable
 from ..data.groups import Rows
 from ..numerics.posdef import PosDef
 from ..numerics.scatter import centred_root, column_noise, grouped_root, stacked_root
@@ -31,6 +33,8 @@ class Scatter(Statistic):
         if not rows.shape:
             return cls(rows.count, *centred_root(*tables))
         x = beside(*tables)
+        numbers = math.prod(rows.shape) * x.shape[-1] ** 2
+        affordable(numbers, "The groups' scatter matrices", "Use fewer groups.", MAX_VALUES // 4)
         if rows.codes is None:
             return cls(rows.count, *stacked_root(np.moveaxis(x, 0, -2)))
         parts = grouped_root(x, rows.codes, rows.count.ravel().astype(np.intp))

@@ -1,6 +1,6 @@
 """What the distributions with a positive-definite parameter share."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -45,12 +45,14 @@ class Factored(Distribution):
 
     def _positions(self, keys: Any) -> list[int]:
         """The positions of distinct variables, each given by name or else by position."""
+        keys = keys.to_numpy() if hasattr(keys, "to_numpy") else keys
+        keys = keys.tolist() if isinstance(keys, np.ndarray) else keys
         keys = list(keys) if isinstance(keys, Iterable) and not isinstance(keys, str) else [keys]
         names, size, found = self.names or (), self.size, []
         numbered = any(isinstance(name, int) for name in names)
         for key in keys:
             whole = isinstance(key, int | np.integer) and not isinstance(key, bool)
-            if not isinstance(key, np.ndarray | bool | np.bool_) and key in names:
+            if isinstance(key, Hashable) and key in names:
                 found.append(names.index(key))
             elif whole and not numbered and -size <= key < size:
                 found.append(int(key) % size)

@@ -63,6 +63,8 @@ class MvNormal(Elliptical):
 
         The scatter is divided by ``N`` or, if ``unbiased``, by ``N - 1``.
         """
+        if not isinstance(unbiased, int | np.bool_) or unbiased not in (0, 1):
+            raise TypeError(f"unbiased must be True or False, not {unbiased!r}.")
         points = read_points(X)
         count, size = points.values.shape
         if count <= size:

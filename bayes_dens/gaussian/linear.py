@@ -54,7 +54,7 @@ class LinearGaussian:
         size = parts["A"].values.shape[-2]
         form, matrix = one_form({"cov": cov, "tau": tau}, "LinearGaussian")
         if np.isscalar(matrix):
-            matrix = split(matrix, form).values * np.eye(size)
+            matrix = np.diag(np.full(size, split(matrix, form).values))
         if (shape := split(matrix, form, 2).values.shape)[-2:] != (size, size):
             raise ValueError(
                 f"{form} must be {size} by {size}, as A has {size} rows, but has shape {shape}."
