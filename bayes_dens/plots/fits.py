@@ -23,6 +23,9 @@ def plot_fit(fit: Fit, ax: Any = None) -> Any:
     """The plot that suits the fit's unknowns and groups."""
     model, posterior, parts = fit.aligned.model, fit.posterior, fit.marginals
     name, first = next(iter(parts.items()))
+    vectors = first.event_ndim and not posterior.labelled_events and not isinstance(ax, Axes)
+    if vectors and fit.aligned.shape and (axes := _entries_by_group(fit, ax)):
+        return np.array(axes)
     if fit.aligned.shape or posterior.labelled_events:
         if math.prod(fit.aligned.shape) * len(first.entries()) > MAX_CURVES // 2:
             return plot_forest(fit, ax=ax)
@@ -45,6 +48,22 @@ def plot_fit(fit: Fit, ax: Any = None) -> Any:
     for each, (label, scalar), old in zip(axes, after, before, strict=True):
         _update(each, label, scalar, old)
     return np.array(axes)
+
+
+def _entries_by_group(fit: Fit, ax: Any) -> list[Any]:
+    """A panel for each entry, as their units differ, with a curve a group; none if too many."""
+    corner, curves = (0,) * len(fit.aligned.shape), []
+    if not 0 < math.prod(fit.aligned.shape) <= MAX_CURVES // 2:
+        return []
+    for key, part in fit.marginals.items():
+        titles = (label for label, _ in scalars(key, part.map_batch(lambda v: v[corner])))
+        curves += zip(titles, part.entries().values(), strict=True)
+    if len(curves) > 15:
+        return []
+    axes = panels(ax, len(curves))
+    for each, (title, entry) in zip(axes, curves, strict=True):
+        overlay(title, entry.relabel(fit.posterior.labels), each)
+    return axes
 
 
 def _update(ax: Any, name: str, posterior: Any, prior: Any, fit: Fit | None = None) -> Any:

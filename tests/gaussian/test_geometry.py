@@ -55,7 +55,7 @@ def test_adding_forms_multiplies_gaussians():
 def test_a_saddle_has_a_centre_but_is_no_gaussian():
     saddle = bd.QuadraticForm([[1, 3], [0, -1]], [2, -1], 4)
     assert_allclose(saddle.complete_square()(POINTS), saddle(POINTS))
-    with pytest.raises(ValueError, match="no Gaussian.*indefinite"):
+    with pytest.raises(ValueError, match=r"no Gaussian.*indefinite"):
         saddle.to_gaussian()
     with pytest.raises(ValueError, match="no single centre"):
         bd.QuadraticForm(np.ones((2, 2))).complete_square()

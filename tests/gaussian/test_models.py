@@ -48,7 +48,7 @@ def test_one_variable_is_the_scalar_model(vector, scalar):
 def test_data_far_from_the_origin_loses_nothing():
     x = np.array([[1, 2], [2, 1], [3, 5], [4, 4], [5, 3.0]])
     far = NIW.with_prior(bd.NormalInverseWishart([1e9, -1e9], 0.5, 3.5, np.eye(2)))
-    merged = far.fit(x[:2] + [1e9, -1e9]).update(x[2:] + [1e9, -1e9])
+    merged = far.fit(x[:2] + far.prior.mu).update(x[2:] + far.prior.mu)
     assert_allclose(merged.posterior.psi, NIW.fit(x).posterior.psi, rtol=1e-13)
     assert merged.log_evidence == pytest.approx(NIW.fit(x).log_evidence, rel=1e-11)
 
