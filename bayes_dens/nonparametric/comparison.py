@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -12,6 +13,7 @@ import pandas as pd
 
 from ..data.arguments import Seed, generator, whole_number
 from ..data.points import Points
+from ..display import listing
 from ..distributions.mvnormal import MvNormal
 from .estimate import read_sample
 from .histogram import Histogram
@@ -71,15 +73,25 @@ def compare_densities(
     fitters = {name: _fitter(name, each, rows, rng) for name, each in estimators.items()}
     fits = {name: fit(data) for name, fit in fitters.items()}
     scores = np.empty((len(fits), count))
+    doubtful = {name for name, fit in fits.items() if not getattr(fit, "converged", True)}
     for k in range(fold.max() + 1):
         seen = Points(rows[fold != k], data.names, None, (np.sum(fold != k),), None)
         for (name, fit), score in zip(fitters.items(), scores, strict=True):
             try:
-                score[fold == k] = fit(seen).logpdf(rows[fold == k])
+                part = fit(seen)
             except ValueError as error:
                 raise ValueError(
                     f"{name!r} cannot be fitted with a fold left out: {error}"
                 ) from None
+            score[fold == k] = part.logpdf(rows[fold == k])
+            if not getattr(part, "converged", True):
+                doubtful.add(name)
+    if doubtful:
+        warnings.warn(
+            f"The chains did not always converge for {listing(n for n in fits if n in doubtful)}, "
+            "so those scores are rough. Fit such a mixture alone to see why.",
+            stacklevel=2,
+        )
 
     order = np.argsort(-scores.sum(axis=1), kind="stable")
     scores = scores[order]
@@ -118,7 +130,9 @@ def _fitter(
     from ..mixtures.model import GaussianMixture
 
     if isinstance(estimator, GaussianMixture):
-        return lambda data: estimator.fit(_table(data), random_seed=rng, progressbar=False)
+        return lambda data: estimator._fit(
+            estimator._read(_table(data)), random_seed=rng, progressbar=False
+        )
     raise TypeError(
         f"{name!r} must be bd.MvNormal (the class) or an unfitted GaussianMixture, Histogram or "
         f"KernelDensity, not {estimator!r:.80}."

@@ -21,6 +21,13 @@ def test_old_faithful_needs_two_components():
     assert [axes[0].get_title(), axes[0].get_xlabel()] == ["mixture (best)", "eruptions"]
 
 
+def test_chains_that_disagree_warn_once():
+    clusters = np.repeat([-20, 0, 20], 40) + np.tile(np.linspace(-1, 1, 40), 3)
+    with pytest.warns(UserWarning, match="converge for 'two'") as caught:
+        bd.compare_densities({"two": bd.GaussianMixture(2)}, clusters, folds=2, random_seed=1)
+    assert len(caught) == 1
+
+
 def test_a_fold_a_row_against_scipy():
     x = bd.datasets.galaxies().velocity.to_numpy(float)[:40]
     table = bd.compare_densities(QUICK, x, folds=1000)
