@@ -20,35 +20,46 @@ from ..numerics.special import LOG_2PI
 from .priors import Site, build, spread
 
 
-class RelativeCholesky(Transform):
-    """A positive-definite matrix as the log of its factor's diagonal, and each row over that.
+class Regressions(Transform):
+    """A positive-definite matrix as the log of its factor's diagonal, and each column over that.
 
-    Unlike the factor's own entries, these ratios have no units.
+    These ratios are regression slopes, which stay apart from the diagonal however strong the
+    correlations; the factor's own entries would lie along a curved ridge. If ``scaled``, they are
+    in the units of the prior's matrix.
     """
 
-    name, ndim_supp = "relative_cholesky", 2
+    name, ndim_supp = "regressions", 2
 
-    def __init__(self, size: int) -> None:
-        self.size, self.below = size, np.tril_indices(size, -1)
+    def __init__(self, size: int, scaled: bool) -> None:
+        self.size, self.scaled, self.below = size, scaled, np.tril_indices(size, -1)
+
+    def _units(self, inputs: tuple[Any, ...]) -> Any:
+        if not self.scaled:
+            return pt.ones(len(self.below[0]))
+        chol = max(inputs, key=lambda each: getattr(each, "ndim", 0))
+        sd = pt.sqrt(pt.square(chol).sum(axis=-1))
+        return sd[..., self.below[0]] / sd[..., self.below[1]]
 
     def forward(self, value: Any, *inputs: Any) -> Any:
         chol = pt.linalg.cholesky(value)
         diagonal = _diagonal(chol)
-        ratios = (chol / diagonal[..., None])[..., *self.below]
-        return pt.concatenate([pt.log(diagonal), ratios], axis=-1)
+        slopes = (chol / diagonal[..., None, :])[..., *self.below] / self._units(inputs)
+        return pt.concatenate([pt.log(diagonal), slopes], axis=-1)
 
     def backward(self, value: Any, *inputs: Any) -> Any:
         # One gather builds the unit triangle: place 0 holds a zero and place 1 a one.
         places = np.eye(self.size, dtype=int)
         places[self.below] = 2 + np.arange(len(self.below[0]))
-        zero = pt.zeros_like(value[..., :1])
-        entries = pt.concatenate([zero, zero + 1, value[..., self.size :]], axis=-1)
-        chol = pt.exp(value[..., : self.size, None]) * entries[..., places]
+        zero, slopes = pt.zeros_like(value[..., :1]), value[..., self.size :] * self._units(inputs)
+        entries = pt.concatenate([zero, zero + 1, slopes], axis=-1)
+        chol = pt.exp(value[..., None, : self.size]) * entries[..., places]
         chol.tag.lower_triangular = True
         return chol @ chol.mT
 
     def log_jac_det(self, value: Any, *inputs: Any) -> Any:
-        return self.size * np.log(2) + (self.size + 1) * value[..., : self.size].sum(axis=-1)
+        powers = 2.0 * np.arange(self.size, 0, -1)
+        diagonal = (np.log(2) + powers * value[..., : self.size]).sum(axis=-1)
+        return diagonal + pt.log(self._units(inputs)).sum(axis=-1)
 
 
 def _diagonal(matrix: Any) -> Any:
@@ -86,7 +97,7 @@ def matrix(name: str, side: int, inverted: bool, site: Site) -> Any:
     """A Wishart or inverse Wishart variable; if improper, one with density ``|X|^(-(d+1)/2)``."""
     options: dict[str, Any] = {
         "signature": "(),(p,p)->(p,p)",
-        "default_transform": RelativeCholesky(side),
+        "default_transform": Regressions(side, scaled=not site.improper),
         "dims": site.dims(2),
     }
     if site.improper:
