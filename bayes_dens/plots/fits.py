@@ -52,7 +52,7 @@ def plot_fit(fit: Fit, ax: Any = None) -> Any:
 
 def _entries_by_group(fit: Fit, ax: Any) -> list[Any]:
     """A panel for each entry, as their units differ, with a curve a group; none if too many."""
-    corner, curves = (0,) * len(fit.aligned.shape), []
+    corner, curves = (0,) * len(fit.aligned.shape), list[tuple[str, Any]]()
     if not 0 < math.prod(fit.aligned.shape) <= MAX_CURVES // 2:
         return []
     for key, part in fit.marginals.items():
@@ -62,7 +62,7 @@ def _entries_by_group(fit: Fit, ax: Any) -> list[Any]:
         return []
     axes = panels(ax, len(curves))
     for each, (title, entry) in zip(axes, curves, strict=True):
-        overlay(title, entry.relabel(fit.posterior.labels), each)
+        overlay("value", entry.relabel(fit.posterior.labels), each).set_xlabel(text(title))
     return axes
 
 

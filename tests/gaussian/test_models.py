@@ -162,3 +162,24 @@ def test_a_proper_prior_copes_with_collinear_columns():
     fit = bd.LinearRegression(prior).fit(Y, X=np.c_[X["gnp"], X["gnp"]])
     assert fit.posterior.mu[0] == pytest.approx(fit.posterior.mu[1])
     assert np.isnan(fit.mle["coef"]).all()
+
+
+def test_a_grouped_plot_has_a_panel_for_each_entry():
+    penguins = bd.datasets.penguins()
+    axes = NIW.fit(penguins[["bill_depth_mm", "body_mass_g"]], by=penguins["species"]).plot()
+    assert [ax.get_xlabel() for ax in axes[:2]] == ["mu[bill_depth_mm]", "mu[body_mass_g]"]
+    assert axes[4].get_legend_handles_labels()[1] == ["Adelie", "Chinstrap", "Gentoo"]
+
+
+def test_dask_partitions_equal_one_table():
+    import dask.dataframe as dd
+
+    table = dd.from_pandas(LONGLEY, npartitions=3)
+    lazy = OLS.fit(table["employed"], X=table[list(X.columns)]).posterior
+    assert_allclose(lazy.mu, OLS.fit(Y, X=X).posterior.mu, rtol=1e-9)
+    pair = ["gnp", "year"]
+    assert_allclose(NIW.fit(table[pair]).posterior.psi, NIW.fit(LONGLEY[pair]).posterior.psi)
+
+
+def test_longley_passes_the_density_check():
+    assert OLS.check(Y, X=X, methods=["density"], random_seed=1).verdict == "agree"
