@@ -69,7 +69,8 @@ class LinearRegression(ConjugateModel):
     intercept: Any
 
     def __init__(self, prior: Any, intercept: bool = False) -> None:
-        if not isinstance(intercept, Real | np.bool_) or intercept not in (0, 1):
+        flag = intercept[()] if isinstance(intercept, np.ndarray) else intercept
+        if not isinstance(flag, Real | np.bool_) or flag not in (0, 1):
             raise TypeError(f"intercept must be True or False, not {intercept!r}.")
         super().__init__(prior, intercept=intercept)
         if intercept and self.size == 1:

@@ -50,8 +50,8 @@ class Twin:
         def container(key: str, per_row: bool = False) -> Any:
             value = self.data[key]
             static = (None, *value.shape[1:]) if per_row else value.shape
-            dims = ("obs", *(None,) * (value.ndim - 1)) if per_row else None
-            return pm.Data(key, value, dims=dims, shape=static)
+            named = ("obs", *dims[1])[: value.ndim] if per_row else None  # nutpie needs all named
+            return pm.Data(key, value, dims=named, shape=static)
 
         def by_row(value: Any, ndim: int) -> Any:
             if value.ndim == ndim:

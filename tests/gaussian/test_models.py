@@ -183,3 +183,16 @@ def test_dask_partitions_equal_one_table():
 
 def test_longley_passes_the_density_check():
     assert OLS.check(Y, X=X, methods=["density"], random_seed=1).verdict == "agree"
+
+
+def test_pymc_samples_the_twin_of_vectors_by_itself():
+    import pymc as pm
+
+    model = bd.MvNormalPrecision(bd.Wishart(2.5, np.diag([1e-4, 1])), mu=[400, 1950])
+    table = LONGLEY[["gnp", "year"]]
+    with model.to_pymc(table):
+        draws = pm.sample(400, tune=300, chains=2, progressbar=False, random_seed=1).posterior[
+            "tau"
+        ]
+    exact = model.fit(table).posterior
+    assert (np.abs(draws.mean(["chain", "draw"]) - exact.mean()) < 0.25 * exact.std()).all()
