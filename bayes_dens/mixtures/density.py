@@ -112,7 +112,7 @@ class MixtureDensity:
         return points.per_row(terms.argmax(axis=1), fill=-1)
 
     def sample(self, size: int | tuple[int, ...] | None = None, random_seed: Seed = None) -> Any:
-        """New points from the density, of shape ``size + (D,)``, or ``size`` if a vector was fitted."""
+        """New points, of shape ``size + (D,)``, or ``size`` if a vector was fitted."""
         shape, rng, d = sample_shape(size), generator(random_seed), self.setup.problem.d
         affordable(count := math.prod(shape) * d, "The sample", "Ask for fewer points.")
         log_weights, mu, root = unpack(self.packed.reshape(-1, d + 1, d + 1))

@@ -33,7 +33,7 @@ def diagnose(draws: np.ndarray, free: np.ndarray) -> Diagnosis:
     """Judge aligned, packed draws of shape (chain, draw, ...) by their ``free`` entries."""
     log_weights, mu, root = unpack(draws)
     chol = invert(root)
-    entries = np.moveaxis(pack(log_weights, mu, chol @ chol.mT), (0, 1), (-2, -1))
+    entries = np.moveaxis(pack(np.exp(log_weights), mu, chol @ chol.mT), (0, 1), (-2, -1))
     values = entries[*free.T]
     if len(entries) > 1:
         values = np.concatenate([values, entries[:1, -1, -1]])
@@ -65,14 +65,18 @@ def rhat_and_ess(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _by_rank(values: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    out = np.empty(values.shape)
-    np.put_along_axis(out, values.argsort(axis=1), scores, axis=1)
+    """The score of each value's rank in its row. Tied values share the lowest of their scores."""
+    order, out = values.argsort(axis=1), np.empty(values.shape)
+    new = np.diff(np.take_along_axis(values, order, axis=1), prepend=-np.inf) > 0
+    if not new.all():
+        scores = np.maximum.accumulate(np.where(new, scores, -np.inf), axis=1)
+    np.put_along_axis(out, order, scores, axis=1)
     return out
 
 
 def _variances(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean variance within chains, and the estimate of the posterior's."""
-    within, n = draws.var(axis=2, ddof=1).mean(axis=1), draws.shape[2]
+    """The mean variance within chains, and the estimate of the posterior's; never zero."""
+    within, n = draws.var(axis=2, ddof=1).mean(axis=1) + 1e-20, draws.shape[2]
     return within, within * (n - 1) / n + draws.mean(axis=2).var(
         axis=1, ddof=int(draws.shape[1] > 1)
     )

@@ -10,11 +10,11 @@ from pytensor.gradient import grad_not_implemented
 from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import register_funcify_and_cache_key
 
-from ..numerics.mixture import pointwise, pointwise_gradient
+from ..numerics.mixture_pointwise import pointwise, pointwise_gradient
 
 
 class _Kernel(Op):
-    """Calls a compiled function whose result has the shape of its last input, or one a row."""
+    """Calls a compiled function of the points, weights, means and roots of the precisions."""
 
     __props__ = ()
     kernel: Any
@@ -26,27 +26,25 @@ class _Kernel(Op):
 class _Gradient(_Kernel):
     kernel = pointwise_gradient
 
-    def make_node(self, points: Any, theta: Any, scale: Any) -> Apply:
-        return Apply(self, [points, theta, scale], [theta.type()])
-
-    def infer_shape(self, *arguments: Any) -> list[Any]:
-        return [arguments[-1][1]]
+    def make_node(self, *inputs: Any) -> Apply:
+        return Apply(self, inputs, [pt.dtensor3()])
 
 
 class _LogDensity(_Kernel):
     kernel = pointwise
 
-    def make_node(self, points: Any, theta: Any) -> Apply:
-        return Apply(
-            self, [points, theta], [pt.tensor(dtype="float64", shape=points.type.shape[:1])]
-        )
+    def make_node(self, *inputs: Any) -> Apply:
+        return Apply(self, inputs, [pt.tensor(dtype="float64", shape=inputs[0].type.shape[:1])])
 
     def infer_shape(self, *arguments: Any) -> list[Any]:
         return [arguments[-1][0][:1]]
 
     def pullback(self, inputs: list[Any], outputs: list[Any], cotangents: list[Any]) -> list[Any]:
         reason = "NormalMixture is for observed data; use pm.Mixture for a latent variable."
-        return [grad_not_implemented(self, 0, inputs[0], reason), _Gradient()(*inputs, *cotangents)]
+        packed = _Gradient()(*inputs, *cotangents)
+        parts = packed[:, -1, -1] / inputs[1], packed[:, -1, :-1], packed[:, :-1, :-1]
+        shaped = (pt.specify_shape(g, x.type.shape) for g, x in zip(parts, inputs[1:], strict=True))
+        return [grad_not_implemented(self, 0, inputs[0], reason), *shaped]
 
 
 @register_funcify_and_cache_key(_Kernel)
@@ -63,12 +61,9 @@ def _unbatched(value: Any, ndim: int) -> Any:
 
 def _logp(points: Any, w: Any, mu: Any, root: Any) -> Any:
     w, mu, root = _unbatched(w, 1), _unbatched(mu, 2), _unbatched(root, 3)
-    k, d = mu.shape
-    theta = pt.zeros((k, d + 1, d + 1), dtype="float64")
-    theta = theta[:, :-1, :-1].set(root)[:, -1, :-1].set(mu)[:, -1, -1].set(pt.log(w))
-    rows = pt.specify_shape(points.reshape((-1, points.shape[-1])), (None, d)).astype("float64")
+    rows = points.reshape((-1, points.shape[-1])).astype("float64")
     return check_parameters(
-        _LogDensity()(rows, theta).reshape(tuple(points.shape)[:-1]),
+        _LogDensity()(rows, w, mu, root).reshape(tuple(points.shape)[:-1]),
         w >= 0,
         pt.isclose(w.sum(), 1),
         pt.diagonal(root, axis1=1, axis2=2) > 0,
@@ -87,8 +82,8 @@ def _scalar_logp(x: Any, *parameters: Any) -> Any:
     return _logp(x[..., None], *parameters)
 
 
-def _scalar_random(*parameters: Any, rng: np.random.Generator, size: Any) -> np.ndarray:
-    return _random(*parameters, rng=rng, size=size)[..., 0]
+def _scalar_random(w: Any, mu: Any, root: Any, rng: np.random.Generator, size: Any) -> np.ndarray:
+    return _random(w, mu, root, rng, size)[..., 0]
 
 
 def NormalMixture(
@@ -137,6 +132,11 @@ def NormalMixture(
     else:
         chol = spread if cov is None else pt.linalg.cholesky(spread)
         root = pt.broadcast_to(pt.linalg.solve_triangular(chol, pt.eye(d), lower=True), (k, d, d))
+    return observe(name, w, mu, root, scalar, **kwargs)
+
+
+def observe(name: str, w: Any, mu: Any, root: Any, scalar: bool = False, **kwargs: Any) -> Any:
+    """`NormalMixture` with (K, D) means, and lower triangular R for the precisions RᵀR."""
     return pm.CustomDist(
         name,
         w,

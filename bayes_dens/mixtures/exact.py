@@ -19,14 +19,15 @@ def require_small(n: int, k: int, d: int) -> None:
     limit = MAX_ASSIGNMENTS // math.ceil(d * d / 16)
     if k > 1 and n > (most := int(math.log(limit + 0.5, k))):
         raise ValueError(
-            f"The exact posterior sums over all {k}^{n} assignments of the rows of X to components, "
+            f"The exact posterior sums over all {k}^{n} assignments of rows to components, "
             f"and the limit is {limit:,}. Check with at most {most} rows, such as X[:{most}]."
         )
 
 
-def predictive(problem: Problem, places: np.ndarray) -> np.ndarray:
-    """The posterior predictive density at standardised (M, D) ``places``."""
-    total, k = problem.k**problem.n, problem.k
+def log_predictive(problem: Problem, places: np.ndarray) -> np.ndarray:
+    """The log posterior predictive density at standardised (M, D) ``places``."""
+    # Labels are exchangeable, so the last row may as well stay in the first component.
+    total, k = problem.k ** (problem.n - 1), problem.k
     step = max(_CHUNK // (k * problem.d * len(places)), 1)
     masses, densities = [], []
     for start in range(0, total, step):
@@ -35,7 +36,7 @@ def predictive(problem: Problem, places: np.ndarray) -> np.ndarray:
         log_mass, density = _given(problem, labels[:, None] == np.arange(k)[:, None], places)
         masses.append(logsumexp(log_mass))
         densities.append(np.exp(log_mass - masses[-1]) @ density)
-    return np.exp(masses - logsumexp(masses)) @ np.array(densities)
+    return np.log(np.exp(masses - logsumexp(masses)) @ np.array(densities))
 
 
 def _given(problem: Problem, members: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, ...]:

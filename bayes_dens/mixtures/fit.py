@@ -46,16 +46,18 @@ class MixtureFit(MixtureDensity):
         rhat, ess, converged, stuck = self.diagnosis
         if stuck:
             return (
-                f"The chains did not converge: they stayed in different modes (R-hat {rhat:.2f}). The "
-                f"data can be split into {self.n_components} components in several ways, so do not "
-                "read the summary as one clustering. This mostly means too few components: compare "
-                "other numbers with select_components. fit.idata.sel(chain=0) holds one mode."
+                f"The chains did not converge: they stayed in different modes (R-hat {rhat:.2f}). "
+                f"The data splits into {self.n_components} components in several ways, so the "
+                "summary is not one clustering. This mostly means too few components: compare "
+                "other numbers with select_components. fit.idata.sel(chain=[0]) holds one mode."
             )
+        if converged:
+            return ""
         return (
-            f"The chains did not converge: R-hat is {rhat:.3f} (at most {MAX_RHAT} is wanted) and the "
-            f"effective sample size {ess:.0f} (at least {MIN_ESS_A_CHAIN * len(self.packed)}). Raise "
-            "draws, or, if components overlap or are nearly empty, use fewer or covariance='tied'."
-        ) * (not converged)
+            f"The chains did not converge: R-hat is {rhat:.3f} (at most {MAX_RHAT} is wanted) and "
+            f"the effective sample size {ess:.0f} (at least {MIN_ESS_A_CHAIN * len(self.packed)}). "
+            "Raise draws. If components overlap or are nearly empty, use fewer of them."
+        )
 
     @property
     def prior(self) -> Any:
@@ -64,7 +66,7 @@ class MixtureFit(MixtureDensity):
 
     @cached_property
     def idata(self) -> Any:
-        """A DataTree with ``weights``, ``mu`` and ``cov`` in its posterior, and the observed data."""
+        """A DataTree with the observed data and a posterior of ``weights``, ``mu`` and ``cov``."""
         import xarray as xr
 
         coords, (chains, draws) = self.setup.coords, self.packed.shape[:2]

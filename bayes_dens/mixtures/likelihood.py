@@ -11,7 +11,7 @@ from ..numerics.triangular import diagonal
 from .density import MixtureDensity
 from .preparation import Setup, rounding_variance, total_covariance
 from .problem import Problem
-from .search import climb, restarts
+from .search import climb, relocations, restarts
 
 #: How many of the best short runs are carried on to convergence.
 _FINALISTS = 3
@@ -64,16 +64,19 @@ def maximise(
     # The likelihood is unbounded, and a component on a single point needs some width.
     floor = np.maximum(floor, 1e-14)
 
-    def merit(theta: np.ndarray) -> tuple[bool, float]:
-        return not _collapsed(problem, theta, floor), problem.expect(theta)[0]
+    def merit(theta: np.ndarray) -> float:
+        return -np.inf if _collapsed(problem, theta, floor) else problem.expect(theta)[0]
 
-    finished: list[tuple[tuple[bool, float], np.ndarray, bool]] = []
-    for theta in sorted(restarts(problem, floor, n_init, rng), key=merit, reverse=True):
+    runs = restarts(problem, floor, n_init, rng)
+    runs += relocations(problem, max(runs, key=merit), floor, merit)
+    finished: list[tuple[bool, float, np.ndarray, bool]] = []
+    for theta in sorted(runs, key=merit, reverse=True):
         theta, converged = climb(problem, theta, floor, max_iter, 1e-10 * problem.n)
-        finished.append((merit(theta), theta, converged))
-        if sum(run[0][0] for run in finished) == _FINALISTS:
+        sound = not _collapsed(problem, theta, floor)
+        finished.append((sound, problem.expect(theta)[0], theta, converged))
+        if sum(run[0] for run in finished) == _FINALISTS:
             break
-    (sound, log_likelihood), theta, converged = max(finished, key=lambda run: run[0])
+    sound, log_likelihood, theta, converged = max(finished, key=lambda run: run[:2])
     if not sound:
         warnings.warn(
             "In every EM run a component shrank onto tied or too few points, where the likelihood "

@@ -10,6 +10,7 @@ from typing import Any
 
 from ..data.arguments import Seed, affordable, choice, generator, whole_number
 from . import preparation
+from .exact import require_small
 from .fit import MixtureFit
 from .likelihood import MaximumLikelihoodFit, maximise
 from .prior import read_prior
@@ -136,17 +137,25 @@ class GaussianMixture:
         return maximise(data, n_init, max_iter, generator(random_seed))
 
     def to_pymc(self, X: Any) -> Any:
-        """The posterior as a ``pm.Model``, with ``weights``, ``mu`` and ``cov`` in the data's units."""
+        """The posterior as a ``pm.Model``, with ``weights``, ``mu`` and ``cov`` in data units."""
         from .twin import build
 
         return build(preparation.with_prior(self._read(X), self.prior, self.concentration))
 
-    def check(self, X: Any, *, draws: int = 2500, random_seed: Seed = None) -> Any:
+    def check(self, X: Any, *, draws: int = 4000, random_seed: Seed = None) -> Any:
         """Compare `fit` with the exact posterior, and return a `CheckReport`.
 
         With one component that is the conjugate posterior. With more it is the predictive density
         summed over all Kᴺ assignments, so ``X`` may have 20 rows at K = 2, and 12 at K = 3.
         """
-        from .checking import check
+        data, rng = self._read(X), generator(random_seed)
+        require_small(data.problem.n, self.n_components, data.problem.d)
+        from .checking import against_conjugate, against_enumeration
 
-        return check(self, X, draws, random_seed)
+        fit = self._fit(data, draws, random_seed=rng, progressbar=False)
+        title = f"GaussianMixture({self.n_components}, {self.covariance!r})"
+        return (
+            against_enumeration(fit, title)
+            if self.n_components > 1
+            else against_conjugate(fit, title, rng)
+        )

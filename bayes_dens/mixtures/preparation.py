@@ -79,9 +79,10 @@ def read(X: Any, k: int, covariance: str, prior: Any = None) -> Setup:
     constant = width < _SMALLEST_SPREAD
     if constant.any() and prior is None:
         columns = [(data.names or range(d))[j] for j in np.flatnonzero(constant)]
+        fault = f"Column {listing(columns)} of X is constant" if n > 1 else "X has only one row"
         raise ValueError(
-            f"Column {listing(columns)} of X is constant over its {n:,} rows, so the data gives the "
-            "components no width there. Drop the column, or fit with a prior= of your own."
+            f"{fault}, so it gives the components no width. Use columns that vary, or fit with a "
+            "prior= of your own."
         )
     width[constant] = 1
     scale = width * ((points - centre) / width).std(axis=0)
@@ -98,7 +99,7 @@ def with_prior(setup: Setup, prior: Any, alpha: float) -> Setup:
     problem = setup.problem
     shape = problem.prior._replace(alpha=alpha)
     if prior is not None:
-        chosen, known = standardised(prior, setup.names, setup.units, shape), []
+        chosen, known = standardised(prior, setup.names, setup.units, shape), setup.known
     else:
         floor = rounding_variance(problem.columns)
         shaped = replace(problem, prior=shape._replace(mu=problem.columns.mean(axis=1)))
@@ -128,6 +129,7 @@ def total_covariance(setup: Setup, floor: np.ndarray) -> np.ndarray:
     try:
         PosDef.checked(total, "The covariance of X", setup.names)
     except ValueError as error:
-        few = f" X has only {problem.n} rows for {problem.d} columns." * (problem.n <= problem.d)
-        raise ValueError(f"{error}{few} Or use covariance='diag', or fit with a prior=.") from None
+        few = f"X has only {problem.n} rows for {problem.d} columns. Use more rows."
+        fault = few if problem.n <= problem.d else error
+        raise ValueError(f"{fault} Or use covariance='diag', or fit with a prior=.") from None
     return total

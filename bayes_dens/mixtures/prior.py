@@ -1,6 +1,7 @@
 """The default prior, and users' priors in standardised coordinates."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,10 @@ from ..data.labels import Names, positions
 from ..distributions.convert import convert
 from ..numerics.mixture import unpack
 from ..numerics.mixture_updates import Prior
+from ..numerics.posdef import PosDef
+from ..numerics.triangular import cholesky, invert
 from .problem import Problem, Units, symmetric
-from .search import restarts
+from .search import log_mass, restarts, settle, without_weakest
 
 _MOST_ROWS = 20_000
 
@@ -19,29 +22,68 @@ _MOST_ROWS = 20_000
 def default_prior(
     flat: Problem, total: np.ndarray, floor: np.ndarray
 ) -> tuple[Prior, list[np.ndarray]]:
-    """nu = D + 2, psi = W nu / 2 and kappa = 0.1 / tr(W⁻¹ T), and the EM runs that gave W.
+    """nu = 2 D + 1, psi = D W and kappa = 1 / Δ², and the EM runs that gave W.
 
-    T is the ``total`` covariance and W that of a typical component. A prior scaled to T would widen
-    components that are far apart, or narrower than the rest. Nothing here is random.
+    W is the covariance of a typical component, and so the prior mean of each; Δ is the distance
+    under W from the data's mean to its farthest row. A prior scaled to the ``total`` covariance
+    would widen components that are far apart, and a vaguer one merges them in many dimensions.
+    Nothing here is random.
     """
-    d, shape = flat.d, flat.prior
-    nu, within = (3.0 if shape.diagonal else d + 2.0), total / flat.k ** (2 / d)
-    rough = Problem(
-        _representative(flat.columns),
-        flat.k,
-        shape._replace(alpha=1.0, kappa=0.01, nu=1.0, psi=within),
-    )
+    broad = flat.prior._replace(alpha=1.0, kappa=0.01, nu=1.0, psi=total / flat.k ** (2 / flat.d))
+    rough = Problem(_representative(flat.columns), flat.k, broad)
     found = restarts(rough, floor, 8, np.random.default_rng(0))
-    counts, first, second = unpack(max(map(rough.expect, found), key=lambda pair: pair[0])[1])
-    counts = counts[:, None, None] + 1e-300
+
+    theta = _supported(rough, max(found, key=lambda theta: rough.expect(theta)[0]), floor)
+    spare = np.repeat(theta[:1], flat.k - len(theta), axis=0)
+    spare[:, -1, -1] = -700
+    found.append(np.concatenate([theta, spare]))
+    return _matched(flat.prior, _typical(rough, theta, floor), flat.columns), found
+
+
+def _supported(rough: Problem, theta: np.ndarray, floor: np.ndarray) -> np.ndarray:
+    """Drop components that only split a cluster: they would shrink W, which favours the split.
+
+    A component stays if the evidence is for it with the model's covariances or with a tied one,
+    which has the power to see clusters in many dimensions.
+    """
+    tied = replace(rough, prior=rough.prior._replace(tied=True))
+
+    def evidence(problem: Problem, theta: np.ndarray) -> float:
+        theta = settle(problem, theta, floor)
+        prior = _matched(problem.prior, _typical(problem, theta, floor), problem.columns)
+        return log_mass(replace(problem, prior=prior), theta)
+
+    while len(theta) > 1:
+        fewer = settle(rough, without_weakest(rough, theta), floor)
+        if any(evidence(p, theta) > evidence(p, fewer) for p in (tied, rough)):
+            break
+        theta = fewer
+    return theta
+
+
+def _block(prior: Prior) -> int:
+    """The D of the formulas: a diagonal covariance is made of one-dimensional ones."""
+    return 1 if prior.diagonal else len(prior.mu)
+
+
+def _typical(rough: Problem, theta: np.ndarray, floor: np.ndarray) -> PosDef:
+    """The harmonic mean of the components' covariances, each shrunk towards that mean."""
+    counts, first, second = unpack(rough.expect(theta)[1])
+    counts, nu = counts[:, None, None] + 1e-300, 2 * _block(rough.prior) + 1
     scatter = symmetric(second) - first[:, :, None] * first[:, None] / counts
-    scatter *= np.eye(d) if shape.diagonal else 1
-    # W is the harmonic mean of the components' covariances, each shrunk towards W.
+    scatter *= np.eye(rough.d) if rough.prior.diagonal else 1
+    within = PosDef(cholesky(rough.prior.psi))
     for _ in range(10):
-        each = (scatter + nu * within) / (counts + nu) + np.diag(floor)
-        within = np.linalg.inv((counts / rough.n * np.linalg.inv(each)).sum(axis=0))
-    kappa = 0.1 / float(np.trace(np.linalg.solve(within, total)))
-    return shape._replace(kappa=kappa, nu=nu, psi=nu / 2 * symmetric(np.tril(within))), found
+        each = (scatter + nu * within.matrix()) / (np.maximum(counts - 1, 0) + nu) + np.diag(floor)
+        roots = np.sqrt(counts / rough.n) * invert(cholesky(each)).mT
+        within = PosDef.from_inverse_roots(*roots)
+    return within
+
+
+def _matched(shape: Prior, within: PosDef, columns: np.ndarray) -> Prior:
+    kappa = 1 / float(within.squared_distance(columns.T, shape.mu).max())
+    psi = _block(shape) * symmetric(np.tril(within.matrix()))
+    return shape._replace(kappa=kappa, nu=2.0 * _block(shape) + 1, psi=psi)
 
 
 def _representative(columns: np.ndarray) -> np.ndarray:

@@ -1,15 +1,19 @@
 """Finding a mixture's modes: EM from many starts, and the choice of where chains begin."""
 
+import itertools
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy.special import gammaln
 
 from ..numerics.jit import in_threads
 from ..numerics.mixture import log_densities, pack, unpack
-from ..numerics.mixture_updates import em, update
-from ..numerics.triangular import cholesky, diagonal, invert
+from ..numerics.mixture_updates import em, normalise_weights, update
+from ..numerics.posdef import PosDef
+from ..numerics.triangular import cholesky, diagonal, invert, squares
 from .problem import Problem, symmetric
 
 _SEEDING_POINTS = 2000
@@ -33,38 +37,57 @@ def climb(
     return theta, False
 
 
+def settle(problem: Problem, theta: np.ndarray, floor: np.ndarray) -> np.ndarray:
+    """Enough EM to tell which mode ``theta`` leads to."""
+    return climb(problem, theta, floor, _STEPS, 0.01)[0]
+
+
 def restarts(
     problem: Problem, floor: np.ndarray, count: int, rng: np.random.Generator
 ) -> list[np.ndarray]:
     """Short EM runs from ``count`` k-means++ starts.
 
-    A few steps with one shared covariance come first, because they cannot collapse. Starts
-    alternate between two notions of distance: by standardised columns, and whitened.
+    A few steps with one shared covariance come first, because they cannot collapse.
     """
     rows = rng.choice(problem.n, min(problem.n, _SEEDING_POINTS), replace=False)
-    sample = problem.columns[:, rows]
-    spread = sample @ sample.T / len(rows) + 1e-6 * np.eye(problem.d)
-    roots = [np.eye(problem.d), invert(cholesky(spread))]
-    starts = []
-    for index in range(count):
-        root = roots[index % 4 == 3 and not problem.prior.diagonal]
-        centres = sample.T[_spread_out((root @ sample).T, problem.k, rng, greedy=index % 2 == 0)]
-        starts.append(pack(np.zeros(problem.k), centres, _SHARP * root))
+    sample, starts = problem.columns[:, rows], []
+    for index, root in zip(range(count), itertools.cycle(_metrics(sample, problem, rng))):
+        chosen = _spread_out((root @ sample).T, problem.k, rng, greedy=index % 2 == 0)[0]
+        starts.append(pack(np.zeros(problem.k), sample.T[chosen], _SHARP * root))
     tied = replace(problem, prior=problem.prior._replace(tied=True))
 
     def run(start: int, stop: int) -> list[np.ndarray]:
         found = []
         for index in range(start, stop):
             theta = climb(tied, starts[index], floor, 5 if index % 2 == 0 else 1, 0.0)[0]
-            found.append(climb(problem, theta, floor, _STEPS, 0.01)[0])
+            found.append(settle(problem, theta, floor))
         return found
 
     return [theta for piece in in_threads(run, count, 20 * problem.cost) for theta in piece]
 
 
-def _spread_out(points: np.ndarray, k: int, rng: np.random.Generator, greedy: bool) -> list[int]:
-    """k-means++: each centre is drawn by its squared distance from the centres before it."""
-    chosen, norms = [], np.einsum("ij,ij->i", points, points)
+def _metrics(sample: np.ndarray, problem: Problem, rng: np.random.Generator) -> list[np.ndarray]:
+    """Notions of distance for the starts to take in turn, as roots of a precision.
+
+    Standardised columns find most clusters. Whitening finds long, parallel ones. One column alone,
+    the most clustered, finds those that many columns of noise would hide.
+    """
+    plain = np.eye(problem.d)
+    if problem.d == 1:
+        return [plain]
+    spread = sample @ sample.T / sample.shape[1] + 1e-6 * plain
+    white = plain if problem.prior.diagonal else invert(cholesky(spread))
+    order = np.argsort([_spread_out(column[:, None], problem.k, rng, True)[1] for column in sample])
+    first, second = (np.diag(plain[j] + 1e-6) for j in order[:2])
+    return [plain, plain, first, white, plain, second, plain, white]
+
+
+def _spread_out(
+    points: np.ndarray, k: int, rng: np.random.Generator, greedy: bool
+) -> tuple[list[int], float]:
+    """k-means++ centres, each drawn by its squared distance from those before, and their error."""
+    chosen: list[int] = []
+    norms = squares(points)
     nearest = np.full(len(points), 4 * norms.max() + 1e-300)
     for _ in range(k):
         total = nearest.cumsum()
@@ -74,11 +97,51 @@ def _spread_out(points: np.ndarray, k: int, rng: np.random.Generator, greedy: bo
         best = distance.sum(axis=1).argmin()
         chosen.append(tried[best])
         nearest = distance[best]
-    return chosen
+    return chosen, nearest.sum()
+
+
+def relocations(
+    problem: Problem, theta: np.ndarray, floor: np.ndarray, merit: Callable[[np.ndarray], float]
+) -> list[np.ndarray]:
+    """EM runs with the least useful component moved to split each other one, while that helps.
+
+    With many components, even the best of many starts may put two on one cluster and one on two.
+    """
+
+    def run(starts: list[np.ndarray], start: int, stop: int) -> list[np.ndarray]:
+        return [climb(problem, split, floor, _STEPS // 2, 0.01)[0] for split in starts[start:stop]]
+
+    found = [theta]
+    for _ in range(problem.k - 2):
+        rest = without_weakest(problem, theta)
+        starts = [_split(rest, k) for k in range(len(rest))]
+        pieces = in_threads(partial(run, starts), len(starts), 20 * problem.cost)
+        found.append(max(itertools.chain(*pieces), key=merit))
+        if not merit(found[-1]) > merit(theta) + 2:
+            break
+        theta = found[-1]
+    return found[1:]
+
+
+def without_weakest(problem: Problem, theta: np.ndarray) -> np.ndarray:
+    """``theta`` less the component that the likelihood misses least."""
+    rests = [np.delete(theta, k, axis=0) for k in range(len(theta))]
+    for rest in rests:
+        normalise_weights(rest)
+    return max(rests, key=lambda rest: problem.expect(rest)[0])
+
+
+def _split(theta: np.ndarray, k: int) -> np.ndarray:
+    """Halve component ``k`` across its longest axis."""
+    values, vectors = PosDef(invert(unpack(theta[k])[2])).eigen()
+    halves = theta[[k, k]]
+    halves[:, -1, :-1] += np.outer([-0.8, 0.8], np.sqrt(values[0]) * vectors[:, 0])
+    halves[:, -1, -1] -= math.log(2)
+    return np.concatenate([np.delete(theta, k, axis=0), halves])
 
 
 def log_mass(problem: Problem, theta: np.ndarray) -> float:
-    """The log posterior mass of the mode at ``theta``, up to a constant.
+    """The log posterior mass of the mode at ``theta``, up to a function of N and D.
 
     This is the variational bound: the conjugate evidence of the points shared out by their
     responsibilities, plus the entropy of those shares.
@@ -89,15 +152,22 @@ def log_mass(problem: Problem, theta: np.ndarray) -> float:
     pivots = np.log(diagonal(root)).sum(axis=1)
     expected = counts @ (log_weights + pivots) - 0.5 * np.sum(root @ symmetric(scatter) * root)
     behind, _, psi = unpack(update(theta, moments, prior)[: 1 if prior.tied else None])
-    nu = prior.nu + behind
-    lost = np.zeros(d) if prior.diagonal else np.arange(d)
-    evidence = (
-        gammaln(prior.alpha + counts).sum()
-        - d / 2 * np.log(prior.kappa + counts).sum()
-        + gammaln((nu[:, None] - lost) / 2).sum()
-        - nu @ np.linalg.slogdet(symmetric(psi))[1] / 2
+    k, lost = len(theta), np.zeros(d) if prior.diagonal else np.arange(d)
+
+    def normaliser(counts: np.ndarray, behind: np.ndarray, psi: np.ndarray) -> float:
+        nu = prior.nu + behind
+        return (
+            gammaln(prior.alpha + counts).sum()
+            - gammaln(k * prior.alpha + counts.sum())
+            - d / 2 * np.log(prior.kappa + counts).sum()
+            + gammaln((nu[:, None] - lost) / 2).sum()
+            - np.sum(nu * np.linalg.slogdet(psi)[1]) / 2
+        )
+
+    evidence = normaliser(counts, behind, symmetric(psi)) - normaliser(
+        0 * counts, 0 * behind, prior.psi
     )
-    return float(evidence + log_likelihood - expected)
+    return float(evidence + gammaln(k + 1) + log_likelihood - expected)
 
 
 def starting_points(
@@ -109,8 +179,10 @@ def starting_points(
     """
     floor = np.zeros(problem.d)
     found = restarts(problem, floor, max(16, 2 * chains), rng)
-    found += [climb(problem, theta, floor, _STEPS, 0.01)[0] for theta in known]
-    masses = np.array([log_mass(problem, theta) for theta in found])
+    found += [settle(problem, theta, floor) for theta in known]
+    mass = partial(log_mass, problem)
+    found += relocations(problem, max(found, key=mass), floor, mass)
+    masses = np.array([mass(theta) for theta in found])
     order = np.argsort(-masses, kind="stable")
     good = np.stack(found)[order[masses[order] >= masses.max() - _NEGLIGIBLE]]
     probe = np.ascontiguousarray(problem.columns[:, :: math.ceil(problem.n / _SEEDING_POINTS)])
@@ -126,9 +198,7 @@ def starting_points(
 def rescue(problem: Problem, states: np.ndarray) -> np.ndarray:
     """Move chains out of modes that another chain has shown to be negligible, if there are any."""
     floor = np.zeros(problem.d)
-    masses = np.array(
-        [log_mass(problem, climb(problem, s, floor, _STEPS, 0.01)[0]) for s in states]
-    )
+    masses = np.array([log_mass(problem, settle(problem, s, floor)) for s in states])
     lost = masses < masses.max() - 2 * _NEGLIGIBLE
     return (
         np.where(lost[:, None, None, None], states[masses.argmax()], states)

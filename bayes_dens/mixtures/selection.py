@@ -74,8 +74,9 @@ def select_components(
         )
     if doubtful := [k for k in ks if scores[k].warning]:
         warnings.warn(
-            f"Pareto k is above {scores[doubtful[0]].good_k:.2f} at some rows for K = {listing(doubtful)}, "
-            "so those scores may be too high. Such rows are outliers, or nearly alone in a component.",
+            f"Pareto k is above {scores[doubtful[0]].good_k:.2f} at some rows for K = "
+            f"{listing(doubtful)}, so those scores may be too high. Such rows are outliers, or "
+            "nearly alone in a component.",
             stacklevel=2,
         )
     return table

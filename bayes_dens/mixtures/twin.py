@@ -9,8 +9,9 @@ from pymc.step_methods.compound import BlockedStep
 from scipy.special import log_softmax
 
 from ..numerics.mixture import pack, unpack
-from ..numerics.triangular import cholesky, diagonal, invert
-from .distribution import NormalMixture
+from ..numerics.special import LOG_2PI
+from ..numerics.triangular import cholesky, diagonal, invert, times
+from .distribution import observe
 from .labels import align
 from .preparation import Setup
 from .problem import Problem
@@ -21,8 +22,8 @@ from .search import starting_points
 def build(setup: Setup) -> pm.Model:
     """The model. Its free variables are standardised, and ``mu`` and ``cov`` are in data units.
 
-    The inverse Wishart prior is Bartlett's: chol(Σ) = chol(psi) B⁻¹ for a lower triangular B with
-    χ pivots and standard normals below them.
+    The inverse Wishart prior is Bartlett's: the precision is RᵀR with R = B chol(psi)⁻¹, for a
+    lower triangular B with χ pivots and standard normals below them.
     """
     problem, prior, units = setup.problem, setup.problem.prior, setup.units
     k, d, below = problem.k, problem.d, _below(problem)
@@ -38,15 +39,40 @@ def build(setup: Setup) -> pm.Model:
         if len(below[0]):
             normals = pm.Normal("bartlett_normal", shape=(distinct, len(below[0])))
             bartlett = bartlett[:, *below].set(normals)
-        inverse = pt.linalg.solve_triangular(bartlett, np.eye(d), lower=True)
-        chol = pt.broadcast_to(cholesky(prior.psi) @ inverse, (k, d, d))
-        z = pm.MvNormal("mu_standardised", prior.mu, chol=chol / prior.kappa**0.5, shape=(k, d))
+        root = (bartlett[..., None] * invert(cholesky(prior.psi))).sum(axis=2)
+        root = pt.broadcast_to(root, (k, d, d))
+        z = pm.CustomDist(
+            "mu_standardised",
+            np.tile(prior.mu, (k, 1)),
+            prior.kappa**0.5 * root,
+            logp=_normal_logp,
+            random=_normal_random,
+            support_point=_normal_centre,
+            signature="(d),(d,d)->(d)",
+        )
         mu = pm.Deterministic("mu", units.centre + units.scale * z, dims=("component", "feature"))
-        chol = units.scale[:, None] * chol
+        chol = units.scale[:, None] * pt.linalg.solve_triangular(root, np.eye(d), lower=True)
         pm.Deterministic("cov", chol @ chol.mT, dims=("component", "feature", "feature_bis"))
-        NormalMixture("x", weights, mu, chol=chol, observed=setup.points, dims=("row", "feature"))
+        observe(
+            "x", weights, mu, root / units.scale, observed=setup.points, dims=("row", "feature")
+        )
     model.mixture_setup = setup
     return model
+
+
+def _normal_logp(x: Any, mu: Any, root: Any) -> Any:
+    """``pm.MvNormal`` by a root of its precision, which spares compiling any linear algebra."""
+    white = (root * (x - mu)[..., None, :]).sum(axis=-1)
+    pivots = (root * pt.eye(root.shape[-1])).sum(axis=-1)
+    return (pt.log(pivots) - (white**2 + LOG_2PI) / 2).sum(axis=-1)
+
+
+def _normal_centre(rv: Any, size: Any, mu: Any, root: Any) -> Any:
+    return mu
+
+
+def _normal_random(mu: Any, root: Any, rng: np.random.Generator, size: Any) -> np.ndarray:
+    return mu + times(invert(root), rng.standard_normal((*(size or mu.shape[:-1]), mu.shape[-1])))
 
 
 def _below(problem: Problem) -> tuple[np.ndarray, ...]:

@@ -253,16 +253,3 @@ def gradient(theta: np.ndarray, moments: np.ndarray) -> np.ndarray:
                     out[k, i, j] -= theta[k, i, c] * moments[k, max(c, j), min(c, j)]
             out[k, i, i] += moments[k, d, d] / theta[k, i, i]
     return out
-
-
-@jit
-def pointwise(points: np.ndarray, theta: np.ndarray) -> np.ndarray:
-    """The log density of (N, D) points in any memory order."""
-    return log_densities(points.T.copy(), theta.copy().reshape((1,) + theta.shape), False)[0]  # noqa: RUF005
-
-
-@jit
-def pointwise_gradient(points: np.ndarray, theta: np.ndarray, scale: np.ndarray) -> np.ndarray:
-    """The gradient of ``scale @ pointwise(points, theta)`` in ``theta``."""
-    theta = theta.copy()
-    return gradient(theta, sweep(points.T.copy(), theta, False, np.int64(0), scale.copy())[1])

@@ -14,6 +14,9 @@ from .mixture import gradient, sweep
 from .mixture_labels import match
 from .mixture_updates import Prior, degrees, gibbs, normalise_weights
 
+# A vague prior lets an empty component widen without end; its covariance must stay finite.
+_SMALLEST_PIVOT = 1e-70
+
 
 class Leapfrog(NamedTuple):
     """The settings of the Hamiltonian move.
@@ -66,7 +69,9 @@ def log_posterior(
         )
         for i in range(d):
             power = 1.0 if prior.tied and k else 1.0 + degrees(prior, 0.0, i)
-            logp += power * math.log(theta[k, i, i])
+            logp += (
+                power * math.log(theta[k, i, i]) if theta[k, i, i] > _SMALLEST_PIVOT else -np.inf
+            )
             slope[k, i, i] = slope[k, i, i] * theta[k, i, i] + power
             for j in range(i + 1):
                 logp += 0.5 * exponent[k, i, j] * theta[k, i, j]

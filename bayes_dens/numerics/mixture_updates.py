@@ -68,21 +68,19 @@ def _factor(part: np.ndarray, floor: np.ndarray) -> None:
 def update(theta: np.ndarray, moments: np.ndarray, prior: Prior) -> np.ndarray:
     """Each component's posterior psi (lower half), its posterior mu, and the points behind psi."""
     d = len(prior.mu)
-    out = np.zeros(theta.shape)
+    out, offset = np.zeros(theta.shape), np.empty(d)
     for k in range(len(theta)):
-        kappa = max(prior.kappa + moments[k, d, d], 1e-300)
-        home = 0 if prior.tied else k
+        home, count = 0 if prior.tied else k, max(moments[k, d, d], 1e-300)
+        share = count / (prior.kappa + count)
         out[home, d, d] += moments[k, d, d]
         for i in range(d):
-            offset = prior.mu[i] - theta[k, d, i]
-            move = (moments[k, d, i] + prior.kappa * offset) / kappa
-            out[k, d, i] = theta[k, d, i] + move
+            shift = moments[k, d, i] / count
+            offset[i] = theta[k, d, i] + shift - prior.mu[i]
+            out[k, d, i] = prior.mu[i] + share * offset[i]
             for j in range(i if prior.diagonal else 0, i + 1):
-                other = prior.mu[j] - theta[k, d, j]
                 out[home, i, j] += (
-                    moments[k, i, j]
-                    + prior.kappa * offset * other
-                    - move * (moments[k, d, j] + prior.kappa * other)
+                    (moments[k, i, j] - shift * moments[k, d, j])
+                    + prior.kappa * share * offset[i] * offset[j]
                     + (prior.psi[i, j] if k == home else 0.0)
                 )
     return out

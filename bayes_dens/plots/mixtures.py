@@ -137,3 +137,15 @@ def _contours(ax: Any, view: _View, fit: MixtureDensity, ci_prob: float) -> None
         title=f"{100 * ci_prob:g}% ellipses",
         title_fontsize="small",
     )
+
+
+def plot_predictive_check(table: Any, limit: float, ax: Any) -> Any:
+    """The sampled predictive density over the exact one, with ``limit`` Monte Carlo errors."""
+    ax = one_axes(ax)
+    ax.axhline(1, color=GREY, linewidth=1)
+    ax.errorbar(
+        range(len(table)), table["mean"], limit * table["mcse_mean"], fmt="o", color=COLORS[0]
+    )
+    ax.set(xlabel="place (row of the summary)", ylabel="sampled density / exact density")
+    ax.locator_params(axis="x", integer=True)
+    return ax

@@ -1,0 +1,273 @@
+"""Posterior fits, on real data and on data that breaks naive ones."""
+
+import _thread
+import dataclasses
+import pickle
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import arviz as az
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import xarray as xr
+from scipy import integrate, stats
+
+import bayes_dens as bd
+from bayes_dens.mixtures import progress
+from bayes_dens.mixtures.preparation import read, with_prior
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+
+def posterior(X, k, covariance="full", **options):
+    return bd.GaussianMixture(k, covariance, **options).fit(X, random_seed=1, progressbar=False)
+
+
+def clusters(*parts):
+    rng = np.random.default_rng(0)
+    return np.concatenate([rng.normal(mu, sd, n) for mu, sd, n in parts])
+
+
+def test_old_faithful_converges_by_arviz_too(fit):
+    summary = az.summary(fit.idata, round_to="none")
+    assert fit.converged
+    assert summary["r_hat"].max() == pytest.approx(fit.diagnosis.rhat, abs=1e-3)
+    assert fit.idata.posterior["mu"].dims == ("chain", "draw", "component", "feature")
+    np.testing.assert_allclose(fit.mu, [[2.036, 54.48], [4.290, 79.97]], rtol=2e-3)  # mclust
+    mine = fit.summary()
+    pd.testing.assert_frame_equal(mine, summary.loc[mine.index], rtol=0.02, check_dtype=False)
+    assert "hdi95_lb" in fit.summary(0.95, "hdi")
+
+
+@pytest.mark.parametrize("covariance", ["full", "tied"])
+def test_penguin_species_are_recovered(covariance):
+    penguins = bd.datasets.penguins()
+    X = penguins.filter(regex="_mm|_g")
+    fit = posterior(X, 3, covariance)
+    assert fit.converged
+    assert (fit.n, fit.n_missing) == (342, 2)
+    counts = pd.crosstab(fit.predict(X).to_numpy(), penguins["species"])
+    assert counts.loc[-1].sum() == 2
+    assert counts.drop(-1).max(axis=1).sum() >= 333
+
+
+def test_galaxies_converge_to_three_groups():
+    fit = posterior(bd.datasets.galaxies()["velocity"], 3)
+    assert fit.converged
+    np.testing.assert_allclose(fit.mu[:, 0], [9710, 21400, 33040], rtol=0.04)
+
+
+def test_overlapping_components_converge():
+    fit = posterior(clusters((0, 1, 1500), (2, 1, 1500)), 2)
+    assert fit.converged
+    assert "Hamiltonian" in fit.sampler
+    np.testing.assert_allclose(fit.mu[:, 0], [0, 2], atol=0.3)
+
+
+@pytest.mark.parametrize(("k", "d"), [(12, 2), (3, 20)])
+def test_many_components_or_columns(k, d):
+    rng = np.random.default_rng(0)
+    truth = np.repeat(range(k), 100)
+    X = rng.normal(size=(len(truth), d))
+    X[:, :2] += 9 * np.column_stack(np.divmod(truth, 4))
+    fit = posterior(X, k)
+    assert fit.converged
+    assert pd.crosstab(fit.predict(X), truth).max().sum() == len(X)
+
+
+def test_spare_components_do_not_narrow_the_default_prior():
+    X = np.random.default_rng(0).normal([[0], [6]], 1, (75, 2, 8)).reshape(-1, 8)
+    two, four = (with_prior(read(X, k, "full"), None, 1.0).problem.prior for k in (2, 4))
+    np.testing.assert_allclose(four.psi, two.psi, rtol=0.01)
+
+
+def test_chains_in_different_modes_are_reported():
+    X = clusters((10, 1, 100), (0, 1, 50))
+    with pytest.warns(UserWarning, match="different modes.*select_components"):
+        fit = posterior(np.r_[X, -X], 2)
+    assert not fit.converged
+    assert "NOT converged" in repr(fit)
+
+
+def test_a_negligible_mode_gets_no_chain():
+    fit = posterior(clusters((-30, 1, 100), (0, 1, 100), (10, 1, 100)), 2)
+    assert fit.converged
+    np.testing.assert_allclose(fit.mu[:, 0], [-30, 5], atol=0.3)
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        [(0, 1, 200), (1e5, 1, 200)],
+        [(0, 1e-3, 200), (5, 1, 200)],
+        [(0, 1, 200), (8, 1, 200), (1e9, 0, 1)],
+    ],
+)
+def test_the_default_prior_does_not_widen_components(parts):
+    sd = np.sqrt(posterior(clusters(*parts), len(parts)).cov[:2, 0, 0])
+    np.testing.assert_allclose(sd, [part[1] for part in parts[:2]], rtol=0.1)
+
+
+@pytest.mark.parametrize(
+    ("X", "k"),
+    [
+        (np.repeat([0, 1, 2], 50), 5),
+        (clusters((0, 0, 200), (5, 1, 200)), 2),
+        (np.repeat([[0, 1], [2, 3]], 50, axis=0), 3),
+        ([1.0, 2.0], 4),
+        (clusters((0, 1, 100)), 4),
+    ],
+)
+def test_ties_and_spare_components_do_not_collapse(X, k):
+    fit = posterior(X, k)
+    assert np.isfinite(fit.logpdf(X)).all()
+    assert np.linalg.eigvalsh(fit.idata.posterior["cov"]).min() > 1e-5
+
+
+def test_vague_priors_give_no_nan():
+    prior = bd.NormalInverseGamma(0, 1e-3, 1e-3, 1e-3)
+    fit = posterior(clusters((0, 1, 50)), 3, prior=prior, concentration=1e-3)
+    assert all(np.isfinite(values).all() for values in fit.idata.posterior.values())
+    assert np.isfinite(fit.summary()[["mean", "sd"]]).all(axis=None)
+    assert fit.pdf(0.0) == pytest.approx(0.42, abs=0.06)
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1e-9, 0), ([1e9, 1e-6], 0), (1, 1e9)])
+def test_units_and_origin_do_not_matter(fit, faithful, scale, shift):
+    moved, scale = posterior(faithful * scale + shift, 2), np.ones(2) * scale
+    np.testing.assert_allclose((moved.mu - shift) / scale, fit.mu, rtol=1e-4)
+    np.testing.assert_allclose(moved.cov / np.outer(scale, scale), fit.cov, rtol=1e-3)
+    logpdf = moved.logpdf(faithful * scale + shift) + np.log(scale).sum()
+    np.testing.assert_allclose(logpdf, fit.logpdf(faithful), atol=1e-3)
+    ours, theirs = (f.summary().eval("mcse_sd / sd") for f in (fit, moved))
+    np.testing.assert_allclose(ours, theirs, rtol=0.01)
+
+
+def test_the_default_prior_ignores_row_order_and_can_be_given_back(fit, faithful):
+    again = bd.GaussianMixture(2).fit(faithful[::-1], random_seed=2)
+    np.testing.assert_allclose(again.prior.psi, fit.prior.psi, rtol=1e-9)
+    swapped = posterior(faithful[["waiting", "eruptions"]], 2, prior=fit.prior)
+    np.testing.assert_allclose(swapped.prior.psi, fit.prior.psi[::-1, ::-1])
+    np.testing.assert_allclose(swapped.mu[:, ::-1], fit.mu, rtol=2e-3)
+
+
+def test_predictions_average_the_draws(fit):
+    X = np.array([[2, 50], [3, 70], [9, 10]])
+    draws = az.extract(fit.idata).transpose("sample", ...)
+    tau, offset = np.linalg.inv(draws["cov"]), X[:, None, None] - draws["mu"].to_numpy()
+    normal = np.exp(-np.einsum("nski,skij,nskj->nsk", offset, tau, offset) / 2)
+    terms = (draws["weights"].to_numpy() * normal * np.linalg.det(tau) ** 0.5).mean(axis=1)
+    np.testing.assert_allclose(fit.logpdf(X), np.log(terms.sum(axis=1) / (2 * np.pi)))
+    np.testing.assert_allclose(fit.predict_proba(X), terms / terms.sum(axis=1, keepdims=True))
+    assert isinstance(fit.logpdf([2, 50]), float)
+    assert fit.logpdf(np.empty((0, 2))).shape == (0,)
+    assert fit.predict_proba([1e150, -1e150]).sum() == 1
+
+
+def test_the_density_integrates_to_one_and_samples_follow_it(faithful):
+    fit, grid = posterior(faithful["waiting"], 2), np.linspace(0, 140, 2001)
+    cdf = integrate.cumulative_simpson(fit.pdf(grid), x=grid, initial=0)
+    assert cdf[-1] == pytest.approx(1, abs=1e-7)
+    points = fit.sample(20_000, random_seed=1)
+    assert points.shape == (20_000,)
+    assert stats.kstest(points, lambda x: np.interp(x, grid, cdf)).pvalue > 0.001
+
+
+def test_samples_have_the_data_s_covariance(fit, faithful):
+    np.testing.assert_allclose(np.cov(fit.sample(50_000, 1).T), faithful.cov(), rtol=0.03)
+
+
+def test_every_container_gives_the_same_fit(fit, faithful):
+    values = faithful.to_numpy()
+    holes = pd.concat([faithful, faithful[:3] * np.nan]).astype("Float64")
+    for X in values.tolist(), pl.DataFrame(faithful.to_dict("list")), xr.DataArray(values), holes:
+        np.testing.assert_array_equal(posterior(X, 2).packed, fit.packed)
+    turned = fit.logpdf(faithful[["waiting", "eruptions"]][5:8])
+    assert turned["index"].to_numpy().tolist() == [5, 6, 7]
+    np.testing.assert_allclose(turned, fit.logpdf(values[5:8]))
+
+
+def test_threads_and_pickles_keep_the_result(fit, faithful):
+    with ThreadPoolExecutor(3) as pool:
+        fits = list(pool.map(posterior, [faithful, faithful["waiting"], faithful], [2] * 3))
+    for other in fits[0], fits[2], pickle.loads(pickle.dumps(fit)):
+        xr.testing.assert_identical(other.idata, fit.idata)
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        fit.packed = None
+
+
+def test_ctrl_c_stops_sampling_and_leaves_the_process_usable(fit, faithful):
+    threading.Timer(0.3, _thread.interrupt_main).start()
+    with pytest.raises(KeyboardInterrupt):
+        bd.GaussianMixture(2).fit(
+            clusters((0, 1, 10**4), (9, 1, 10**4)), draws=10**6, progressbar=False
+        )
+    np.testing.assert_array_equal(posterior(faithful, 2).packed, fit.packed)
+
+
+@pytest.mark.parametrize("shown", [True, False])
+def test_progress_bar(faithful, monkeypatch, capsys, shown):
+    monkeypatch.setattr(progress, "_PATIENCE", 0)
+    bd.GaussianMixture(2).fit(faithful, progressbar=shown, random_seed=1)
+    assert ("100%" in capsys.readouterr().err) == shown
+
+
+@pytest.mark.parametrize(
+    "options", [{"tune": 0}, {"chains": 1, "draws": 4000}, {"draws": 21, "tune": 101}]
+)
+def test_short_runs_work_and_say_when_they_are_too_short(faithful, options, recwarn):
+    fit = bd.GaussianMixture(2).fit(faithful, random_seed=1, **options)
+    assert fit.packed.shape[:2] == (options.get("chains", 4), options.get("draws", 1000))
+    assert fit.converged == (options.get("draws") != 21) == (not recwarn)
+
+
+@pytest.mark.usefixtures("fit")
+def test_fitting_does_not_import_pymc():
+    code = (
+        "import sys, bayes_dens as bd; bd.GaussianMixture(2).fit([1, 2, 3, 9, 10, 11]).logpdf(1);"
+        "assert not {'pymc', 'arviz_stats', 'pandas'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_names_stay_text_in_the_display(faithful):
+    fit = posterior(faithful.set_axis(["<b>", "y"], axis=1), 2)
+    assert "mu[<b>]" in repr(fit)
+    assert "mu[&lt;b&gt;]" in fit._repr_html_()
+
+
+LINE = np.arange(20.0) ** 2
+NIW = bd.NormalInverseWishart([0, 0], 1, 4, np.eye(2))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda G: G(0), "n_components must be at least 1"),
+        (lambda G: G(2.5), "n_components must be a whole number"),
+        (lambda G: G(2, "spherical"), "covariance must be one of"),
+        (lambda G: G(2, concentration=0), "concentration must be from"),
+        (lambda G: G(2, concentration=[1, 2]), "concentration must be one number"),
+        (lambda G: G(2, prior=bd.Normal(0, 1)), "prior must be one NormalInverseWishart"),
+        (lambda G: G(2, prior=NIW).fit(LINE), "prior is for 2 variables"),
+        (lambda G: G(2).fit([]), "no rows"),
+        (lambda G: G(2).fit([1.0]), "only one row"),
+        (lambda G: G(2).fit([1, 2, np.inf]), "finite"),
+        (lambda G: G(2).fit([[1, 2], [3, np.nan]]), "partly missing"),
+        (lambda G: G(2).fit(pd.DataFrame({"a": LINE, "b": 0.1})), "'b' of X is constant"),
+        (lambda G: G(2).fit(pd.DataFrame({"a": LINE, "b": 2 * LINE})), "'a', 'b' are collinear"),
+        (lambda G: G(2).fit(np.vander([2.0, 3.0, 5.0], 5)[:, :4]), "only 3 rows for 4 columns"),
+        (lambda G: G(2).fit(np.eye(2, 1000)), "transpose"),
+        (lambda G: G(2).fit(LINE, draws=10**9), "the limit is"),
+        (lambda G: G(2).fit(LINE, chains=0), "chains must be at least 1"),
+        (lambda G: G(2).fit(LINE, random_seed="a"), "random_seed"),
+        (lambda G: G(30).fit_ml(LINE), "only 20 rows"),
+    ],
+)
+def test_bad_input_is_named(call, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        call(bd.GaussianMixture)
