@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from .triangular import BLOCK
+from .triangular import BLOCK, short_run
 
 _BLOCKS_A_STREAM = 8
 
@@ -19,8 +19,7 @@ def normal_rows(
     by side with the same result on any number of cores.
     """
     size = len(mu)
-    # Blocks this short stay in the cache, and BLAS multiplies them without threads of its own.
-    step = max(min(BLOCK // size, 8 * BLOCK // size**2), 64)
+    step = short_run(size)
     draws, means = np.empty((count, size)), np.tile(mu, (step, 1))
     run = _BLOCKS_A_STREAM * step * max(BLOCK // (step * size), 1)
     starts = range(0, count, run)

@@ -115,12 +115,18 @@ def triangulate(root: np.ndarray) -> np.ndarray:
     return _stack_first(factor, root.shape[:-2])
 
 
+def short_run(size: int) -> int:
+    """How many vectors stay in the cache, and are multiplied by a matrix without BLAS's threads."""
+    return max(min(BLOCK // size, 8 * BLOCK // size**2), 64)
+
+
 def squared_lengths(factor: np.ndarray, x: np.ndarray, centre: np.ndarray) -> np.ndarray:
     """``|factor (x - centre)|²`` for each vector of ``x``, where ``factor`` is lower triangular."""
     if factor.ndim > 2 or centre.ndim > 1 or x.size < BLOCK // 16:
         return squares(times(factor, x - centre))
     size = len(centre)
-    rows, step = x.reshape(-1, size), min(max(BLOCK // size, 512), x.size // size)
+    # Waking BLAS's threads is slow on a busy machine: do it seldom, or not at all.
+    rows, step = x.reshape(-1, size), short_run(size) if size < 32 else 4096
     result, factor = np.empty(len(rows)), np.asfortranarray(factor)
     # NumPy is slow along a short last axis, so the centre is repeated to the shape of a block.
     centres = np.empty_like(rows[:step])
