@@ -21,7 +21,7 @@ def number(value: float, spread: float | None = None, digits: int = 4) -> str:
         return f"{value:g}"
     size = math.floor(math.log10(abs(value)))
     if spread and math.isfinite(spread):
-        digits = max(digits, min(size - math.floor(math.log10(spread)) + 3, 16))
+        digits = max(digits, min(size - math.floor(math.log10(spread)) + 3, 15))
     return f"{value:.{max(digits, size + 1) if size < 9 else digits}g}"
 
 

@@ -1,6 +1,7 @@
 """Directions with an unknown mean."""
 
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import i0e
@@ -13,9 +14,31 @@ from ..distributions.circular import VonMises, VonMisesSum
 from ..numerics.special import LOG_2PI
 from .model import ConjugateModel
 from .rule import Rule
-from .statistics import Statistics
+from .statistics import Statistic, Statistics
 
 _RADIANS = Domain("angles in radians, from -2π to 2π (use np.radians)", -6.2832, 6.2832)
+
+
+@dataclass(frozen=True, eq=False)
+class Directions(Statistic):
+    """``Σ (1 - cos d)`` and ``Σ sin d`` over the angles ``d`` from one of the data, the origin."""
+
+    n: Any
+    origin: Any
+    versine: Any
+    sine: Any
+
+    def about(self, origin: Any) -> tuple[Any, Any]:
+        """Both sums for another origin."""
+        turn = origin - self.origin
+        cos, sin = np.cos(turn), np.sin(turn)
+        versine = 2 * self.n * np.sin(turn / 2) ** 2 + self.versine * cos - self.sine * sin
+        return versine, self.sine * cos - (self.n - self.versine) * sin
+
+    def merge(self, other: Self) -> Self:
+        origin = np.where(self.n > 0, self.origin, other.origin)
+        versine, sine = other.about(origin)
+        return type(self)(self.n + other.n, origin, self.versine + versine, self.sine + sine)
 
 
 class VonMisesMean(ConjugateModel):
@@ -46,26 +69,28 @@ class VonMisesMean(ConjugateModel):
         super().__init__(VonMises(0, 0) if uniform else prior, kappa=kappa)
 
     def statistics(self, rows: Rows, x: Any) -> dict[str, Any]:
-        return {"cos": rows.sum(np.cos(x)), "sin": rows.sum(np.sin(x))}
+        origin = rows.member(x)
+        angles = x - rows.spread(origin)
+        sums = 2 * rows.sum(np.sin(angles / 2) ** 2), rows.sum(np.sin(angles))
+        return {"x": Directions(rows.count, origin, *sums)}
 
     def update(self, s: Statistics) -> VonMises:
-        prior = self.prior
-        a = prior.kappa * np.cos(prior.mu) + self.kappa * s.cos
-        b = prior.kappa * np.sin(prior.mu) + self.kappa * s.sin
-        return VonMises.from_arrays(
-            mu=np.where(s.n > 0, np.arctan2(b, a), prior.mu),
-            kappa=np.where(s.n > 0, np.hypot(a, b), prior.kappa),
-        )
+        prior, (versine, sine) = self.prior, s.x.about(self.prior.mu)
+        along, across = prior.kappa + self.kappa * (s.n - versine), self.kappa * sine
+        mu = prior.mu + np.arctan2(across, along)
+        mu = np.where(s.n > 0, mu - 2 * np.pi * np.round(mu / (2 * np.pi)), prior.mu)
+        return VonMises.from_arrays(mu=mu, kappa=np.hypot(along, across))
 
     def log_likelihood(self, s: Statistics, mu: Any) -> Any:
-        agreement = s.cos * np.cos(mu) + s.sin * np.sin(mu) - s.n
-        return self.kappa * agreement - s.n * (LOG_2PI + np.log(i0e(self.kappa)))
+        return -self.kappa * s.x.about(mu)[0] - s.n * (LOG_2PI + np.log(i0e(self.kappa)))
 
     def maximum_likelihood(self, s: Statistics) -> Any:
-        return np.arctan2(s.sin, s.cos)
+        versine, sine = s.x.about(0.0)
+        return np.arctan2(sine, s.n - versine)
 
     def symbols(self, s: Statistics) -> dict[str, tuple[Any, str]]:
-        return {"C": (s.cos, "the sum of cos x"), "S": (s.sin, "the sum of sin x")}
+        versine, sine = s.x.about(0.0)
+        return {"C": (s.n - versine, "the sum of cos x"), "S": (sine, "the sum of sin x")}
 
     def predict(self, posterior: VonMises) -> VonMisesSum:
         return VonMisesSum.from_arrays(**posterior.arrays, noise=self.kappa)

@@ -206,7 +206,8 @@ class Fit:
         """A/B/n: ``p_best``, ``expected_loss`` and the lift along the dimension ``over``.
 
         Other dimensions are segments. ``var_name`` picks an unknown (default: the first). The
-        options are ``baseline=`` (a label), ``ci_prob=`` and ``best=`` (``"max"`` or ``"min"``).
+        options are ``baseline=`` (a label), ``ci_prob=``, ``best=`` (``"max"`` or ``"min"``) and
+        ``relative=`` (the lift as a ratio minus one, not a difference).
         """
         from ..decisions.arms import compare
 

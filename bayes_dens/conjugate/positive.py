@@ -43,11 +43,28 @@ def _rule(likelihood: str, worth: str = "alpha_0") -> Rule:
     return Rule(likelihood, ("alpha_n = alpha_0 + d", "beta_n = beta_0 + t"), worth)
 
 
-def _observe_censored(x: Any, distribution: Any, censored: Any) -> None:
+def _observe_weibull(x: Any, censored: Any, scale: Any, shape: Any = None) -> None:
+    """Weibull data, or without a shape exponential data, of which some is right-censored.
+
+    ``pm.Censored`` takes the survival function from the CDF, which fails at 0 and far in the tail.
+    """
     import pymc as pm
 
-    limit = pm.math.switch(censored, x, 2 * x + 1)  # any limit above x leaves it uncensored
-    pm.Censored("x", distribution, lower=None, upper=limit, observed=x, dims="obs")
+    def logp(value: Any, censored: Any, scale: Any, *shape: Any) -> Any:
+        if shape:
+            dist, hazard = (
+                pm.Weibull.dist(*shape, scale, shape=value.shape),
+                (value / scale) ** shape[0],
+            )
+        else:
+            dist, hazard = pm.Exponential.dist(scale=scale, shape=value.shape), value / scale
+        return pm.math.switch(censored, -hazard, pm.logp(dist, value))
+
+    def random(censored: Any, scale: Any, shape: Any = 1.0, *, rng: Any, size: Any) -> Any:
+        return scale * rng.weibull(shape, size)
+
+    parameters = [censored, scale] + [shape] * (shape is not None)
+    pm.CustomDist("x", *parameters, logp=logp, random=random, observed=x, dims="obs")
 
 
 class GammaExponential(_Positive):
@@ -75,9 +92,7 @@ class GammaExponential(_Positive):
 
     @staticmethod
     def twin(x: Any, rate: Any, censored: Any) -> None:
-        import pymc as pm
-
-        _observe_censored(x, pm.Exponential.dist(rate, shape=x.shape), censored)
+        _observe_weibull(x, censored, 1 / rate)
 
 
 class GammaRate(_KnownShape):
@@ -221,6 +236,4 @@ class WeibullScale(_KnownShape):
 
     @staticmethod
     def twin(x: Any, theta: Any, alpha: Any, censored: Any) -> None:
-        import pymc as pm
-
-        _observe_censored(x, pm.Weibull.dist(alpha, theta ** (1 / alpha), shape=x.shape), censored)
+        _observe_weibull(x, censored, theta ** (1 / alpha), alpha)

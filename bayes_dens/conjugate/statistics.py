@@ -148,17 +148,14 @@ class Tally(Statistic):
         """Tally ``counts``, which must be whole numbers unless ``whole`` is false."""
         vector = np.ndim(counts) > (1 if rows.codes is not None else 1 + len(rows.shape))
         total, time = rows.sum(counts), rows.sum(exposure)
-        each, rate = (
-            (exposure[..., None], ratio(total, time[..., None]))
-            if vector
-            else (exposure, ratio(total, time))
-        )
-        if whole and exact.moderate(counts):
-            factorials = exact.log_factorials().take(np.asarray(counts, dtype=np.intp))
-            logs = rows.sum_of_products(counts, np.log(np.maximum(each, exact.TINY)))
-            peak = logs - rows.sum(factorials) + exact.xlogy(total, rate) - total
+        each, whole_time = (exposure[..., None], time[..., None]) if vector else (exposure, time)
+        means = rows.spread(ratio(total, whole_time), vector) * each
+        if whole and exact.moderate(counts):  # a table, and `means` sums to the total
+            peaks = exact.poisson_peaks().take(np.asarray(counts, dtype=np.intp))
+            logs = np.log(np.maximum(counts, 1) / np.maximum(means, exact.TINY))
+            peak = rows.sum(peaks) - rows.sum_of_products(counts, logs)
         else:
-            peak = rows.sum(exact.log_poisson(counts, rows.spread(rate, vector) * each))
+            peak = rows.sum(exact.log_poisson(counts, means))
         return cls(total, time, peak.sum(axis=-1) if vector else peak)
 
     def _drop(self, rate: Any) -> Any:

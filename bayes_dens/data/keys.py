@@ -40,6 +40,10 @@ def factorize(
             )
             codes, index = _drop_unused(codes, pd.Index(np.arange(low, high + 1)))
             return codes.reshape(shape), index
+    if isinstance(flat, np.ndarray) and flat.dtype.kind in "iuf":  # pandas takes only usual types
+        flat = flat.astype(
+            float if flat.dtype.kind == "f" else flat.dtype.newbyteorder("="), copy=False
+        )
     try:
         codes, found = pd.factorize(flat, sort=True)
     except TypeError:

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
+from ..numerics.special import beta_cdf
 from .continuous import Beta, Normal, StudentT
 from .univariate import Univariate
 
@@ -171,10 +172,8 @@ class Axis:
 
 def _beta_tail(a: Any, b: Any, x: np.ndarray, y: np.ndarray, lower: np.ndarray) -> np.ndarray:
     """The mass below ``x`` where ``lower``, and above it elsewhere, given ``y = 1 - x`` exactly."""
-    # For whole shapes SciPy sums binomial terms, which loses 8 digits at a count of 1e9.
-    a, b = np.nextafter(a, np.inf), np.nextafter(b, np.inf)
     a, b, x, y = (np.where(lower, *pair) for pair in ((a, b), (b, a), (x, y), (y, x)))
-    mass = special.betainc(a, b, np.clip(x, 0, 1))
+    mass = beta_cdf(a, b, np.clip(x, 0, 1))
     rounded = y < 1e-3
-    mass[rounded] = special.betaincc(b[rounded], a[rounded], np.maximum(y[rounded], 0))
+    mass[rounded] = beta_cdf(b[rounded], a[rounded], np.maximum(y[rounded], 0), upper=True)
     return mass

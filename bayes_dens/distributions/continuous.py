@@ -99,10 +99,10 @@ class StudentT(Univariate):
         return self._log_peak() - (self.nu + 1) / 2 * decay
 
     def _cdf(self, x: Any) -> Any:
-        return special.stdtr(self.nu, (x - self.mu) / self.sigma)
+        return exact.student_cdf(self.nu, (x - self.mu) / self.sigma)
 
     def _sf(self, x: Any) -> Any:
-        return special.stdtr(self.nu, (self.mu - x) / self.sigma)
+        return exact.student_cdf(self.nu, (self.mu - x) / self.sigma)
 
     def _standard_ppf(self, q: Any) -> Any:
         # SciPy's quantile stops near 1e150; out there the tail is an exact power law.
@@ -171,16 +171,16 @@ class Beta(_TwoShapes):
         return inside(x, 0, 1, result)
 
     def _cdf(self, x: Any) -> Any:
-        return special.betainc(self.alpha, self.beta, np.clip(x, 0, 1))
+        return exact.beta_cdf(self.alpha, self.beta, np.clip(x, 0, 1))
 
     def _sf(self, x: Any) -> Any:
-        return special.betaincc(self.alpha, self.beta, np.clip(x, 0, 1))
+        return exact.beta_cdf(self.alpha, self.beta, np.clip(x, 0, 1), upper=True)
 
     def _ppf(self, q: Any) -> Any:
-        return special.betaincinv(self.alpha, self.beta, q)
+        return exact.beta_quantile(self.alpha, self.beta, q)
 
     def _isf(self, q: Any) -> Any:
-        return special.betainccinv(self.alpha, self.beta, q)
+        return exact.beta_quantile(self.alpha, self.beta, q, upper=True)
 
     def _mean(self) -> Any:
         return self.alpha / (self.alpha + self.beta)

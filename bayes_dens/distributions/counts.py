@@ -4,7 +4,6 @@ import math
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy import special
 
 from ..data.arrays import COUNT, POSITIVE
 from ..numerics import special as exact
@@ -54,10 +53,9 @@ class NegativeBinomial(Discrete):
         return _log_negative_binomial(k, self.alpha, *self._shares())
 
     def _tail(self, k: Any, upper: bool) -> Any:
-        (p, q), sides = self._shares(), (special.betainc, special.betaincc)
-        return np.where(
-            p < q, sides[upper](self.alpha, k + 1, p), sides[not upper](k + 1, self.alpha, q)
-        )
+        p, q = self._shares()
+        from_p = exact.beta_cdf(self.alpha, k + 1, p, upper)
+        return np.where(p < q, from_p, exact.beta_cdf(k + 1, self.alpha, q, not upper))
 
     def _mean(self) -> Any:
         return self.mu

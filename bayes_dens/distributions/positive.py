@@ -90,11 +90,11 @@ class BetaPrime(Univariate):
 def _odds_cdf(a: Any, b: Any, t: Any) -> Any:
     """The CDF of the log odds of ``Beta(a, b)``, from whichever of ``B`` and ``1 - B`` is small."""
     small = special.expit(-np.abs(t))
-    return np.where(t < 0, special.betainc(a, b, small), special.betaincc(b, a, small))
+    return np.where(t < 0, exact.beta_cdf(a, b, small), exact.beta_cdf(b, a, small, upper=True))
 
 
 def _odds_ppf(a: Any, b: Any, q: Any) -> Any:
-    x, rest = special.betaincinv(a, b, q), special.betainccinv(b, a, q)
+    x, rest = exact.beta_quantile(a, b, q), exact.beta_quantile(b, a, q, upper=True)
     # Past the range of floats, the tails are exact power laws.
     log_x = np.where(x > 1e-300, np.log(x), (np.log(q * a) + special.betaln(a, b)) / a)
     log_rest = np.where(

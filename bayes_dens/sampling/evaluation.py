@@ -139,9 +139,20 @@ def _apply(node: Apply, arguments: list[Any]) -> list[Any]:
     arguments = [np.asarray(a) if isinstance(a, np.generic) else a for a in arguments]
     try:
         op.perform(node, arguments, storage)
-    except np.linalg.LinAlgError:
-        raise FloatingPointError("A matrix of the model is singular at some point.") from None
+    except np.linalg.LinAlgError:  # one singular matrix must not spoil the other points
+        return _without_singular(node, arguments)
     return [cell[0] for cell in storage]
+
+
+def _without_singular(node: Apply, arguments: list[Any]) -> list[Any]:
+    """A batched matrix operation, with NaN wherever its first argument is singular."""
+    matrices = np.nan_to_num(arguments[0], posinf=0, neginf=0)
+    sound = np.isfinite(np.linalg.slogdet(matrices)[1]) & (matrices == arguments[0]).all((-2, -1))
+    storage: list[list[Any]] = [[None] for _ in node.outputs]
+    patched = np.where(sound[..., None, None], matrices, np.eye(matrices.shape[-1]))
+    node.op.perform(node, [patched, *arguments[1:]], storage)
+    mask = np.where(sound, 0, np.nan)
+    return [v + mask.reshape(mask.shape + (1,) * (v.ndim - mask.ndim)) for [v] in storage]
 
 
 def _error(node: Apply, arguments: list[Any], errors: list[Any], result: Any) -> Any:

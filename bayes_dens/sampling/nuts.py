@@ -8,22 +8,15 @@ import numpy as np
 import nutpie
 import pyarrow
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
+from nutpie.compile_pymc import CompiledPyMCModel
+from pytensor.compile import SharedVariable
 from pytensor.gradient import NullTypeGradError
-from pytensor.graph import graph_replace
+from pytensor.graph import ancestors, graph_replace, rewrite_graph
 
-#: Up to this many scalars, the whitening also removes correlations.
-DENSE = 64
-_CENTRE, _SCALE = "__centre", "__scale"
+from . import callbacks
 
-
-class Settings(NamedTuple):
-    """How long and how carefully to sample each chain."""
-
-    draws: int
-    tune: int
-    target_accept: float = 0.8
+_STATISTICS = {"diverging": "diverging", "lp": "logp", "energy": "energy", "n_steps": "n_steps"}
 
 
 class Nuts(NamedTuple):
@@ -32,7 +25,8 @@ class Nuts(NamedTuple):
     This affine change leaves the posterior as it is, and makes the units of the data irrelevant.
     """
 
-    compiled: Any
+    function: Any
+    shared: list[Any]
 
     def sample(
         self,
@@ -40,25 +34,20 @@ class Nuts(NamedTuple):
         centre: np.ndarray,
         scale: np.ndarray,
         starts: np.ndarray,
-        settings: Settings,
+        settings: Any,
         rng: np.random.Generator,
     ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """A chain from each row of ``starts``: unconstrained draws, and the sampler's statistics."""
-        used = {variable.name for variable in self.compiled.shared_var_keys}
-        values = {key: value for key, value in data.items() if key in used}
-        compiled = self.compiled.with_data(**values, **{_CENTRE: centre, _SCALE: scale})
-        dense = scale.ndim == 2
-        whitened = (
-            np.linalg.solve(scale, (starts - centre).T).T if dense else (starts - centre) / scale
-        )
+        model, offsets = self._with(data, centre, scale), starts - centre
         samplers = []
         try:
-            for (
-                start
-            ) in whitened:  # one sampler a chain, as nutpie cannot give chains their own starts
+            # One sampler a chain, as nutpie cannot give its chains starts of their own.
+            for start in (
+                np.linalg.solve(scale, offsets.T).T if scale.ndim == 2 else offsets / scale
+            ):
                 samplers.append(
                     nutpie.sample(
-                        dataclasses.replace(compiled, initial_point_func=_near(start)),
+                        dataclasses.replace(model, initial_point_func=_near(start)),
                         **settings._asdict(),
                         chains=1,
                         cores=1,
@@ -68,22 +57,59 @@ class Nuts(NamedTuple):
                         return_raw_trace=True,
                     )
                 )
-            traces = [sampler.wait().get_arrow_trace() for sampler in samplers]
-        except BaseException:
+            traces = _finish(samplers)
+        except KeyboardInterrupt:
             for sampler in samplers:
                 sampler.__del__()  # stops it if it is still running
             raise
 
         def column(table: int, name: str) -> np.ndarray:
-            chains = [pyarrow.array(trace[table][0].column(name)) for trace in traces]
-            chains = [chain.flatten() for chain in chains] if name == "z" else chains
-            return np.stack([chain.to_numpy(False) for chain in chains])
+            chains = (
+                pyarrow.array(trace[table][0].column(name))[-settings.draws :] for trace in traces
+            )
+            return np.stack([(c if table else c.flatten()).to_numpy(False) for c in chains])
 
-        z = column(0, "z").reshape(len(starts), -1, len(centre))[:, -settings.draws :]
-        names = ("diverging", "logp", "energy", "n_steps", "step_size")
-        statistics = {name: column(1, name)[:, -settings.draws :] for name in names}
-        statistics["lp"] = statistics.pop("logp")
-        return centre + (z @ scale.T if dense else z * scale), statistics
+        points = column(0, "point").reshape(len(starts), -1, len(centre))
+        return points, {ours: column(1, theirs) for ours, theirs in _STATISTICS.items()}
+
+    def _with(self, data: dict[str, Any], centre: np.ndarray, scale: np.ndarray) -> Any:
+        """The model for nutpie, on its own copy of the data in the layout of `_unpacked`."""
+        values = [data[v.name] if v.name in data else v.get_value(borrow=True) for v in self.shared]
+        reals, integers = [np.empty(0)], [np.empty(0, int), *map(np.shape, values)]
+        for variable, value in zip(self.shared, values, strict=True):
+            (reals if "float" in variable.dtype else integers).append(np.ravel(value))
+        arrays = [
+            np.concatenate(reals, dtype=float),
+            np.concatenate(integers, dtype=np.int64, casting="unsafe"),
+            *(np.array(array, dtype=float, order="C") for array in (centre, scale)),
+        ]
+        size = len(centre)
+        fields = dict.fromkeys(field.name for field in dataclasses.fields(CompiledPyMCModel))
+        return CompiledPyMCModel(
+            **fields
+            | {
+                "compiled_logp_func": callbacks.LOG_DENSITY,
+                "compiled_expand_func": callbacks.EXPAND,
+                "user_data": callbacks.address_table(self.function, *arrays),
+                "logp_func": (self.function, arrays),  # only to keep them alive
+                "shape_info": (["point"], [slice(0, size)], [(size,)]),
+                "n_expanded": size,
+                "_n_dim": size,
+            }
+        )
+
+
+def _finish(samplers: list[Any]) -> list[Any]:
+    """Wait for every sampler, even after one has failed: cancelling a failed one panics."""
+    traces, failure = [], None
+    for sampler in samplers:
+        try:
+            traces.append(sampler.wait().get_arrow_trace())
+        except RuntimeError as error:
+            failure = error
+    if failure:
+        raise failure
+    return traces
 
 
 def _near(start: np.ndarray) -> Any:
@@ -91,26 +117,41 @@ def _near(start: np.ndarray) -> Any:
     return lambda seed: start + np.random.default_rng(seed).uniform(-0.1, 0.1, start.shape)
 
 
+def _unpacked(shared: list[Any], reals: Any, integers: Any) -> dict[Any, Any]:
+    """Each shared variable as a part of two flat vectors; ``integers`` starts with all the shapes."""
+    place, parts = 0, {}
+    starts = {reals: 0, integers: sum(variable.ndim for variable in shared)}
+    for variable in shared:
+        shape = [integers[place + i] if n is None else n for i, n in enumerate(variable.type.shape)]
+        source, place = reals if "float" in variable.dtype else integers, place + variable.ndim
+        parts[variable] = _part(source, starts[source], shape, variable)
+        starts[source] = starts[source] + math.prod(shape)
+    return parts
+
+
+def _part(vector: Any, start: Any, shape: Any, like: Any) -> Any:
+    part = vector[start : start + math.prod(shape)].reshape(shape) if shape else vector[start]
+    return like.type.filter_variable(part.astype(like.dtype))
+
+
 def compile_nuts(model: pm.Model, shapes: list[tuple[int, ...]]) -> Nuts | None:
     """Compile ``model``, whose unconstrained variables have ``shapes``; None without a gradient."""
-    ends = np.cumsum([0, *map(math.prod, shapes)]).tolist()
-    size = ends[-1]
-    centre = pytensor.shared(np.zeros(size), _CENTRE, shape=(size,))
-    identity = np.eye(size) if size <= DENSE else np.ones(size)
-    scale = pytensor.shared(identity, _SCALE, shape=identity.shape)
-    log_density = model.logp()
-    with pm.Model(model=None) as whitened:
-        z = pm.Flat("z", shape=(size,))
-        point = centre + ((scale * z).sum(axis=1) if size <= DENSE else scale * z)
-        values = {
-            model.rvs_to_values[rv]: point[start:end].reshape(shape) if shape else point[start]
-            for rv, shape, start, end in zip(model.free_RVs, shapes, ends, ends[1:], strict=False)
-        }
-        typed = {
-            old: old.type.filter_variable(pt.cast(new, old.dtype)) for old, new in values.items()
-        }
-        pm.Potential("density", graph_replace(log_density, typed, strict=False))
+    values = [model.rvs_to_values[rv] for rv in model.free_RVs]
+    log_density = rewrite_graph(model.logp(), include=["canonicalize", "stabilize"])
     try:
-        return Nuts(nutpie.compile_pymc_model(whitened, jitter_rvs=set()))
+        gradients = pt.grad(log_density, values, disconnected_inputs="ignore")
     except (NullTypeGradError, NotImplementedError):
         return None
+    result = pt.concatenate([part.ravel() for part in (log_density, *gradients)]).astype("float64")
+    starts = np.cumsum([0, *map(math.prod, shapes)]).tolist()
+    inputs = [pt.vector(shape=(starts[-1],), dtype="float64"), pt.dvector(), pt.lvector()]
+    found = [v for v in ancestors([result]) if isinstance(v, SharedVariable)]
+    shared = [v for v in found if isinstance(v.type, pt.TensorType)]
+    parts = {
+        v: _part(inputs[0], *place, v) for v, *place in zip(values, starts, shapes, strict=False)
+    }
+    parts |= {v: v.type.make_constant(v.get_value()) for v in found if v not in shared}
+    result = graph_replace(result, parts | _unpacked(shared, *inputs[1:]), strict=False)
+    function = pm.compile(inputs, [result], mode="NUMBA", on_unused_input="ignore").vm.jit_fn
+    function.get_call_template(callbacks.SIGNATURE, {})  # compiles it, or loads it from disk
+    return Nuts(function, shared)

@@ -13,13 +13,22 @@ from ..data.labels import index_of, labels_from
 from ..distributions.layouts import Layout
 from ..numerics.special import quiet
 from .graphs import Graphs, Variable
-from .nuts import DENSE, Settings
 
 #: Values of each variable by name, with a leading axis of points (or of chains and draws).
 type Points = dict[str, np.ndarray]
 
 #: Points are evaluated in blocks that make intermediate arrays of about this many values.
 _BLOCK = 2**17
+#: Up to this many scalars, the sampler's units also remove correlations.
+_DENSE = 64
+
+
+class Settings(NamedTuple):
+    """How long and how carefully to sample each chain."""
+
+    draws: int
+    tune: int
+    target_accept: float = 0.8
 
 
 class Draws(NamedTuple):
@@ -175,10 +184,10 @@ def _units(spread: np.ndarray | None, starts: np.ndarray) -> tuple[np.ndarray, n
     """A centre and a scale (a triangular matrix, or a vector for many variables)."""
     size = starts.shape[1]
     if spread is None or len(spread) < 20:
-        return starts.mean(axis=0), np.eye(size) if size <= DENSE else np.ones(size)
+        return starts.mean(axis=0), np.eye(size) if size <= _DENSE else np.ones(size)
     low, centre, high = np.quantile(spread, [0.16, 0.5, 0.84], axis=0)
     width = np.where(high > low, (high - low) / 2, 1.0)
-    if size > DENSE:
+    if size > _DENSE:
         return centre, width
     standard = (spread - centre) / width
     standard /= np.maximum(np.abs(standard).max(axis=1, keepdims=True) / 4, 1)  # tame heavy tails

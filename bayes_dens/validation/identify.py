@@ -98,16 +98,19 @@ def identify_target(target: Target, layouts: dict[str, Layout]) -> Identified:
     if not np.isfinite(target.log_density(target.initial())[0]):
         raise NotConjugateError("The model's density is zero at its starting point.")
     parts: dict[Any, Any] = {}
-    if real:
-        stack = Stack({name: layouts[name] for name in real})
-        mean, chol = gaussian(
-            _varying(target, point, stack), stack.join(point), display.listing(real)
-        )
-        point |= stack.split(mean)
-        parts[tuple(real) if len(real) > 1 else real[0]] = _gaussian(mean, chol, stack)
-    for name in point:
-        if name not in real:
-            parts[name] = _constrained(target, point, name, supports[name], layouts[name])
+    # A variance far from its posterior costs the mean digits, so that case takes a second round.
+    for repeat in range(2 if real and "positive" in supports.values() else 1):
+        if repeat:
+            point |= {k: np.asarray(parts[k]._anchor()) for k in point if supports[k] == "positive"}
+        if real:
+            stack = Stack({name: layouts[name] for name in real})
+            density = _varying(target, point, stack)
+            mean, chol = gaussian(density, stack.join(point), display.listing(real))
+            point |= stack.split(mean)
+            parts[tuple(real) if len(real) > 1 else real[0]] = _gaussian(mean, chol, stack)
+        for name in point:
+            if name not in real:
+                parts[name] = _constrained(target, point, name, supports[name], layouts[name])
     reason = ""
     for candidate in [parts, *(_coupled(parts, point, real, chol) if real else ())]:
         claim = read_claim(candidate, layouts)

@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..distributions.layouts import Layout
-from ..sampling.nuts import Settings
-from ..sampling.target import Draws, Target
+from ..sampling.target import Draws, Settings, Target
 from .claims import Claim
 from .comparison import McmcResult, blocks, judge, summary_table, trouble
 
