@@ -11,8 +11,8 @@ from .. import display
 from ..data.arguments import CI_PROB, Seed, affordable, generator, sample_shape
 from ..data.labels import Labels, Names, index_of
 from ..data.points import Points, read_points
-from ..numerics.jit import in_threads
 from ..numerics.mixture import BLOCK, mean_log_terms, unpack
+from ..numerics.threads import in_threads
 from ..numerics.triangular import diagonal, invert
 from .preparation import Setup
 

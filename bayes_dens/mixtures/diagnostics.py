@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from ..numerics.jit import in_threads
 from ..numerics.mixture import pack, unpack
+from ..numerics.threads import in_threads
 from ..numerics.triangular import invert
 
 MAX_RHAT = 1.01

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import distributions
+from .. import display, distributions
 from ..data.labels import Names, positions
 from ..distributions.convert import convert
 from ..numerics.mixture import unpack
@@ -124,6 +124,13 @@ def standardised(prior: Any, names: Names | None, units: Units, shape: Prior) ->
     """A user's prior for the kernels. A diagonal covariance takes its variances' marginals."""
     d = len(units.scale)
     mu, psi = arranged(prior, d, names)
+    widths = np.sqrt(np.diag(psi)) / units.scale
+    gaps = np.abs(mu - units.centre) / units.scale
+    if not (widths.min() > 1e-30 and max(widths.max(), gaps.max()) < 1e30):
+        raise ValueError(
+            f"prior has mu {display.array(mu)} and psi {display.array(psi)}, over 1e30 times off "
+            f"the spread of X, {display.array(units.scale)}. Give it in the units of X."
+        )
     psi = psi / units.scale / units.scale[:, None]
     return shape._replace(
         mu=(mu - units.centre) / units.scale,

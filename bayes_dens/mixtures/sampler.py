@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..numerics.jit import in_threads
 from ..numerics.mixture_moves import Leapfrog, advance, log_posterior
+from ..numerics.threads import in_threads
 from .diagnostics import Diagnosis, autocorrelation_time, diagnose
 from .labels import align
 from .problem import Problem
@@ -21,7 +21,7 @@ _SLOW = 8
 #: The most free parameters for which a dense metric can be estimated from the warm-up.
 _DENSE = 600
 _LEAST_TO_ADAPT = 100
-_ACCEPTANCE = 0.7
+_ACCEPTANCE, _MOST_STEPS = 0.7, 32
 _WINDOWS, _UPDATES = 3, 10
 #: Limits on the work a kept draw, in transitions and in rough nanoseconds.
 _MAX_THIN, _MAX_COST = 64, 5e6
@@ -34,9 +34,11 @@ class Transition(NamedTuple):
     leapfrog: Leapfrog | None = None
 
     @property
-    def passes(self) -> int:
-        """Passes over the data."""
-        return self.sweeps + (self.leapfrog.steps + 1 if self.leapfrog else 0)
+    def passes(self) -> float:
+        """Passes over the data, on average."""
+        return self.sweeps + (
+            self.leapfrog.odds * (self.leapfrog.steps + 1) if self.leapfrog else 0
+        )
 
     def __str__(self) -> str:
         return "Gibbs and Hamiltonian moves" if self.leapfrog else "Gibbs sampling"
@@ -57,16 +59,9 @@ class Chains:
         draws = np.empty((len(self.states), count, *self.states.shape[1:]))
 
         def work(start: int, stop: int) -> float:
+            columns, prior, rngs = problem.columns, problem.prior, self.rngs
             return sum(
-                advance(
-                    problem.columns,
-                    self.states[c],
-                    problem.prior,
-                    *transition,
-                    thin,
-                    self.rngs[c],
-                    part[c],
-                )
+                advance(columns, self.states[c], prior, *transition, thin, rngs[c], part[c])
                 for c in range(start, stop)
             )
 
@@ -93,7 +88,7 @@ def warm_up(chains: Chains, tune: int) -> Transition:
 def adapt(
     chains: Chains, draws: np.ndarray, used: Transition, tune: int, thin: int = 1
 ) -> Transition:
-    """A better transition than the one ``used`` for ``draws``, after at most ``tune`` steps."""
+    """A better transition than the one ``used`` for ``draws``, after about ``tune`` steps."""
     problem, free = chains.problem, chains.problem.free()
     draws, reference = align(draws, draws[0, -1])
     if used.leapfrog is None:
@@ -103,20 +98,23 @@ def adapt(
         if slowness < _SLOW or len(free) > _DENSE:
             return Transition(math.ceil(min(slowness, _SLOW) / 4))
     step_size = used.leapfrog.step_size if used.leapfrog else 0.4
-    most = max(min(int(2 * _MAX_COST / problem.cost), 32), 4)
+    # On large data only a share of the transitions can afford the move.
+    affordable = max(_MAX_COST / problem.cost, 3.0)
     for _ in range(_WINDOWS):
-        metric, momentum = _metric(problem, draws[:, :: math.ceil(draws.shape[1] / 250)], free)
+        stride = math.ceil(draws.shape[1] / np.clip(50 * affordable, len(free) / 2, 300))
+        metric, momentum = _metric(problem, draws[:, ::stride], free)
         window = []
         for update in range(_UPDATES):
             # A short step betrays a curved ridge, along which longer paths pay.
-            steps = min(math.ceil(1.8 / step_size**1.5), most)
-            leapfrog = Leapfrog(steps, step_size, reference, free, metric, momentum)
-            used = Transition(math.ceil(steps / 3), leapfrog)
-            part, accepted = chains.run(used, math.ceil(tune / _WINDOWS / _UPDATES))
+            steps = min(math.ceil(1.8 / step_size**1.5), _MOST_STEPS)
+            share = min(affordable / (steps + 1), 1.0)
+            leapfrog = Leapfrog(steps, step_size, 1.0, reference, free, metric, momentum)
+            used = Transition(math.ceil(share * steps / 3), leapfrog)
+            part, accepted = chains.run(used, math.ceil(share * tune / _WINDOWS / _UPDATES))
             step_size *= math.exp(2 * (accepted - _ACCEPTANCE) / math.sqrt(update + 1))
             window.append(part)
         draws, reference = align(np.concatenate([draws, *window], axis=1), reference)
-    return used
+    return Transition(used.sweeps, leapfrog._replace(odds=share))
 
 
 def _coordinates(draws: np.ndarray, free: np.ndarray) -> np.ndarray:
@@ -142,7 +140,8 @@ def _metric(problem: Problem, draws: np.ndarray, free: np.ndarray) -> tuple[np.n
     # Threads repay only where a call outlasts the Python around it.
     slopes = np.vstack(in_threads(work, len(flat), problem.cost * (problem.cost > 5e4)))
     values = _coordinates(flat, free)
-    scale = np.sqrt(values.std(axis=0) / slopes.std(axis=0))
+    # Under an extreme prior, rounding can leave an entry or its slope constant.
+    scale = np.sqrt((values.std(axis=0) + 1e-100) / (slopes.std(axis=0) + 1e-100))
     ridge = 1e-3 * np.eye(len(free))
     spread = np.cov(values / scale, rowvar=False) + ridge
     root, inverse_root = _powers(np.cov(slopes * scale, rowvar=False) + ridge, 0.5, -0.5)

@@ -9,10 +9,10 @@ from functools import partial
 import numpy as np
 from scipy.special import gammaln
 
-from ..numerics.jit import in_threads
 from ..numerics.mixture import log_densities, pack, unpack
 from ..numerics.mixture_updates import em, normalise_weights, update
 from ..numerics.posdef import PosDef
+from ..numerics.threads import in_threads
 from ..numerics.triangular import cholesky, diagonal, invert, squares
 from .problem import Problem, symmetric
 

@@ -1,6 +1,6 @@
 """A mixture's posterior as a PyMC model, and the package's sampler as a step method for it."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pymc as pm
@@ -116,6 +116,7 @@ class MixtureStep(BlockedStep):
     """
 
     name = "gaussian_mixture"
+    stats_dtypes_shapes: ClassVar = {"hamiltonian_accept": (np.float64, [])}
 
     def __init__(
         self, vars: Any = None, model: Any = None, rng: Any = 0, blocked: bool = True
@@ -141,9 +142,9 @@ class MixtureStep(BlockedStep):
     def step(self, point: dict[str, np.ndarray]) -> tuple[dict[str, np.ndarray], list[Any]]:
         theta = self.rng.choice(self._starts) if self._jump else from_point(self.problem, point)
         self._jump = False
-        chain = Chains(self.problem, theta[None], [self.rng])
-        moved = to_point(self.problem, chain.run(self.transition, 1)[0][0, 0])
-        return {name: moved[name] for name in point}, []
+        draws, accepted = Chains(self.problem, theta[None], [self.rng]).run(self.transition, 1)
+        moved = to_point(self.problem, draws[0, 0])
+        return {name: moved[name] for name in point}, [{"hamiltonian_accept": accepted}]
 
 
 def _is_own(model: pm.Model, problem: Problem) -> bool:

@@ -25,6 +25,8 @@ class Leapfrog(NamedTuple):
     ----------
     steps, step_size
         The mean number and length of leapfrog steps.
+    odds
+        The chance that a transition includes the move.
     reference
         The mixture whose labels the metric refers to.
     free
@@ -38,6 +40,7 @@ class Leapfrog(NamedTuple):
 
     steps: int
     step_size: float
+    odds: float
     reference: np.ndarray
     free: np.ndarray
     metric: np.ndarray
@@ -181,7 +184,8 @@ def advance(
         for _ in range(thin):
             for _ in range(sweeps):
                 theta = gibbs(columns, theta, prior, rng)
-            if leapfrog is not None:  # Numba compiles this branch only when it is needed
+            # Numba compiles this branch only for a run that has the move.
+            if leapfrog is not None and rng.random() < leapfrog.odds:
                 accepted += _hamiltonian(columns, theta, prior, leapfrog, rng) / thin
         for k in range(len(theta)):
             _copy(theta[k], out[s, k])

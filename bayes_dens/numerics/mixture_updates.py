@@ -78,8 +78,9 @@ def update(theta: np.ndarray, moments: np.ndarray, prior: Prior) -> np.ndarray:
             offset[i] = theta[k, d, i] + shift - prior.mu[i]
             out[k, d, i] = prior.mu[i] + share * offset[i]
             for j in range(i if prior.diagonal else 0, i + 1):
+                scatter = moments[k, i, j] - shift * moments[k, d, j]
                 out[home, i, j] += (
-                    (moments[k, i, j] - shift * moments[k, d, j])
+                    (max(scatter, 0.0) if i == j else scatter)  # tied rows may round below zero
                     + prior.kappa * share * offset[i] * offset[j]
                     + (prior.psi[i, j] if k == home else 0.0)
                 )

@@ -3,10 +3,13 @@
 import _thread
 import dataclasses
 import pickle
+import re
 import subprocess
 import sys
 import threading
+import warnings
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import arviz as az
 import numpy as np
@@ -14,6 +17,9 @@ import pandas as pd
 import polars as pl
 import pytest
 import xarray as xr
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 from scipy import integrate, stats
 
 import bayes_dens as bd
@@ -254,6 +260,7 @@ NIW = bd.NormalInverseWishart([0, 0], 1, 4, np.eye(2))
         (lambda G: G(2, concentration=[1, 2]), "concentration must be one number"),
         (lambda G: G(2, prior=bd.Normal(0, 1)), "prior must be one NormalInverseWishart"),
         (lambda G: G(2, prior=NIW).fit(LINE), "prior is for 2 variables"),
+        (lambda G: G(2, prior=NIW).fit(1e40 * np.eye(2)), "in the units of X"),
         (lambda G: G(2).fit([]), "no rows"),
         (lambda G: G(2).fit([1.0]), "only one row"),
         (lambda G: G(2).fit([1, 2, np.inf]), "finite"),
@@ -271,3 +278,27 @@ NIW = bd.NormalInverseWishart([0, 0], 1, 4, np.eye(2))
 def test_bad_input_is_named(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call(bd.GaussianMixture)
+
+
+VALUES = st.sampled_from([0.0, 1.0, 2.0, -3.5, 1e-9, 1e9, 1e9 + 1, 1e140, np.nan]) | st.floats(
+    -9, 9
+)
+
+
+@given(
+    arrays(
+        float, st.tuples(st.integers(0, 12), st.integers(1, 3)), elements=VALUES, fill=st.nothing()
+    ),
+    st.integers(1, 4),
+    st.sampled_from(["full", "diag", "tied"]),
+)
+def test_any_table_gives_a_density_or_our_own_error(X, k, covariance):
+    mix = bd.GaussianMixture(k, covariance)
+    for fitter in mix.fit_ml, partial(mix.fit, draws=20, tune=0, progressbar=False):
+        try:
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
+                fit = fitter(X, random_seed=1)
+        except ValueError as error:
+            assert re.search(r"\bX\b", str(error))
+        else:
+            assert np.isfinite(fit.logpdf(fit.setup.points)).all()

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from bayes_dens.numerics.fastexp import exp, log
-from bayes_dens.numerics.jit import in_threads, jit
+from bayes_dens.numerics.jit import jit
+from bayes_dens.numerics.threads import in_threads
 
 
 def test_exp_and_log_match_numpy():

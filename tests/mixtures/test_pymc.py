@@ -109,7 +109,7 @@ def test_fit_the_step_method_and_nuts_agree():
     rng = np.random.default_rng(0)
     X = rng.normal([1000, 1140], 50, (200, 2)).ravel()
     mix = bd.GaussianMixture(2)
-    options = {"chains": 2, "cores": 1, "random_seed": 1, "progressbar": False}
+    options = {"chains": 2, "cores": 1, "random_seed": 1}
     options["compute_convergence_checks"] = False
     with mix.to_pymc(X):
         step = MixtureStep()
