@@ -20,7 +20,13 @@ class Row(NamedTuple):
         ratio = self.theirs / self.ours
         verdict = f"{self.target:g}x" + ("" if ratio >= self.target else ", missed")
         cells = [self.job, self.peer, _duration(self.ours), _duration(self.theirs)]
-        return "| " + " | ".join([*cells, f"{ratio:,.1f}x", verdict]) + " |"
+        return (
+            "| "
+            + " | ".join(
+                [*cells, f"{ratio:,.{0 if ratio >= 10 else 1 if ratio >= 1 else 2}f}x", verdict]
+            )
+            + " |"
+        )
 
 
 def _duration(seconds: float) -> str:

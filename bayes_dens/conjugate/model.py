@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -152,10 +151,13 @@ class ConjugateModel(Contract):
     def _reduce(self, observations: Observations) -> Fit:
         shape, labels = observations.rows.shape, observations.labels
         names, size = observations.names, observations.size
-        groups = Split(np.empty(shape), labels, names if self.known else None)
-        model = self.bound(align({"data": groups} | self._known)[0], names, size)
-        pieces = (model.reduce_rows(c.rows, c.columns, c.n_missing) for c in observations.chunks())
-        statistics = functools.reduce(Statistics.merge, pieces)
+        known = self._known
+        if any(part.values.ndim for part in known.values()):
+            arrays = align({"data": Split(np.empty(shape), labels, names)} | known)[0]
+        else:
+            arrays = {key: part.values for key, part in known.items()}
+        model = self.bound(arrays, names, size)
+        statistics = observations.reduce(lambda c: model.reduce_rows(*c[:3]), Statistics.merge)
         return Fit(self, statistics, labels, names, size, observations.outcomes)
 
     def reduce_rows(self, rows: Rows, columns: dict[str, Any], n_missing: Any = 0.0) -> Statistics:

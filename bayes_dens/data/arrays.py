@@ -1,8 +1,10 @@
 """Numbers out of any container, and the sets of values that they may take."""
 
 import numbers
+import struct
 import sys
 from collections.abc import Callable, Iterator, Mapping, Set, ValuesView
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +16,9 @@ from ..display import listing
 def is_a(value: Any, module: str, *names: str) -> bool:
     """``isinstance`` for a library's classes, without importing the library."""
     library = sys.modules.get(module)
-    return isinstance(value, tuple(getattr(library, n) for n in names if hasattr(library, n)))
+    return (
+        any(isinstance(value, getattr(library, name, ())) for name in names) if library else False
+    )
 
 
 def sequence(value: Any, name: str) -> Any:
@@ -46,6 +50,9 @@ def numeric(value: Any, name: str, hint: str = "") -> np.ndarray:
     elif is_a(value, "numpy.ma", "MaskedArray"):
         return np.where(np.ma.getmaskarray(value), np.nan, numeric(value.data, name, hint))
     value = sequence(value, name)
+    if type(value) is list and len(value) > 1000 and type(value[0]) is float:
+        with suppress(struct.error):  # twice as fast as NumPy, if all are plain numbers
+            return np.frombuffer(struct.Struct(f"{len(value)}d").pack(*value))
     try:
         array = np.asarray(value)
     except ValueError:

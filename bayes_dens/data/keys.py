@@ -50,7 +50,8 @@ def factorize(
         raise TypeError(
             f"{name} must hold one label a row, such as text, a number or a date."
         ) from None
-    index = index_of(pd.Index(found, tupleize_cols=False).tolist())
+    index = pd.Index(found, tupleize_cols=False)
+    index = index if index.dtype == "str" else index_of(index.tolist())
     _refuse_variants(index, name, trusted)
     return codes.reshape(shape), index
 
@@ -98,9 +99,13 @@ def _folded(label: Any) -> str:
 def _refuse_variants(index: Any, name: str, trusted: Any) -> None:
     if index.dtype.kind in "biufmM":
         return
+    labels = index.tolist()
+    folded = list(map(_folded, labels))
+    if len(set(folded)) == len(labels):
+        return
     spellings: dict[str, list[Any]] = {}
-    for label in index.tolist():
-        spellings.setdefault(_folded(label), []).append(label)
+    for key, label in zip(folded, labels, strict=True):
+        spellings.setdefault(key, []).append(label)
     for alike in spellings.values():
         if len(alike) > 1 and not all(label in trusted for label in alike):
             raise ValueError(

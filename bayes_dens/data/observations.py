@@ -1,13 +1,16 @@
 """A model's data, read but not yet converted: validated float64 chunks come out of it."""
 
+import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..display import listing
+from ..numerics.special import quiet
+from ..numerics.threads import in_threads
 from .arrays import Domain
 from .groups import Rows
 from .labels import Labels, Names
@@ -75,16 +78,25 @@ class Observations:
     outcomes: tuple[Any, Any] = (None, None)
     index: Any = None
 
-    def chunks(self) -> Iterator[Chunk]:
-        """The data in pieces, so that converting and checking it takes constant memory."""
+    def reduce[T](self, of_chunk: Callable[[Chunk], T], merge: Callable[[T, T], T]) -> T:
+        """Merge the results for all chunks. Converting and checking them takes constant memory."""
         cells = math.prod(self.rows.shape)
         width = self.size if any(column.ndim for column in self.schema.values()) else 1
         if self.rows.codes is None:
             step = max(CHUNK // max(cells * width, 1), 16 * width)
         else:
             step = max(CHUNK // width, 16 * cells)
-        for start in range(0, max(self.rows.length, 1), step):
-            yield self._chunk(start, min(start + step, self.rows.length))
+        length = self.rows.length
+        if length <= step:
+            return of_chunk(self._chunk(0, length))
+
+        def work(first: int, last: int) -> T:
+            starts = range(first * step, last * step, step)
+            chunks = (self._chunk(start, min(start + step, length)) for start in starts)
+            return functools.reduce(merge, map(of_chunk, chunks))
+
+        count = -(-length // step)
+        return functools.reduce(merge, in_threads(quiet(work), count, cost=min(CHUNK, 8e8 / count)))
 
     def flat(self) -> Chunk:
         """All valid rows, one observation each, with their groups' codes and no scalar columns."""

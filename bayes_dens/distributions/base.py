@@ -17,9 +17,13 @@ from ..data.arguments import Seed, affordable, generator, sample_shape
 from ..data.arrays import Domain
 from ..data.labels import Labels, Names, Split, align, arrange, finish, index_of, names_from, split
 from ..numerics.special import quiet
+from ..numerics.threads import in_threads
 
 if TYPE_CHECKING:
     from .univariate import Univariate
+
+
+_BLOCK = 2**16
 
 
 class Parameter(NamedTuple):
@@ -92,8 +96,14 @@ class Distribution:
             if len(self.batch_shape) > len(labels.dims):
                 labels = _with_leading(labels, self.batch_shape)
             self.__dict__.update(labels=labels, _plain=plain)
-            for key, (_, ndim) in self.parameters.items():
-                self.__dict__[key] = self._wrap(arrays[key], ndim)
+            for key in arrays:
+                del self.__dict__[key]
+
+    def __getattr__(self, name: str) -> Any:
+        """A labelled parameter, which becomes a DataArray only when it is asked for."""
+        if name not in self.parameters or "arrays" not in self.__dict__:
+            return object.__getattribute__(self, name)
+        return self._wrap(self.arrays[name], self.parameters[name].ndim)
 
     @classmethod
     def from_arrays(
@@ -225,7 +235,19 @@ class Distribution:
     def _apply(self, formula: str, **inputs: tuple[Any, int]) -> Any:
         """Evaluate a formula that gives one number a point."""
         plain, values, labels = self._against(**inputs)
-        return finish(getattr(plain, formula)(*values), labels)
+        evaluate = getattr(plain, formula)
+        if values[0].size < _BLOCK or plain.size > 1 or len(values) > 1 or plain.batch_shape:
+            return finish(evaluate(*values), labels)
+        points = values[0].reshape(-1, *plain.event_shape)
+        result = np.empty(len(points))
+
+        def work(first: int, last: int) -> None:  # in blocks that stay in the cache
+            for start in range(first, last, _BLOCK):
+                block = slice(start, min(start + _BLOCK, last))
+                result[block] = evaluate(points[block])
+
+        in_threads(quiet(work), len(points), cost=3)
+        return finish(result.reshape(values[0].shape[: values[0].ndim - plain.event_ndim]), labels)
 
     @quiet
     def _moment(self, formula: str) -> Any:

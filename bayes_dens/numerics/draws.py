@@ -1,10 +1,10 @@
 """Many draws of one multivariate normal."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+from .threads import cores
 from .triangular import BLOCK, short_run
 
 _BLOCKS_A_STREAM = 8
@@ -31,6 +31,6 @@ def normal_rows(
             np.matmul(stream.standard_normal(out=noise[: len(block)]), chol.T, out=block)
             block += means[: len(block)]
 
-    with ThreadPoolExecutor(min(len(starts), os.cpu_count() or 1)) as pool:
+    with ThreadPoolExecutor(min(len(starts), cores())) as pool:
         list(pool.map(fill, starts, rng.integers(2**63, size=(len(starts), 2))))
     return draws

@@ -1,17 +1,10 @@
-"""The one way in which kernels are compiled and spread over threads."""
+"""The one way in which kernels are compiled."""
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numba
-
-# Starting a thread costs about as much as this many nanoseconds of work.
-_WORTH_A_THREAD = 200_000
-# Ctrl-C is noticed between pieces, so a piece lasts no longer than about this many nanoseconds.
-_LONGEST_PIECE = 50_000_000
 
 
 def jit(function: Any = None, *, reorder: bool = False, inline: bool = False) -> Any:
@@ -42,29 +35,3 @@ def jit(function: Any = None, *, reorder: bool = False, inline: bool = False) ->
     with suppress(RuntimeError):
         kernel.enable_caching()
     return kernel
-
-
-def cores() -> int:
-    """The CPUs that this process may use, or ``NUMBA_NUM_THREADS`` if that is set."""
-    return int(numba.config.NUMBA_NUM_THREADS)
-
-
-def in_threads[T](work: Callable[[int, int], T], n: int, cost: float) -> list[T]:
-    """Call ``work(start, stop)`` on consecutive pieces of ``range(n)``, and list the results.
-
-    ``cost`` is a rough count of nanoseconds an item. Small jobs run in the calling thread. The
-    pieces depend only on ``n`` and ``cost``, so sums over them are the same on any number of cores.
-
-    Examples
-    --------
-    >>> sum(in_threads(lambda start, stop: sum(range(start, stop)), 1000, cost=1e4))
-    499500
-    """
-    total = n * cost
-    pieces = int(min(n, max(min(total / _WORTH_A_THREAD, 16), total / _LONGEST_PIECE)))
-    if pieces < 2:
-        return [work(0, n)]
-    edges = [n * i // pieces for i in range(pieces + 1)]
-    # A pool of its own for each call survives forks and nested use.
-    with ThreadPoolExecutor(min(cores(), pieces)) as pool:
-        return list(pool.map(work, edges, edges[1:]))

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from .fastexp import exp
-from .jit import in_threads, jit
+from .jit import jit
+from .threads import in_threads
 
 #: Points, and places that share them while they are in the processor's cache.
 _BLOCK, _TILE = 256, 32

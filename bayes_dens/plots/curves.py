@@ -42,6 +42,8 @@ def bounds(scalar: Any) -> Bounds:
     low, high = max(low, -1e300), min(high, 1e300)
     width = high - low or max(abs(low) * 1e-9, 1e-290)
     low, high = max(far_low, low - 2.5 * width), max(min(far_high, high + 2.5 * width), low + width)
+    if 1e6 * (high - low) < (sd := float(scalar._std())) < np.inf:  # a spike at a pole
+        low, high = max(far_low, low - 3 * sd), min(far_high, high + 3 * sd)
     first, last = map(float, scalar._support())
     near = 0.25 * (high - low)
     return first if low - first < near else low, last if last - high < near else high
@@ -80,8 +82,8 @@ def draw_curve(
     ax: Any, scalar: Any, within: Bounds, fill: bool = False, gain: float = 1.0, **style: Any
 ) -> float:
     """Draw a density or, for counts, the probabilities; return the height that it needs."""
-    x = grid(scalar, within)
-    y = gain * np.minimum(scalar._pdf(x), 1e3 * (top := peak(scalar)))
+    x, top = grid(scalar, within), peak(scalar)
+    y = gain * np.minimum(scalar._pdf(x), 1e30 * top)  # a pole leaves through the top
     if isinstance(scalar, Discrete):
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
         style = (
@@ -93,6 +95,13 @@ def draw_curve(
     return gain * top
 
 
+def ticks(ax: Any, within: Bounds) -> None:
+    """Whole tick labels, and fewer if they are long; an offset only past eight digits."""
+    size, width = max(map(abs, within)), within[1] - within[0]
+    ax.ticklabel_format(axis="x", useOffset=width < 1e-5 * size, scilimits=(-4, 7))
+    ax.locator_params(axis="x", nbins=6 if width > 0.01 * size and size < 1e4 else 4)
+
+
 def frame(ax: Any, within: Bounds, height: float, xlabel: str, ylabel: str = "density") -> None:
     """Limits and labels. Limits only grow, so that several plots can share the axes."""
     earlier = getattr(ax, "_bayes_dens_frame", (within, height))
@@ -100,9 +109,6 @@ def frame(ax: Any, within: Bounds, height: float, xlabel: str, ylabel: str = "de
     margin = 0.02 * (within[1] - within[0])
     ax.set(xlim=(within[0] - margin, within[1] + margin), xlabel=xlabel, ylabel=ylabel)
     ax.set_ylim(0, 1.08 * height if 0 < height < np.inf else None)
-    ax.ticklabel_format(axis="x", useOffset=margin < 2e-7 * abs(within[0]), scilimits=(-4, 7))
-    ax.locator_params(
-        axis="x", nbins=6 if margin > 2e-4 * abs(within[0]) and abs(within[1]) < 1e4 else 4
-    )
+    ticks(ax, within)
     if ax.get_legend_handles_labels()[0]:
         ax.legend(frameon=False, fontsize="small")

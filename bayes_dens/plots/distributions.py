@@ -10,7 +10,7 @@ from ..distributions.categories import Categorical
 from ..distributions.discrete import Discrete
 from ..distributions.joint import Joint, marginals
 from ..numerics.special import quiet
-from .curves import MAX_CURVES, bounds, draw_curve, frame, grid, peak, scalars, short, span
+from .curves import MAX_CURVES, bounds, draw_curve, frame, grid, peak, scalars, short, span, ticks
 from .style import COLORS, GREY, nth_style, one_axes, text
 
 
@@ -74,6 +74,7 @@ def plot_joint(joint: Any, names: list[str], ax: Any, prior: Any = None) -> Any:
     """Contours that hold 50%, 89% and 99% of the mass, with each marginal along its axis."""
     parts = list(marginals(joint.plain, names).values())
     limits = [bounds(part) for part in parts]
+    limits[1] = limits[1][0], limits[1][1] + 0.25 * np.ptp(limits[1])  # room for a legend
     x, y = (np.linspace(*limit, 161) for limit in limits)
     log_density = np.nan_to_num(joint.plain._logpdf(x, y[:, None]), nan=-np.inf)
     sample = joint.plain._logpdf(*joint.plain._sample(np.random.default_rng(0), (20_000,)).values())
@@ -90,7 +91,7 @@ def plot_joint(joint: Any, names: list[str], ax: Any, prior: Any = None) -> Any:
         fontsize="small",
     )
     ax.set(xlabel=text(names[0]), ylabel=text(names[1]), xlim=limits[0], ylim=limits[1])
-    ax.locator_params(axis="x", nbins=5)
+    ticks(ax, limits[0])
     priors = marginals(prior, names).values() if prior is not None else (None, None)
     sides = (
         ax.inset_axes([0, 1.02, 1, 0.2], sharex=ax),

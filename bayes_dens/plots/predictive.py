@@ -65,7 +65,8 @@ def histogram(
         else np.linspace(*within, count + 1)
     )
     heights = np.histogram(values, edges)[0] / max(len(values), 1) / np.diff(edges)
-    ax.stairs(heights, edges, fill=True, color=GREY, alpha=0.3, label=label)
+    widths = np.diff(edges) * (0.8 if whole and step == 1 else 1)
+    ax.bar((edges[1:] + edges[:-1]) / 2, heights, widths, color=GREY, alpha=0.3, label=label)
     return float(heights.max())
 
 

@@ -1,0 +1,94 @@
+"""Checks and `identify` against ``pm.sample`` with ``az.summary``."""
+
+import os
+import statistics
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+from unittest import mock
+
+import arviz as az
+import numpy as np
+import pymc as pm
+
+import bayes_dens as bd
+
+from .harness import Row, best, fresh, timed
+
+RNG = np.random.default_rng(1)
+
+
+def _coin(x: np.ndarray) -> pm.Model:
+    with pm.Model() as model:
+        pm.Bernoulli("x", pm.Beta("p", 2, 2), observed=x)
+    return model
+
+
+def _normal(x: np.ndarray) -> pm.Model:
+    with pm.Model() as model:
+        tau = pm.Gamma("tau", 2, 2)
+        pm.Normal("x", pm.Normal("mu", 0, tau=tau), tau=tau, observed=x)
+    return model
+
+
+def _regression(x: np.ndarray) -> pm.Model:
+    with pm.Model() as model:
+        pm.Normal("x", RNG.normal(size=(len(x), 5)) @ pm.Normal("coef", shape=5), 1, observed=x)
+    return model
+
+
+def _sample(model: pm.Model) -> Any:
+    return az.summary(pm.sample(model=model, chains=4, progressbar=False))
+
+
+def _typical(job: Callable[[Any], Any], data: Callable[[], Any], repeats: int = 7) -> float:
+    """The median time on new data, after one call to compile."""
+    job(data())
+    return statistics.median(timed(partial(job, data())) for _ in range(repeats))
+
+
+def run() -> Iterator[Row]:
+    coin, normal = (
+        bd.BetaBernoulli(bd.Beta(2, 2)),
+        bd.NormalMeanPrecision(bd.NormalGamma(0, 1, 2, 2)),
+    )
+    peer = "`pm.sample` + `az.summary`"
+    for job, model, build, data in (
+        ("coin, 100 flips", coin, _coin, lambda: RNG.integers(0, 2, 100)),
+        ("mean and precision, 100 values", normal, _normal, lambda: RNG.normal(size=100)),
+        ("mean and precision, 1e4 values", normal, _normal, lambda: RNG.normal(size=10_000)),
+    ):
+        ours = _typical(lambda x, model=model: model.check(x).summary, data)
+        yield Row(
+            f"Repeat check on new data: {job}",
+            peer,
+            ours,
+            _typical(lambda x, b=build: _sample(b(x)), data),
+            10,
+        )
+
+    for job, build in (("normal-gamma", _normal), ("regression", _regression)):
+        data = partial(RNG.normal, size=200)
+        ours = _typical(lambda x, b=build: bd.identify(b(x)), data, 5)
+        theirs = _typical(
+            lambda x, b=build: pm.sample(model=b(x), chains=4, progressbar=False), data, 5
+        )
+        yield Row(f"`identify` a new model: {job}", "`pm.sample`", ours, theirs, 3)
+
+    flips = "import numpy as np; x = np.random.default_rng().integers(0, 2, 100)\n"
+    codes = (
+        flips + "import bayes_dens as bd; bd.BetaBernoulli(bd.Beta(2, 2)).check(x)",
+        flips + "import arviz as az, pymc as pm\nwith pm.Model():\n"
+        "    pm.Bernoulli('x', pm.Beta('p', 2, 2), observed=x)\n"
+        "    az.summary(pm.sample(chains=4, progressbar=False))",
+    )
+    cold, warm = [], []
+    for code in codes:
+        with tempfile.TemporaryDirectory() as folder:
+            caches = {"PYTENSOR_FLAGS": f"base_compiledir={folder}", "NUMBA_CACHE_DIR": folder}
+            with mock.patch.dict(os.environ, caches):
+                cold.append(timed(partial(fresh, code)))
+                warm.append(best(partial(fresh, code), repeats=2))
+    yield Row("The first check in a new process, warm caches", peer, *warm)
+    yield Row("The first check in a new process, cold caches", peer, *cold)
