@@ -35,7 +35,6 @@ from .distributions.continuous import Beta as Beta
 from .distributions.continuous import Gamma as Gamma
 from .distributions.continuous import InverseGamma as InverseGamma
 from .distributions.continuous import Normal as Normal
-from .distributions.pareto import Pareto as Pareto
 from .distributions.continuous import StudentT as StudentT
 from .distributions.dirichlet import Dirichlet as Dirichlet
 from .distributions.joint import NormalGamma as NormalGamma
@@ -43,6 +42,7 @@ from .distributions.joint import NormalInverseGamma as NormalInverseGamma
 from .distributions.mvjoint import MvNormalInverseGamma as MvNormalInverseGamma
 from .distributions.mvjoint import NormalInverseWishart as NormalInverseWishart
 from .distributions.mvnormal import MvNormal as MvNormal
+from .distributions.pareto import Pareto as Pareto
 from .distributions.wishart import InverseWishart as InverseWishart
 from .distributions.wishart import Wishart as Wishart
 from .errors import ImproperError as ImproperError
@@ -63,4 +63,5 @@ from .validation.check import check as check
 from .validation.identify import identify as identify
 from .validation.report import CheckReport as CheckReport
 
+__all__: list[str]
 __version__: str

@@ -49,10 +49,8 @@ def _against_point(fit: Fit, null: Any) -> tuple[Any, Any]:
         _, [values[name]], joined = posteriors[name]._against(null=(value, ndim))
         if not np.isfinite(values[name]).all():
             raise ValueError(f"null must be finite, not {point[name]!r}.")
-        if (
-            shape
-            and np.broadcast_shapes(values[name].shape[: values[name].ndim - ndim], shape) != shape
-        ):
+        own = values[name].shape[: values[name].ndim - ndim]
+        if shape and (len(own) > len(shape) or np.broadcast_shapes(own, shape) != shape):
             raise ValueError(
                 f"null must be one value, or one a group, not of shape {values[name].shape}."
             )

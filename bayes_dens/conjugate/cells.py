@@ -30,8 +30,8 @@ class Table(NamedTuple):
             usable = index is not None and index.is_unique and index.nlevels == 1
             return cls(columns, codes, np.asarray(index)[kept] if usable else kept)
         # The prior or a known value has cells of its own, each of which sees the same rows.
-        cells = np.argsort(np.broadcast_to(source, shape), axis=None, kind="stable")
-        cells = cells.reshape(source.size, -1)
+        order = np.argsort(np.broadcast_to(source, shape), axis=None, kind="stable")
+        cells = order.reshape(source.size, -1)
         affordable(len(codes) * cells.shape[1], "The observations", "Use fewer priors at a time.")
         columns = {key: np.repeat(v, cells.shape[1], axis=0) for key, v in columns.items()}
         return cls(columns, cells[codes].ravel(), np.arange(len(columns["x"])))

@@ -23,7 +23,7 @@ def to_arviz(
     pointwise: bool,
     random_seed: Seed,
 ) -> Any:
-    """The posterior, prior, observed data, and if ``pointwise`` its replicates and log likelihood."""
+    """Posterior, prior and data; if ``pointwise``, also replicates and the log likelihood."""
     size = (whole_number(chains, "chains", 1), whole_number(draws, "draws", 1))
     rng, table, (model, _, shape, _, _) = (
         generator(random_seed),

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
+import math
 import os
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..data.arguments import CI_PROB
+from ..data.arguments import CI_PROB, choice
 from ..data.labels import ANONYMOUS, Labels, Names, Split, align, finish, split
 from ..data.observations import with_defaults
 from ..data.selection import select
@@ -64,10 +65,9 @@ class Fit:
     def aligned(self) -> Aligned:
         """The model and statistics as the formulas take them."""
         own = np.shape(self.statistics.n)
-        cells = Split(np.arange(np.size(self.statistics.n)).reshape(own), self.groups, self.names)
+        places = np.arange(math.prod(own)).reshape(own)
+        cells = Split(places, self.groups, self.model.names or self.names)
         parts = {"the data's groups": cells} | self.model.parts()
-        if self.model.prior is not None and self.size > 1 and self.model.names:
-            parts["the data's groups"] = cells._replace(names=self.model.names)
         arrays, labels, names = align(parts)
         shapes = [a.shape[: a.ndim - parts[key].event_ndim] for key, a in arrays.items()]
         shape = np.broadcast_shapes(*shapes) if any(shapes) else ()
@@ -225,10 +225,8 @@ class Fit:
 
     def marginal(self, var_name: str | None = None) -> Any:
         """The posterior of one unknown; by default the first."""
-        from ..data.arguments import choice
-
-        unknowns = self.model.unknowns
-        return self.marginals[choice(var_name or unknowns[0], "var_name", unknowns)]
+        names = self.model.unknowns
+        return self.marginals[names[0] if var_name is None else choice(var_name, "var_name", names)]
 
     # Output
 
@@ -263,7 +261,7 @@ class Fit:
         return plot_predictive(self, data, ax, **future)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fit as netCDF, for `bayes_dens.load`. A failed save leaves an old file whole."""
+        """Write the fit as netCDF, for `bayes_dens.load`. If that fails, an old file stays."""
         from .saving import save
 
         save(self, path)

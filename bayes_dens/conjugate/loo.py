@@ -43,7 +43,8 @@ def leave_one_out(fit: Fit, observations: Observations) -> ExactLoo:
     )
     if not np.all(proper := without._proper()):
         raise ImproperError(
-            f"Without row {table.index[np.argmin(proper)]}, the posterior is improper. Use a proper prior."
+            f"Without row {table.index[np.argmin(proper)]}, the posterior is improper. "
+            "Use a proper prior."
         )
 
     def log_predictive(before: Any, after: Any) -> np.ndarray:

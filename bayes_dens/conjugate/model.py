@@ -72,7 +72,7 @@ class ConjugateModel(Contract):
         """
         from .twin import check_twin
 
-        options = {"draws": draws, "tune": tune, "chains": chains, "random_seed": random_seed}
+        options: Any = {"draws": draws, "tune": tune, "chains": chains, "random_seed": random_seed}
         return check_twin(*self._fit_and_rows(data, by, dim, extras), claim, methods, **options)
 
     def to_arviz(

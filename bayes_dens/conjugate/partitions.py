@@ -129,7 +129,8 @@ def _array_pieces(rows: dict[Any, Any], dim: Any) -> list[list[Any]]:
         blocks = list(lazy.rechunk(chunks).to_delayed(optimize_graph=False).ravel())
         if own:  # the other dimensions keep their labels
             coords = {name: value.get_index(name) for name in own if name != own[along]}
-            relabel = functools.partial(type(value), dims=own, coords=coords)
+            kind: Any = type(value)
+            relabel = functools.partial(kind, dims=own, coords=coords)
             blocks = [dask.delayed(relabel)(block) for block in blocks]
         columns.append(blocks)
     return columns

@@ -46,7 +46,7 @@ def _rule(likelihood: str, worth: str = "alpha_0") -> Rule:
 def _observe_weibull(x: Any, censored: Any, scale: Any, shape: Any = None) -> None:
     """Weibull data, or without a shape exponential data, of which some is right-censored.
 
-    ``pm.Censored`` takes the survival function from the CDF, which fails at 0 and far in the tail.
+    ``pm.Censored`` takes the survival function from the CDF, which fails at 0 and in the tail.
     """
     import pymc as pm
 

@@ -62,7 +62,7 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
 def restore(tree: xr.DataTree, header: dict[str, Any], kind: type[ConjugateModel]) -> Fit:
     """The fit that `save` wrote, whose model is of class ``kind``."""
     stored = {
-        name: {k: v.to_numpy() for k, v in node.data_vars.items()}
+        name: {str(k): v.to_numpy() for k, v in node.data_vars.items()}
         for name, node in tree.children.items()
     }
     prior = header["prior"]

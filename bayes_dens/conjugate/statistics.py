@@ -58,7 +58,7 @@ class Statistics:
 
     def arrays(self) -> dict[str, Any]:
         """Every array by its path, in the order in which `map` visits them."""
-        found = {}
+        found: dict[str, Any] = {}
         for key, part in vars(self).items():
             fields = vars(part) if isinstance(part, Statistic) else {"": part}
             found |= {f"{key}.{field}".rstrip("."): value for field, value in fields.items()}

@@ -1,4 +1,4 @@
-"""The PyMC twin of a fit. It sees the prior, the known values and the raw rows, and nothing else."""
+"""The PyMC twin of a fit. It sees only the prior, the known values and the raw rows."""
 
 from dataclasses import dataclass
 from types import SimpleNamespace

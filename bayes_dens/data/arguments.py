@@ -3,7 +3,9 @@
 import math
 import numbers
 import operator
-from collections.abc import Collection
+import os
+from collections.abc import Collection, Hashable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -42,9 +44,9 @@ def whole_number(value: Any, name: str, least: int = 0, most: float = math.inf) 
 
 def probability(value: Any, name: str) -> float:
     """``value`` as the mass of an interval."""
-    if not isinstance(value, numbers.Real):
+    if not isinstance(value, float | int | np.floating):
         raise TypeError(f"{name} must be a number between 0 and 1, not {value!r}.")
-    if not 0 < float(value) < 1:
+    if not 0 < value < 1:
         raise ValueError(f"{name} must be between 0 and 1 (0.95 for 95%), not {value!r}.")
     return float(value)
 
@@ -54,6 +56,22 @@ def choice(value: Any, name: str, options: Collection[str]) -> str:
     if not isinstance(value, str) or value not in options:
         raise ValueError(f"{name} must be one of {listing(options, 30)}, not {value!r}.")
     return value
+
+
+def one_label(value: Any, name: str) -> Any:
+    """``value``, which must be a single label: text, a number, a date or the like."""
+    if getattr(value, "ndim", None) == 0:
+        value = np.asarray(value)[()]
+    if not isinstance(value, Hashable) or type(value).__name__ in ("NAType", "LazyFrame"):
+        raise TypeError(f"{name} must be one label, not a {type(value).__name__}.")
+    return value
+
+
+def file_path(path: Any) -> Path:
+    """A ``path`` argument."""
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"path must be a file's path, not {type(path).__name__}.")
+    return Path(path).expanduser()
 
 
 def sample_shape(size: Any) -> tuple[int, ...]:

@@ -89,5 +89,5 @@ class Rows:
     def _reduce(self, operation: np.ufunc, values: np.ndarray) -> Any:
         result = np.zeros((math.prod(values.shape[1:]), math.prod(self.shape)))
         for total, column in zip(result, values.reshape(self.length, len(result)).T, strict=True):
-            operation.at(total, self.codes, column)
+            operation.at(total, self.flat_codes(), column)
         return result.T.reshape(self.shape + values.shape[1:])[()]

@@ -58,7 +58,7 @@ def factorize(
 
 def _array(value: Any) -> np.ndarray:
     if is_a(value, "numpy.ma", "MaskedArray"):
-        return np.where(np.ma.getmaskarray(value), None, value.data)  # type: ignore[call-overload]
+        return value.astype(object).filled(np.nan)
     if isinstance(value, list | tuple):  # NumPy would turn ["a", 1, nan] into text
         return np.array(value, dtype=object)
     return np.asarray(value)
@@ -136,9 +136,7 @@ def outcomes(value: Any, success: Any, failure: Any = None) -> tuple[np.ndarray,
 
 def named_keys(by: Any, data: Any) -> dict[Any, Any]:
     """The keys in ``by=``, by the name of the dimension that each makes."""
-    if isinstance(by, Mapping):
-        pairs = list(by.items())
-    elif is_a(by, "pandas", "DataFrame"):
+    if isinstance(by, Mapping) or is_a(by, "pandas", "DataFrame"):
         pairs = list(by.items())
     elif is_a(by, "polars", "DataFrame"):
         pairs = list(by.to_dict().items())

@@ -118,7 +118,7 @@ def names_from(index: Any, name: str) -> Names | None:
     """Names of variables or categories; the default ``0, 1, ...`` of a container are none."""
     if is_a(index, "pandas", "RangeIndex") and (index.start, index.step) == (0, 1):
         return None
-    if isinstance(index, str) or not isinstance(index, Iterable):
+    if isinstance(index, str) or not (isinstance(index, Iterable) and np.iterable(index)):
         raise TypeError(f"{name} must be a list of names, not {index!r}.")
     names = tuple(item.item() if isinstance(item, np.generic) else item for item in index)
     if not all(isinstance(item, Hashable) for item in names) or len(set(names)) < len(names):
@@ -127,11 +127,12 @@ def names_from(index: Any, name: str) -> Names | None:
 
 
 def split(value: Any, name: str, event_ndim: int = 0, event_dim: str | None = None) -> Split:
-    """Take the labels off ``value``. The event axes are the last, or the one named ``event_dim``."""
+    """Take the labels off ``value``. Event axes are the last, or the one named ``event_dim``."""
     if isinstance(value, float | int) and not event_ndim and abs(value) < 1e308:
         return Split(np.array(value, dtype=float))
     if is_a(value, "pandas", "Series") and value.index.nlevels > 1 and not event_ndim:
-        value = value.to_xarray() if value.index.is_unique else value
+        grid = value.to_xarray() if value.index.is_unique else value
+        value = grid if grid.size == value.size else value  # with gaps, it is one dimension
     if is_a(value, "xarray", "DataArray") and event_ndim == 1 and event_dim in value.dims:
         value = value.transpose(..., event_dim)
     values, axes = floats(value, name), axes_of(value)
@@ -194,7 +195,7 @@ def arrange(part: Split, labels: Labels | None, names: Names | None, name: str) 
             values = np.take(values, positions(index, want, f"{name} along {dim!r}"), axis=axis)
     order = np.argsort([labels.dims.index(dim) for dim in own.dims])
     values = values.transpose(*order, *range(len(own.dims), values.ndim))
-    return np.expand_dims(values, [i for i, dim in enumerate(labels.dims) if dim not in own.dims])
+    return np.expand_dims(values, tuple(i for i, d in enumerate(labels.dims) if d not in own.dims))
 
 
 def unite(parts: dict[str, Labels | None]) -> Labels | None:

@@ -13,6 +13,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from .arguments import file_path
+
 FORMAT_VERSION = 1
 
 
@@ -24,7 +26,7 @@ def write(
     Variables must be numeric. Names, labels and options go in ``header``, which holds anything
     that JSON does, and also tuples, dates, durations, periods and intervals.
     """
-    target = Path(os.path.realpath(path))
+    target = Path(os.path.realpath(file_path(path)))
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot save to {path}: there is no folder {target.parent}.")
     text = json.dumps(_encode(header))
@@ -46,7 +48,7 @@ def write(
 
 def read(path: str | os.PathLike[str]) -> tuple[xr.DataTree, str, dict[str, Any]]:
     """The tree, kind and header that `write` saved."""
-    content = Path(path).read_bytes()
+    content = file_path(path).read_bytes()
     try:
         tree = xr.load_datatree(content, engine="h5netcdf")
     except Exception as error:  # HDF5 reports damage with errors of every type
@@ -67,11 +69,15 @@ def read(path: str | os.PathLike[str]) -> tuple[xr.DataTree, str, dict[str, Any]
 def _checksum(tree: xr.DataTree) -> str:
     digest = hashlib.sha256(f"{tree.attrs.get('kind')}{tree.attrs.get('header')}".encode())
     for node in sorted(tree.subtree, key=lambda node: node.path):
-        for name in sorted(node.data_vars):
+        for name in sorted(map(str, node.data_vars)):
             values = node[name].to_numpy()
             digest.update(f"{node.path}/{name}{values.shape}".encode())
             digest.update(np.ascontiguousarray(values, values.dtype.newbyteorder("<")).data)
     return digest.hexdigest()
+
+
+def _moment(moment: datetime.datetime) -> list[str | None]:
+    return [moment.isoformat(), getattr(moment.tzinfo, "key", None)]
 
 
 def _timestamp(text: str, zone: str | None) -> pd.Timestamp:
@@ -81,7 +87,7 @@ def _timestamp(text: str, zone: str | None) -> pd.Timestamp:
 #: Tag, type, its parts as JSON, and the way back. The first type that matches is used.
 _TYPES: list[tuple[str, Any, Any, Any]] = [
     ("tuple", tuple, list, lambda *items: items),
-    ("timestamp", datetime.datetime, lambda t: [t.isoformat(), _zone(t)], _timestamp),
+    ("timestamp", datetime.datetime, _moment, _timestamp),
     ("date", datetime.date, lambda d: [d.isoformat()], datetime.date.fromisoformat),
     ("time", datetime.time, lambda t: [t.isoformat()], datetime.time.fromisoformat),
     ("duration", datetime.timedelta, lambda d: [pd.Timedelta(d).isoformat()], pd.Timedelta),
@@ -95,10 +101,6 @@ _TYPES: list[tuple[str, Any, Any, Any]] = [
     ("decimal", decimal.Decimal, lambda d: [str(d)], decimal.Decimal),
     ("bytes", bytes, lambda b: [b.hex()], bytes.fromhex),
 ]
-
-
-def _zone(moment: datetime.datetime) -> str | None:
-    return getattr(moment.tzinfo, "key", None)
 
 
 def _encode(value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The input layer of the conjugate models: any container, ``by=`` and ``dim=`` to `Observations`."""
+"""The conjugate models' input layer: any container, ``by=`` and ``dim=`` to `Observations`."""
 
 import math
 from typing import Any, NamedTuple
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..display import listing
-from .arguments import affordable
+from .arguments import affordable, one_label
 from .arrays import BINARY, is_a, numeric, sequence
 from .groups import Rows
 from .keys import factorize, named_keys, outcomes, recode
@@ -116,6 +116,7 @@ def _vectors(
         return values.reshape(0, expected.size or 0), expected.names
     if values.ndim < 2 and (expected.size == 1 or not single):
         title = getattr(value, "name", None)
+        names: Names | None
         values, names = values.reshape(-1, 1), (title,) if title else None
     else:
         names = _column_names(value, name) if values.ndim else None
@@ -190,7 +191,7 @@ def _layout(data: Any, shape: tuple[int, ...], dim: Any, column: Column) -> _Lay
             )
         return _Layout(shape[:1] or (1,), tuple(range(len(shape))), axes and axes[:1])
     dims = [name for name, _ in axes or []]
-    if dim in dims:
+    if one_label(dim, "dim") in dims:
         axis = dims.index(dim)
     elif isinstance(dim, int) and -len(shape) <= dim < len(shape):
         axis = dim % len(shape)

@@ -7,7 +7,16 @@ from typing import Any
 import numpy as np
 
 from ..display import listing
+from .arguments import one_label
 from .labels import Labels, axes_of, labels_from
+
+
+def _wanted(value: Any, name: str) -> Any:
+    """A slice of labels, a list of them, or one."""
+    if isinstance(value, slice):
+        return value
+    several = isinstance(value, list | range) or getattr(value, "shape", ())[:1] != ()
+    return [one_label(item, name) for item in value] if several else one_label(value, name)
 
 
 def select(
@@ -20,8 +29,8 @@ def select(
     cells = labels.wrap(np.arange(math.prod(labels.shape)).reshape(labels.shape))
     for dim, wanted in indexers.items():
         try:
-            cells = cells.sel({dim: wanted})
-        except (KeyError, TypeError):
+            cells = cells.sel({dim: _wanted(wanted, str(dim))})
+        except (KeyError, TypeError, ValueError):
             have = listing(labels.coords[dim])
             raise ValueError(f"{dim!r} has no label {wanted!r}; it has {have}.") from None
     where, axes = np.unravel_index(cells.to_numpy(), labels.shape), axes_of(cells)

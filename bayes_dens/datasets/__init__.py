@@ -23,9 +23,10 @@ def _read(name: str) -> pd.DataFrame:
 
 
 def admissions() -> pd.DataFrame:
-    """Graduate ``applicants`` and ``admitted`` at Berkeley in 1973, by ``department`` and ``gender``.
+    """Berkeley's ``applicants`` and ``admitted`` in 1973, by ``department`` and ``gender``.
 
-    Bickel, Hammel and O'Connell (1975); the six largest departments, as in R's ``datasets``.
+    Bickel, Hammel and O'Connell (1975); the six largest graduate departments, as in R's
+    ``datasets``.
     """
     return _read("admissions")
 
@@ -48,7 +49,7 @@ def horse_kicks() -> pd.DataFrame:
 
 
 def leukaemia() -> pd.DataFrame:
-    """``weeks`` in remission of 42 patients by ``treatment``; ``censored`` if it outlasted the trial.
+    """``weeks`` in remission of 42 patients by ``treatment``; ``censored`` if it went on.
 
     Freireich et al. (1963); Gehan (1965), as in R's ``MASS``.
     """

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..data.arguments import CI_PROB, choice, probability
+from ..data.arguments import CI_PROB, choice, one_label, probability
 from ..data.labels import Labels
 from ..display import listing
 from ..distributions.axis import Arms
@@ -103,7 +103,7 @@ def compare(
 
 
 def _dimension(labels: Labels | None, over: Hashable) -> tuple[Labels, int]:
-    if labels is None or not isinstance(over, Hashable) or over not in labels.dims:
+    if labels is None or one_label(over, "over") not in labels.dims:
         have = f"they are {labels}" if labels and labels.dims else "there are none, so fit with by="
         raise ValueError(f"over must name a dimension of the groups, not {over!r}: {have}.")
     if not 2 <= (count := len(labels.coords[over])) <= MAX_ARMS:

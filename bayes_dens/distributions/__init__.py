@@ -1,4 +1,4 @@
-"""Distributions: the priors and posteriors of the top level, and those that arise as predictives."""
+"""Distributions: priors and posteriors, and those that arise only as predictives."""
 
 import lazy_loader
 

@@ -277,7 +277,7 @@ class Distribution:
         return self._wrap(self.plain._entropy())
 
     def logpdf(self, x: Any) -> Any:
-        """The log density at ``x``; ``-inf`` outside the support, and NaN where ``x`` is missing."""
+        """The log density at ``x``; ``-inf`` outside the support, NaN where ``x`` is missing."""
         return self._apply("_logpdf", x=(x, self.event_ndim))
 
     def pdf(self, x: Any) -> Any:

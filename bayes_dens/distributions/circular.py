@@ -120,7 +120,7 @@ class VonMises(_Circular):
 
 
 class VonMisesSum(_Circular):
-    """``VonMises(mu, kappa)`` plus an independent ``VonMises(0, noise)``: the predictive of angles."""
+    """``VonMises(mu, kappa)`` plus an independent ``VonMises(0, noise)``: a new angle."""
 
     parameters: ClassVar = VonMises.parameters | {"noise": Parameter(POSITIVE)}
     kappa: Any

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special
 
+from ..data.arguments import one_label
 from ..data.arrays import POSITIVE
 from ..numerics import special as exact
 from .base import Distribution, Parameter
@@ -22,7 +23,7 @@ class OverCategories(Distribution):
     def __getitem__(self, category: Any) -> Any:
         """The marginal distribution of one category, by name or else by position."""
         known = self.names or tuple(range(self.size))
-        if category not in known:
+        if one_label(category, "The category") not in known:
             raise ValueError(f"There is no category {category!r}; they are {known}.")
         labels = self.labels if self.labels and self.labels.dims else None
         return self.plain._entry(known.index(category)).relabel(labels)

@@ -1,10 +1,11 @@
 """What the distributions with a positive-definite parameter share."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from ..data.arguments import one_label
 from ..data.arrays import REAL
 from ..data.labels import Names
 from ..display import listing
@@ -52,7 +53,7 @@ class Factored(Distribution):
         numbered = any(isinstance(name, int) for name in names)
         for key in keys:
             whole = isinstance(key, int | np.integer) and not isinstance(key, bool)
-            if isinstance(key, Hashable) and key in names:
+            if one_label(key, "Each variable") in names:
                 found.append(names.index(key))
             elif whole and not numbered and -size <= key < size:
                 found.append(int(key) % size)

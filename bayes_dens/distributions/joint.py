@@ -37,10 +37,9 @@ class Joint(Distribution):
         return self._apply("_pdf", **self._point(values, named))
 
     def _point(self, values: tuple[Any, ...], named: dict[str, Any]) -> dict[str, tuple[Any, int]]:
-        if len(values) == 1 and (
-            isinstance(values[0], Mapping) or is_a(values[0], "xarray", "Dataset")
-        ):
-            values, named = (), {**values[0], **named}
+        first = values[0] if len(values) == 1 else None
+        if first is not None and (isinstance(first, Mapping) or is_a(first, "xarray", "Dataset")):
+            values, named = (), {**first, **named}
         point = dict(zip(self.variables, values, strict=False)) | named
         if set(point) != set(self.variables) or len(values) + len(named) != len(point):
             raise TypeError(
@@ -134,7 +133,7 @@ class NormalGamma(_NormalWithSpread):
 
 
 class NormalInverseGamma(_NormalWithSpread):
-    """``sigma2 ~ InverseGamma(alpha, beta)``, ``mu | sigma2 ~ Normal(mu, variance sigma2 / kappa)``.
+    """``sigma2 ~ InverseGamma(alpha, beta)``, ``mu | sigma2 ~ Normal(mu, √(sigma2 / kappa))``.
 
     >>> NormalInverseGamma(0, 1, 2, 8)["mu"]
     StudentT(nu=4, mu=0, sigma=2)

@@ -1,4 +1,4 @@
-"""Sources of cases for a formula: a conjugate model's class, or a user's own model and generator."""
+"""Sources of cases for a formula: a conjugate model's class, or a user's own generator."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -46,7 +46,9 @@ class ModelProblem:
         defaults = inspect.signature(kind).parameters
         optional = {k for k, p in defaults.items() if p.default not in (p.empty, None)}
         matrix = getattr(kind.family, "matrix_name", None)
-        self.prior = {matrix if k == "chol" else k: p for k, p in kind.family.parameters.items()}
+        self.prior = {
+            str(matrix) if k == "chol" else k: p for k, p in kind.family.parameters.items()
+        }
         self.known = {k: p for k, p in kind.known.items() if k not in optional}
         self.columns = {"x": kind.data, **extras}
         self.specs: dict[str, Any] = {f"prior {k}": p for k, p in self.prior.items()}
@@ -60,7 +62,11 @@ class ModelProblem:
 
     def generate(self, rng: np.random.Generator, progress: float) -> Case:
         """A case, with more rows and less simple numbers as ``progress`` goes from 0 to 1."""
-        size, length, case = 2 + int(progress > 0.5), int(rng.integers(1, 4 + 30 * progress)), {}
+        size, length, case = (
+            2 + int(progress > 0.5),
+            int(rng.integers(1, 4 + int(30 * progress))),
+            {},
+        )
         for key, spec in self.specs.items():
             options = self.values(key)
             options = options[: max(4, round(2 * progress * len(options)))]

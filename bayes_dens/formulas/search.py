@@ -57,7 +57,7 @@ class Counterexample:
 
 @dataclass(frozen=True, repr=False)
 class FormulaReport:
-    """The ``verdict`` on a formula after ``n_cases``, and its simplest ``counterexample`` or None."""
+    """The ``verdict`` after ``n_cases``, and the simplest ``counterexample`` or None."""
 
     title: str
     verdict: str

@@ -35,7 +35,7 @@ def plot_check(report: CheckReport, ax: Any = None) -> Any:
     for each, (row, block, place) in zip(axes, cells, strict=True):
         exact, values = block.exact, block.draws[(slice(None), slice(None), *place)].ravel()
         assert exact is not None
-        ends = [
+        ends: Any = [
             np.broadcast_to(exact._ppf(np.float64(q)), block.batch)[place] for q in (0.002, 0.998)
         ]
         low, high = np.quantile(values, [0.1, 0.9])

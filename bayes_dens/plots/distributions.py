@@ -15,7 +15,7 @@ from .style import COLORS, GREY, nth_style, one_axes, text
 
 
 def plot_distribution(distribution: Distribution, ax: Any = None, **style: Any) -> Any:
-    """One curve a scalar; contours with marginals for a mean and its spread; bars for categories."""
+    """A curve a scalar; contours for a mean with its spread; bars for categories."""
     if isinstance(distribution, Categorical):
         return plot_categories(distribution, one_axes(ax))
     if not isinstance(distribution, Joint):
@@ -35,7 +35,9 @@ def overlay(name: str, distribution: Distribution, ax: Any, **style: Any) -> Any
         )
     within, height = span(*(bounds(scalar) for _, scalar in curves)), 0.0
     for label, scalar in curves:
-        own = nth_style(len(ax.lines)) | ({"label": text(short(label))} if len(curves) > 1 else {})
+        own: dict[str, Any] = nth_style(len(ax.lines)) | (
+            {"label": text(short(label))} if len(curves) > 1 else {}
+        )
         height = max(height, draw_curve(ax, scalar, within, len(curves) <= 4, **own | style))
     counts = isinstance(curves[0][1], Discrete)
     frame(ax, within, height, text(name), "probability" if counts else "density")

@@ -8,6 +8,7 @@ from matplotlib import colormaps
 from ..conjugate.cells import Table
 from ..conjugate.fit import Fit
 from ..data.arguments import whole_number
+from ..data.arrays import floats
 from ..data.groups import Rows
 from ..errors import ImproperError
 from ..numerics.special import quiet
@@ -38,9 +39,7 @@ def plot_learning(model: Any, data: Any, sizes: Any = None, ax: Any = None, **ex
     total, first = prefixes(model, data, extras)
     if sizes is None:
         sizes = [n for n in (0, 1, 2, *(10**k for k in range(1, 10))) if n <= total / 2] + [total]
-    sizes = sorted(
-        {whole_number(n, "Each of sizes", 0, total) for n in np.atleast_1d(sizes).tolist()}
-    )
+    sizes = sorted({whole_number(n, "Each size", 0, total) for n in floats(sizes, "sizes").flat})
     curves = {}
     for n in sizes[:MAX_CURVES]:
         try:

@@ -1,4 +1,4 @@
-"""Models compiled earlier in this process. The cache holds graphs and code; callers bring the data."""
+"""Models compiled earlier in this process. Callers bring their own data."""
 
 import threading
 from collections.abc import Callable, Hashable

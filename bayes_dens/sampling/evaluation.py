@@ -179,7 +179,7 @@ def _error(node: Apply, arguments: list[Any], errors: list[Any], result: Any) ->
     )
     rounds = rounds or "linalg" in type(getattr(op, "core_op", op)).__module__
     finite = np.isfinite(result)
-    total = np.where(finite, np.abs(result), 0) + TINY / EPS if rounds else None
+    total: Any = np.where(finite, np.abs(result), 0) + TINY / EPS if rounds else None
     for i, error in enumerate(errors):
         if error is not None:
             moved = _apply(

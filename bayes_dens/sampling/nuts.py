@@ -37,7 +37,7 @@ class Nuts(NamedTuple):
         settings: Any,
         rng: np.random.Generator,
     ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        """A chain from each row of ``starts``: unconstrained draws, and the sampler's statistics."""
+        """A chain from each row of ``starts``: unconstrained draws, and statistics."""
         model, offsets = self._with(data, centre, scale), starts - centre
         samplers = []
         try:
@@ -75,7 +75,8 @@ class Nuts(NamedTuple):
     def _with(self, data: dict[str, Any], centre: np.ndarray, scale: np.ndarray) -> Any:
         """The model for nutpie, on its own copy of the data in the layout of `_unpacked`."""
         values = [data[v.name] if v.name in data else v.get_value(borrow=True) for v in self.shared]
-        reals, integers = [np.empty(0)], [np.empty(0, int), *map(np.shape, values)]
+        reals: list[Any] = [np.empty(0)]
+        integers: list[Any] = [np.empty(0, int), *map(np.shape, values)]
         for variable, value in zip(self.shared, values, strict=True):
             (reals if "float" in variable.dtype else integers).append(np.ravel(value))
         arrays = [
@@ -118,7 +119,7 @@ def _near(start: np.ndarray) -> Any:
 
 
 def _unpacked(shared: list[Any], reals: Any, integers: Any) -> dict[Any, Any]:
-    """Each shared variable as a part of two flat vectors; ``integers`` starts with all the shapes."""
+    """Each shared variable as a part of two flat vectors; the shapes lead ``integers``."""
     place, parts = 0, {}
     starts = {reals: 0, integers: sum(variable.ndim for variable in shared)}
     for variable in shared:
@@ -148,7 +149,8 @@ def compile_nuts(model: pm.Model, shapes: list[tuple[int, ...]]) -> Nuts | None:
     found = [v for v in ancestors([result]) if isinstance(v, SharedVariable)]
     shared = [v for v in found if isinstance(v.type, pt.TensorType)]
     parts = {
-        v: _part(inputs[0], *place, v) for v, *place in zip(values, starts, shapes, strict=False)
+        v: _part(inputs[0], at, shape, v)
+        for v, at, shape in zip(values, starts, shapes, strict=False)
     }
     parts |= {v: v.type.make_constant(v.get_value()) for v in found if v not in shared}
     result = graph_replace(result, parts | _unpacked(shared, *inputs[1:]), strict=False)

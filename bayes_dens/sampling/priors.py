@@ -86,7 +86,7 @@ def _normal(prior: Normal, site: Site) -> tuple[Any, ...]:
 def spread(name: str, precision: bool, site: Site, extra_shape: float = 0.0) -> Any:
     """A precision with a gamma prior, or a variance with an inverse gamma prior.
 
-    If improper, ``extra_shape`` is what the normaliser of a flat mean would have added to the shape.
+    If improper, ``extra_shape`` is what a flat mean's normaliser would have added to the shape.
     """
     if site.improper:
         shape = site.p.alpha + extra_shape

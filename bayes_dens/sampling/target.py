@@ -134,7 +134,7 @@ class Target:
         )
 
     def _step_methods(self, starts: np.ndarray, settings: Settings, rng: Any) -> Draws:
-        """PyMC's own choice of samplers, for discrete variables. Those start where the model says."""
+        """PyMC's own choice of samplers. Discrete variables start where the model says."""
         points, logger = self.constrain(starts), logging.getLogger("pymc")
         moved = [name for name, variable in self.variables.items() if not variable.discrete]
         level = logger.level

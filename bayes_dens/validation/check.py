@@ -60,7 +60,7 @@ def check(
     >>> check(coin, {"p": scipy.stats.beta(16, 38)}, methods=["density"]).verdict
     'agree'
     """
-    options = {"draws": draws, "tune": tune, "chains": chains, "random_seed": random_seed}
+    options: Any = {"draws": draws, "tune": tune, "chains": chains, "random_seed": random_seed}
     target = model_target(model)
     return check_target(
         lambda: target, claim, methods, idata=idata, log_evidence=log_evidence, **options
@@ -92,11 +92,13 @@ def check_target(
     if not isinstance(methods, list | tuple | set) or not methods:
         raise ValueError(f"methods must list 'density', 'mcmc' or both, not {methods!r}.")
     methods = {choice(method, "Each method", METHODS) for method in methods}
-    if log_evidence is not None and not isinstance(log_evidence, numbers.Real):
-        raise TypeError(f"log_evidence must be a number, not {log_evidence!r}.")
+    if log_evidence is not None and not (
+        isinstance(log_evidence, numbers.Real) and abs(log_evidence) < 1e308
+    ):
+        raise TypeError(f"log_evidence must be a finite number, not {log_evidence!r}.")
     if log_evidence is not None and frame is None and "density" not in methods:
         raise ValueError("Only the method 'density' can test log_evidence; add it to methods.")
-    options = {
+    options: dict[str, Any] = {
         "draws": None if draws is None else whole_number(draws, "draws", 10),
         "tune": None if tune is None else whole_number(tune, "tune", 1, 1e7),
         "chains": whole_number(chains, "chains", 2, 64),
@@ -118,7 +120,7 @@ def check_target(
     elif "mcmc" in methods or (stated.log_density and not stated.draw and guide is None):
         fix = "Check fewer groups at a time, or use methods=['density']."
         affordable(target.graphs.size, "Each draw", fix, MAX_SAMPLED)
-        count = target.graphs.size * options["chains"] * (options["draws"] or 2 * DRAWS)  # type: ignore[operator]
+        count = target.graphs.size * options["chains"] * (options["draws"] or 2 * DRAWS)
         affordable(count, "The draws", "Ask for fewer.", 100_000_000)
         run = mcmc_test(target, layouts, stated, guide, options, rng)
 

@@ -37,7 +37,7 @@ class Factor(NamedTuple):
 class Claim:
     """Plain marginals by variable and, if the claim covers all variables, its joint density.
 
-    That density is the product of the ``factors``. It is the posterior only if they are independent.
+    That density is the product of the ``factors``. It is the posterior if they are independent.
     """
 
     title: str
@@ -72,7 +72,7 @@ def read_claim(claim: Any, layouts: dict[str, Layout], order: Sequence[str] = ()
     return Claim(
         title,
         parts,
-        quiet(lambda at: sum(factor.log_density(at) for factor in factors)),
+        quiet(lambda at: np.sum([factor.log_density(at) for factor in factors], axis=0)),
         quiet(lambda rng, n: {k: v for factor in factors for k, v in factor.draw(rng, n).items()}),
         factors,
     )

@@ -100,7 +100,7 @@ def arviz_columns(draws: np.ndarray) -> dict[str, Any]:
 
 
 def _scores(exact: Univariate, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The draws sent through the exact CDF and the normal quantile: standard normal, if it is right."""
+    """The draws through the exact CDF and the normal quantile: standard normal if it is right."""
     mass = exact._cdf(draws.astype(float))
     if is_discrete(exact):
         mass = mass - rng.random(mass.shape) * (mass - exact._cdf(draws - 1.0))
@@ -219,7 +219,7 @@ def judge(table: pd.DataFrame, draws: Draws) -> McmcResult:
         reason = f"{place} is off by {largest:.1f} Monte Carlo errors; chance explains {limit:.1f}"
         return McmcResult("disagree", reason, largest, limit, detectable)
     reason = (
-        f"all {z.size} differences are within {largest:.1f} Monte Carlo errors (limit {limit:.1f}); "
-        f"a shift of {detectable:.2g} posterior sd would have been seen"
+        f"all {z.size} differences are within {largest:.1f} Monte Carlo errors (limit "
+        f"{limit:.1f}); a shift of {detectable:.2g} posterior sd would have been seen"
     )
     return McmcResult("agree", reason, largest, limit, detectable)

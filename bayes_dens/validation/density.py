@@ -62,7 +62,7 @@ def _rowwise(points: Points, holds: Callable[[np.ndarray], np.ndarray]) -> np.nd
 
 
 def _widened(target: Target, bulk: Points, count: int, rng: np.random.Generator) -> Points:
-    """Points spread far beyond ``bulk``, in the sampler's space, so that they keep to the support."""
+    """Points far beyond ``bulk``, spread in the sampler's space so as to keep to the support."""
     rows = target.unconstrain(bulk)
     rows = rows[np.isfinite(rows).all(axis=1)]
     if len(rows) < 2:
@@ -106,7 +106,7 @@ def _independent(target: Target, claim: Claim, bulk: Points, rng: np.random.Gene
     """Whether the model's density factorises: swapping factors between two points keeps the sum."""
     half = min(_count(bulk) // 2, 16)
     a, b = pick(bulk, slice(half)), pick(bulk, slice(half, 2 * half))
-    swap = {}
+    swap: Points = {}
     for factor in claim.factors:
         heads = rng.random((half, *factor.batch)) < 0.5
         swap |= {
@@ -209,7 +209,8 @@ def _judge(
     typical = float(np.median(allowed[finite & in_bulk]))
     figures = (deviation, limit, constant)
     if excess[worst] > 1:
-        reason = f"the log densities differ by {deviation:.2g} at {at(worst)}; rounding allows {limit:.1g}"
+        reason = f"the log densities differ by {deviation:.2g} at {at(worst)}; "
+            f"rounding allows {limit:.1g}"
         return DensityResult("disagree", reason, *figures)
     if log_evidence is not None and not abs(constant - log_evidence) <= allowed[best] + FLOOR * abs(
         constant
@@ -223,5 +224,5 @@ def _judge(
         reason = f"rounding in the model's log density reaches {typical:.1g}, which hides any error"
         return DensityResult("inconclusive", reason, *figures)
     evidence = ", and equals the log evidence" * (log_evidence is not None)
-    reason = f"the difference is constant to {typical:.0e} in the bulk, at {finite.sum()} points{evidence}"
+    reason = f"the difference is constant to {typical:.0e} ({finite.sum()} points){evidence}"
     return DensityResult("agree", reason, *figures)

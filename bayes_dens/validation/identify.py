@@ -57,7 +57,8 @@ class Identified:
         return next(iter(self.factors.values())) if len(self.factors) == 1 else self.factors
 
     def __repr__(self) -> str:
-        return f"posterior: {self.posterior}\nlog evidence: {display.number(self.log_evidence, digits=6)}"
+        evidence = display.number(self.log_evidence, digits=6)
+        return f"posterior: {self.posterior}\nlog evidence: {evidence}"
 
 
 def identify(model: Any) -> Identified:

@@ -58,7 +58,7 @@ def gaussian(density: Density, start: np.ndarray, name: str) -> tuple[np.ndarray
 
 
 def _long_steps(density: Density, start: np.ndarray, name: str) -> np.ndarray:
-    """For each coordinate, a step over which the log density falls well beyond its rounding error."""
+    """For each coordinate, a step over which the log density falls far beyond its rounding."""
     steps = np.maximum(np.abs(start), 1.0)
     (middle,), (error,) = density(start[None], True)
     for _ in range(25):

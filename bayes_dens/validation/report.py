@@ -42,7 +42,7 @@ class CheckReport:
 
     @property
     def verdict(self) -> str:
-        """``"disagree"`` if any method does, ``"agree"`` if all that apply do, or ``"inconclusive"``."""
+        """Disagree if any method does, agree if all that apply do, and otherwise inconclusive."""
         verdicts = {result.verdict for _, result in self._results()} - {"not applicable"}
         if "disagree" in verdicts:
             return "disagree"

@@ -138,7 +138,7 @@ def test_normal_mean(source, prior, sigma, data, printed):
 
 
 def test_newcomb():
-    # BDA3, section 3.2: 66 values with this mean and sd. The book rounds the interval to 23.6, 28.8.
+    # BDA3, section 3.2: 66 values with this mean and sd. The book prints 23.6 and 28.8.
     data = 26.21212121212121 + 10.745324781597095 * (65 / 66) ** 0.5 * np.resize([-1, 1], 66)
     for model in (bd.NormalMeanVariance("reference"), bd.NormalMeanPrecision("reference")):
         assert model.fit(data).posterior["mu"].eti(0.95) == approx(

@@ -70,7 +70,7 @@ def test_log_densities(name):
         one = MAKERS[name](a, b)
         parameters = [mp.mpf(float(value)) for value in one.arrays.values()]
         for x in one.sample(4, random_seed=1).tolist():
-            if not (1e-200 < x < 1e15 or hasattr(one, "pmf") and x < 1e15):
+            if not (1e-200 < x < 1e15 or (hasattr(one, "pmf") and x < 1e15)):
                 continue
             exact = LOG_DENSITIES[type(one)](mp.mpf(x), *parameters)
             # One rounding of a standardised x moves a log density of shape 1e12 by about 1e-10.

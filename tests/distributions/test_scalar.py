@@ -1,5 +1,6 @@
 """One driver for every scalar distribution, with SciPy and quadrature as oracles."""
 
+import itertools
 import pickle
 
 import numpy as np
@@ -69,10 +70,7 @@ def test_against_quadrature(one):
 
     def pieces(f):
         return np.array(
-            [
-                integrate.quad(f, a, b, epsabs=1e-13)[0]
-                for a, b in zip(knots, knots[1:], strict=False)
-            ]
+            [integrate.quad(f, a, b, epsabs=1e-13)[0] for a, b in itertools.pairwise(knots)]
         )
 
     np.testing.assert_allclose(np.cumsum(pieces(one.pdf)), one.cdf(knots[1:]), atol=1e-10)
