@@ -29,7 +29,7 @@ def merge(first: Fit, second: Fit) -> Fit:
         )
     for blank, other in ((first, second), (second, first)):
         s = blank.statistics
-        if np.ndim(s.n) == 0 and s.n + s.n_missing == 0 and blank.names in (None, other.names):
+        if np.ndim(s.n) == 0 and s.n + s.n_missing == 0 and blank.names in (None, (), other.names):
             return other
     labels, (names, size) = _groups(first, second), _events(first, second)
     one, two = (_embedded(fit, labels, names, size) for fit in (first, second))

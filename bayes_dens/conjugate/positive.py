@@ -3,7 +3,6 @@
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import gammaln
 
 from ..data.arrays import BINARY, NON_NEGATIVE, POSITIVE
 from ..data.groups import Rows
@@ -11,9 +10,10 @@ from ..data.observations import Column
 from ..distributions.base import Parameter
 from ..distributions.continuous import Gamma, InverseGamma
 from ..distributions.positive import BetaPrime, LogLomax
+from ..numerics.special import deviance, poisson_peak
 from .rates import RateModel
 from .rule import Rule
-from .statistics import Statistics
+from .statistics import Statistics, Tally, ratio
 
 _CENSORED = {"censored": Column(BINARY, default=0)}
 
@@ -52,12 +52,10 @@ def _observe_weibull(x: Any, censored: Any, scale: Any, shape: Any = None) -> No
 
     def logp(value: Any, censored: Any, scale: Any, *shape: Any) -> Any:
         if shape:
-            dist, hazard = (
-                pm.Weibull.dist(*shape, scale, shape=value.shape),
-                (value / scale) ** shape[0],
-            )
+            dist = pm.Weibull.dist(*shape, scale, shape=value.shape)
         else:
-            dist, hazard = pm.Exponential.dist(scale=scale, shape=value.shape), value / scale
+            dist = pm.Exponential.dist(scale=scale, shape=value.shape)
+        hazard = (value / scale) ** shape[0] if shape else value / scale
         return pm.math.switch(censored, -hazard, pm.logp(dist, value))
 
     def random(censored: Any, scale: Any, shape: Any = 1.0, *, rng: Any, size: Any) -> Any:
@@ -70,8 +68,8 @@ def _observe_weibull(x: Any, censored: Any, scale: Any, shape: Any = None) -> No
 class GammaExponential(_Positive):
     """``x ~ Exponential(rate)`` with ``rate ~ Gamma(alpha, beta)``.
 
-    The posterior is ``Gamma(alpha + events, beta + Σ x)``. Where ``censored`` is true, the event had
-    not happened by time ``x``.
+    The posterior is ``Gamma(alpha + events, beta + Σ x)``. Where ``censored`` is true, the event
+    had not happened by time ``x``.
 
     >>> GammaExponential(Gamma(1, 1)).fit([2, 3, 5], censored=[0, 0, 1]).posterior
     Gamma(alpha=3, beta=11)
@@ -107,13 +105,17 @@ class GammaRate(_KnownShape):
     meanings = ("n times the known shape", "the sum of x")
 
     def statistics(self, rows: Rows, x: Any) -> dict[str, Any]:
-        return {"exposure": rows.sum(x), "logs": rows.sum(np.log(x))}
+        # The tally keeps the deviance for shape 1, which any other shape multiplies.
+        total = rows.sum(x)
+        scatter = rows.sum(deviance(1.0, x / rows.spread(ratio(total, rows.count))))
+        return {"x": Tally(rows.count, total, -scatter), "logs": rows.sum(np.log(x))}
 
     def totals(self, s: Statistics) -> tuple[Any, Any]:
-        return s.n * self.alpha, s.exposure
+        return s.n * self.alpha, s.x.exposure
 
-    def log_constant(self, s: Statistics) -> Any:
-        return (self.alpha - 1) * s.logs - s.n * gammaln(self.alpha)
+    def log_likelihood(self, s: Statistics, rate: Any) -> Any:
+        peak = s.n * (poisson_peak(self.alpha) + np.log(self.alpha)) - s.logs
+        return peak + self.alpha * s.x.log_likelihood(rate / self.alpha)
 
     def predict(self, posterior: Gamma) -> BetaPrime:
         shapes = {"alpha": self.alpha, "beta": posterior.alpha}
@@ -142,8 +144,8 @@ class InverseGammaScale(GammaRate):
     def statistics(self, rows: Rows, x: Any) -> dict[str, Any]:
         return super().statistics(rows, 1 / x)
 
-    def log_constant(self, s: Statistics) -> Any:
-        return super().log_constant(s) + 2 * s.logs
+    def log_likelihood(self, s: Statistics, scale: Any) -> Any:
+        return super().log_likelihood(s, scale) + 2 * s.logs
 
     def predict(self, posterior: Gamma) -> BetaPrime:
         shapes = {"alpha": posterior.alpha, "beta": self.alpha}

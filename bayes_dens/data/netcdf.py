@@ -80,23 +80,26 @@ def _moment(moment: datetime.datetime) -> list[str | None]:
     return [moment.isoformat(), getattr(moment.tzinfo, "key", None)]
 
 
+def _period(ordinal: int, frequency: str) -> pd.Period:
+    return pd.Period(ordinal=ordinal, freq=frequency)
+
+
+def _tuple(*items: Any) -> tuple[Any, ...]:
+    return items
+
+
 def _timestamp(text: str, zone: str | None) -> pd.Timestamp:
     return pd.Timestamp(text).tz_convert(zone) if zone else pd.Timestamp(text)
 
 
 #: Tag, type, its parts as JSON, and the way back. The first type that matches is used.
 _TYPES: list[tuple[str, Any, Any, Any]] = [
-    ("tuple", tuple, list, lambda *items: items),
+    ("tuple", tuple, list, _tuple),
     ("timestamp", datetime.datetime, _moment, _timestamp),
     ("date", datetime.date, lambda d: [d.isoformat()], datetime.date.fromisoformat),
     ("time", datetime.time, lambda t: [t.isoformat()], datetime.time.fromisoformat),
     ("duration", datetime.timedelta, lambda d: [pd.Timedelta(d).isoformat()], pd.Timedelta),
-    (
-        "period",
-        pd.Period,
-        lambda p: [p.ordinal, p.freqstr],
-        lambda o, f: pd.Period(ordinal=o, freq=f),
-    ),
+    ("period", pd.Period, lambda p: [p.ordinal, p.freqstr], _period),
     ("interval", pd.Interval, lambda i: [i.left, i.right, i.closed], pd.Interval),
     ("decimal", decimal.Decimal, lambda d: [str(d)], decimal.Decimal),
     ("bytes", bytes, lambda b: [b.hex()], bytes.fromhex),

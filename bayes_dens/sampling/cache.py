@@ -1,6 +1,5 @@
 """Models compiled earlier in this process. Callers bring their own data."""
 
-import threading
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -10,19 +9,19 @@ from cachetools import LRUCache
 from pytensor.compile import SharedVariable
 from pytensor.graph import ancestors
 
-from .graphs import Graphs
+from .graphs import BUILDING, Graphs
 from .target import Target
 
 #: How many compiled models are kept.
 CAPACITY = 64
 
 _twins: LRUCache[Hashable, Graphs] = LRUCache(CAPACITY)
-_lock = threading.Lock()
+_models: LRUCache[Hashable, Graphs] = LRUCache(2)
 
 
 def cached_target(key: Hashable, build: Callable[[], pm.Model], data: dict[str, Any]) -> Target:
     """The target for ``data``, on the model that ``build`` made the first time ``key`` was seen."""
-    with _lock:
+    with BUILDING:
         if key not in _twins:
             _twins[key] = graphs = Graphs(build())
             for name, value in data.items():  # so that the cache does not keep the first data alive
@@ -31,16 +30,15 @@ def cached_target(key: Hashable, build: Callable[[], pm.Model], data: dict[str, 
         return Target(_twins[key], data)
 
 
-_last: list[tuple[Any, Graphs]] = []
-
-
 def model_target(model: Any) -> Target:
-    """The target for a user's model. The last one is kept, to try claim after claim against it."""
-    with _lock:
-        if not _last or _last[0][1].model is not model or _last[0][0] != _fingerprint(model):
-            _last[:] = [(None, graphs := Graphs(model))]
-            _last[0] = (_fingerprint(model), graphs)
-        return Target(_last[0][1])
+    """The target for a user's model. The last few are kept, to try claim after claim on them."""
+    if not isinstance(model, pm.model.core.BaseModel):
+        raise TypeError(f"model must be a pm.Model, not {type(model).__name__}.")
+    with BUILDING:
+        key = (id(model), _fingerprint(model))  # the entry keeps the model, and so its id, alive
+        if key not in _models:
+            _models[key] = Graphs(model)
+        return Target(_models[key])
 
 
 def _fingerprint(model: pm.Model) -> Any:
@@ -50,4 +48,4 @@ def _fingerprint(model: pm.Model) -> Any:
     )
     values = (v.get_value(borrow=True) for v in shared)
     arrays = [(v.shape, hash(v.tobytes())) for v in values if isinstance(v, np.ndarray)]
-    return list(model.named_vars), arrays
+    return tuple(model.named_vars), tuple(arrays)

@@ -83,6 +83,8 @@ def _evaluate(table: np.ndarray, z: np.ndarray, gradient: np.ndarray) -> float:
             for i in range(j, size):
                 gradient[j] += scale[i * size + j] * result[1 + i]
         check += gradient[j] - gradient[j]
+        if gradient[j] == 0:  # nutpie cannot start on a zero; any force leaves NUTS exact
+            gradient[j] = 0.01
     return result[0] + check  # NaN unless the gradient is finite
 
 

@@ -16,6 +16,9 @@ from pymc.logprob.utils import replace_rvs_by_values
 
 from .evaluation import Evaluator
 
+#: PyTensor's settings are global, so graphs are built by one thread at a time.
+BUILDING = threading.RLock()
+
 
 class Variable(NamedTuple):
     """A free variable. ``free_shape`` is its shape in the sampler's unconstrained space."""
@@ -30,10 +33,11 @@ def _once[T](build: Callable[[Any], T]) -> Any:
     """A cached property that is built by one thread."""
 
     def get(self: Any) -> T:
-        with self._lock:
-            if build.__name__ not in self._built:
-                self._built[build.__name__] = build(self)
-            return self._built[build.__name__]
+        if build.__name__ not in self._built:
+            with BUILDING:
+                if build.__name__ not in self._built:
+                    self._built[build.__name__] = build(self)
+        return self._built[build.__name__]
 
     return property(functools.wraps(build)(get))
 
@@ -47,7 +51,7 @@ class Graphs:
         if not model.free_RVs:
             raise ValueError("The model has no free variables, so there is no posterior.")
         self.model = model
-        self._lock, self._built = threading.RLock(), dict[str, Any]()
+        self._built: dict[str, Any] = {}
         self._values = {rv: rv.type(name=rv.name) for rv in model.free_RVs}
         self._given = self._values | {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
 

@@ -106,15 +106,17 @@ def _finish(samplers: list[Any]) -> list[Any]:
     for sampler in samplers:
         try:
             traces.append(sampler.wait().get_arrow_trace())
-        except RuntimeError as error:
-            failure = error
+        except BaseException as error:
+            if not isinstance(error, RuntimeError) and type(error).__name__ != "PanicException":
+                raise
+            failure = RuntimeError(error)
     if failure:
         raise failure
     return traces
 
 
 def _near(start: np.ndarray) -> Any:
-    """nutpie asks again if it cannot start at a point, as where a gradient is exactly zero."""
+    """nutpie asks again if it cannot start at a point."""
     return lambda seed: start + np.random.default_rng(seed).uniform(-0.1, 0.1, start.shape)
 
 

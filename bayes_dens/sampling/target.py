@@ -137,7 +137,10 @@ class Target:
         """PyMC's own choice of samplers. Discrete variables start where the model says."""
         points, logger = self.constrain(starts), logging.getLogger("pymc")
         moved = [name for name, variable in self.variables.items() if not variable.discrete]
-        level = logger.level
+        model, level = self.graphs.model, logger.level
+        if self.data:
+            model = model.copy()
+            pm.set_data(self.data, model=model)
         logger.setLevel(logging.ERROR)
         try:
             tree = pm.sample(
@@ -147,7 +150,7 @@ class Target:
                 cores=1,
                 initvals=[{name: points[name][i] for name in moved} for i in range(len(starts))],
                 var_names=list(self.variables),
-                model=self.graphs.model,
+                model=model,
                 random_seed=rng,
                 nuts_sampler="pymc",
                 progressbar=False,

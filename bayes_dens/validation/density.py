@@ -209,8 +209,8 @@ def _judge(
     typical = float(np.median(allowed[finite & in_bulk]))
     figures = (deviation, limit, constant)
     if excess[worst] > 1:
-        reason = f"the log densities differ by {deviation:.2g} at {at(worst)}; "
-            f"rounding allows {limit:.1g}"
+        reason = f"the log densities differ by {deviation:.2g} at {at(worst)}"
+        reason += f"; rounding allows {limit:.1g}"
         return DensityResult("disagree", reason, *figures)
     if log_evidence is not None and not abs(constant - log_evidence) <= allowed[best] + FLOOR * abs(
         constant

@@ -121,6 +121,16 @@ def test_positive_models(scale, a):
     assert close(fitted(bd.UniformBound(bd.Pareto(a, top))), uniform)
 
 
+@pytest.mark.parametrize("shape", [0.1, 1e6, 1e12])
+def test_gamma_data_of_any_known_shape(shape):
+    data = RNG.gamma(shape, 1 / shape, 12)
+    x, (k, b), n = exact(data), exact([shape, 1 / shape]), len(data)
+    evidence = 2 * log(b) + lg(2 + n * k) - (2 + n * k) * log(b + sum(x))
+    evidence += (k - 1) * sum(map(log, x)) - n * lg(k)
+    fit = bd.GammaRate(bd.Gamma(2, 1 / shape), shape).fit(data[:5]).update(data[5:])
+    assert close(fit.log_evidence, evidence)
+
+
 @pytest.mark.parametrize("kappa", SHAPES)
 def test_von_mises(kappa):
     data = 3 + (BASE - 3) / max(kappa**0.5, 4)

@@ -36,8 +36,8 @@ def test_short_numbers_are_not_rounded():
 
 def test_labels_stay_text():
     explanation = bd.DirichletCategorical().fit(["$1_a", "50%}"]).explain()
-    assert "'$1_a', '50%}'" in explanation.text
-    assert r"\text{'}\$\text{1}\_\text{a', '50}\%\}\text{'}" in explanation.latex
+    assert "$1_a, 50%}" in explanation.text
+    assert r"\$\text{1}\_\text{a, 50}\%\}" in explanation.latex
 
 
 def test_a_reference_prior_shows_its_finite_parameters():

@@ -212,6 +212,21 @@ def test_categories_that_come_later():
     assert counts.log_evidence == pytest.approx(table.log_evidence)
 
 
+@pytest.mark.parametrize(
+    ("model", "data"),
+    [
+        (KINDS, list("aba")),
+        (bd.DirichletMultinomial(), np.eye(3)),
+        (bd.MvNormalMean("reference", np.eye(3)), np.eye(3)),
+    ],
+)
+def test_a_stream_can_start_from_nothing(model, data):
+    assert (
+        model.fit([]).update(data, by=[0, 0, 1]).posterior
+        == model.fit(data, by=[0, 0, 1]).posterior
+    )
+
+
 def test_one_hot_rows_declared_categories_and_genotypes():
     labels = pd.Series(pd.Categorical(["aa", "Aa", "aa"], ["AA", "Aa", "aa"]))
     expected = bd.Dirichlet({"AA": 1, "Aa": 2, "aa": 3})

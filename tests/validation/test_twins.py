@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pymc as pm
 import pytest
+from pytensor.gradient import undefined_grad
 
 import bayes_dens as bd
 from bayes_dens.sampling import cache
@@ -141,3 +142,13 @@ def test_a_posterior_is_a_prior_in_pymc():
         unknowns = first.posterior.to_pymc()
         pm.Normal("y", unknowns["mu"], unknowns["sigma2"] ** 0.5, observed=X[10:])
     assert bd.check(model, first.update(X[10:]).posterior, methods=["density"]).verdict == "agree"
+
+
+def test_a_twin_without_a_gradient_is_sampled_on_each_data_set():
+    class Opaque(bd.NormalMean):
+        @staticmethod
+        def twin(x, mu, sigma):
+            pm.Normal("x", undefined_grad(mu), sigma, observed=x, dims="obs")
+
+    for shift in (0, 5):
+        assert Opaque(bd.Normal(0, 9), 1).check(X + shift, random_seed=1).verdict == "agree"
