@@ -1,13 +1,16 @@
 """A fit's update, spelled out."""
 
 import ast
+import math
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..display import array, listing
-from ..distributions.joint import Joint
+from ..display import listing, number
+from ..distributions.joint import Joint, marginals
 from ..numerics.special import quiet
 from . import typeset
 from .contract import take_cells
@@ -41,8 +44,81 @@ class Explanation:
         return f"$${self.latex}$$"
 
 
+class _Notation(NamedTuple):
+    """How to write a formula, a value, words, and "is distributed as"."""
+
+    form: Callable[..., str]
+    value: Callable[[Any], str]
+    words: Callable[[str], str]
+    tilde: str
+
+
+_PLAIN = _Notation(typeset.plain, typeset.plain_value, str, "~")
+_LATEX = _Notation(typeset.latex, typeset.value, lambda w: rf"\;{typeset.escape(w)}", r"\sim")
+
+
 def _call(family: str, keys: Any, suffix: str) -> str:
     return f"{family}({', '.join(key + suffix for key in keys)})"
+
+
+def _names(*expressions: str) -> set[str]:
+    nodes = (node for expression in expressions for node in ast.walk(ast.parse(expression)))
+    return {node.id for node in nodes if isinstance(node, ast.Name)}
+
+
+def _round(values: Any, digits: int, spread: Any = 0.0) -> Any:
+    """`display.number`'s rounding, which spares what is short already, such as 299734.5."""
+
+    def one(value: float, spread: float) -> float:
+        short = float(f"{value:.8g}")
+        if digits < 8 and math.isclose(short, value, rel_tol=1e-15):
+            return short
+        return float(number(value, spread, digits))
+
+    if max(np.shape(values), default=0) > typeset.MAX_SIDE:
+        return values
+    return np.vectorize(one, otypes=[float])(values, spread)[()]
+
+
+def _for_display(numbers: dict[str, Any], steps: list[list[str]], spread: Any) -> dict[str, Any]:
+    """Each number with the fewest digits that let a reader redo the steps.
+
+    The posterior's location resolves its ``spread``, and rounding an input moves no step's result
+    by more than about a unit of the last digit shown.
+    """
+    digits = {key: 4 if np.ndim(value) else 5 for key, value in numbers.items()}
+    spreads = {"mu_n": spread, "m_n": spread}
+
+    def shown(key: str) -> Any:
+        return _round(numbers[key], digits[key], spreads.get(key, 0.0))
+
+    for name, expression in reversed(steps):
+
+        def result(given: dict[str, Any], expression: str = expression) -> Any:
+            try:
+                return evaluate(expression, numbers | given)
+            except np.linalg.LinAlgError:
+                return np.nan
+
+        exact = result({})
+        if not np.isfinite(exact).all():
+            continue
+        unit = 10.0 ** (np.floor(np.log10(np.abs(exact))) + 1 - digits[name])
+        unit = np.minimum(np.maximum(unit, 1e-6 * unit.max()), spreads.get(name, np.inf) / 100)
+        for key in _names(expression) & set(numbers):
+            while digits[key] < typeset.MAX_DIGITS:
+                if np.all(np.abs(result({key: shown(key)}) - exact) <= unit):
+                    break
+                digits[key] += 1
+    return {key: shown(key) for key in numbers}
+
+
+def _spread(marginal: Any) -> Any:
+    """About one standard deviation of each entry; it exists however heavy the tails are."""
+    if marginal.event_ndim > 1:
+        return np.inf
+    widths = [np.ptp(entry.eti(0.68)) / 2 for entry in marginal.entries().values()]
+    return np.array(widths) if marginal.event_ndim else widths[0]
 
 
 @quiet
@@ -52,54 +128,79 @@ def explain(fit: Fit) -> Explanation:
     rule, posterior = model.rule, fit.posterior.plain
     if rule is None:
         raise TypeError(f"{type(model).__name__} states no rule to explain.")
+    if 0 in shape:
+        raise ValueError("This fit has no groups, so there is no update to explain.")
     if shape:
         model, posterior = model.at_cells(shape, 0), take_cells(posterior, shape, 0)
         statistics = statistics.map(lambda v: v[(0,) * source.ndim])
     symbols = {"n": (statistics.n, "observations")} | model.symbols(statistics)
-    symbols |= {key: (getattr(model, key), "known") for key in model.known}
-    used = {
-        n.id
-        for e in (rule.likelihood, *rule.steps)
-        for n in ast.walk(ast.parse(e))
-        if isinstance(n, ast.Name)
-    }
-    symbols = {key: entry for key, entry in symbols.items() if key in used or key == "n"}
-    numbers = {key: number for key, (number, _) in (model.symbols(statistics) | symbols).items()}
-    numbers |= {f"{key}_0": number for key, number in model.prior.shown().items()}
-    numbers |= {f"{key}_n": number for key, number in posterior.shown().items()}
-    steps = [tuple(step.split(" = ")) for step in rule.steps]
+    symbols |= {key: (getattr(model, key), "") for key in model.known}
+    family, keys = type(posterior).__name__, posterior.shown()
+    numbers = {key: value for key, (value, _) in symbols.items()}
+    numbers |= {f"{key}_0": value for key, value in model.prior.shown().items()}
+    numbers |= {f"{key}_n": value for key, value in keys.items()}
+    steps = [step.split(" = ") for step in rule.steps]
     for name, expression in steps:
         if name not in numbers:
             numbers[name] = evaluate(expression, numbers)
-    family, keys = type(posterior).__name__, posterior.shown()
-    worth = 0.0 if model.improper else evaluate(rule.worth, numbers)
-    flat = model.improper and (fit.size > 1 or posterior.event_ndim)  # its parameters are infinite
-
-    def lines(form: Any, value: Any, words: Any, tilde: str) -> list[tuple[str, str, str]]:
-        """Rows of a heading, a left-hand side, and the rest."""
-        unknowns = ", ".join(map(form, model.unknowns))
-        unknowns = f"({unknowns})" if isinstance(posterior, Joint) else unknowns
-        prior = _call(family, keys, "_0")
-        given = words("in its improper limit") if flat else f"= {form(prior, numbers)}"
-        rows = [("Prior", unknowns, f"{tilde} {form(prior)} {given}")]
-        rows += [("Likelihood", form("x"), f"{tilde} {form(rule.likelihood)}")]
-        for i, (key, (number, meaning)) in enumerate(symbols.items()):
-            rows += [("Data" * (i == 0), form(key), f"= {value(number)} {words(f'({meaning})')}")]
-        for i, (name, expression) in enumerate(steps):
-            rows += [("Update" * (i == 0), form(name), f"= {form(expression)}")]
-            filled = "" if flat else f"= {form(expression, numbers)} "
-            rows += [("", "", f"{filled}= {value(numbers[name])}")]
-        rows += [("Posterior", unknowns, f"{tilde} {form(_call(family, keys, '_n'), numbers)}")]
-        amount = value(worth) if model.improper else f"{form(rule.worth)} = {value(worth)}"
-        return [*rows, ("Prior's worth", "", f"{amount} {words(rule.unit)}")]
-
-    rows = lines(typeset.plain, array, str, "~")
-    width = max(len(left) for _, left, _ in rows)
+    worth = 0.0 if model.improper else _round(evaluate(rule.worth, numbers), 4)
+    used = _names("n", rule.likelihood, *rule.steps, *[rule.worth] * (not model.improper))
+    data = [key for key in symbols if key in used and key not in model.known]
+    known = [key for key in model.known if key in used]
+    # An improper prior's matrix may be infinite. It enters the steps as an inverse, which is zero.
+    matrices = (f"{key}_0" for key, value in keys.items() if np.ndim(value) == 2)
+    limits = {k: 1e200 * np.eye(len(numbers[k])) for k in matrices if np.isinf(numbers[k]).any()}
+    first = next(iter(marginals(posterior, model.unknowns).values()))
+    spread = _spread(first) if {"mu", "m"} & set(keys) else np.inf
+    shown = _for_display(numbers | limits, steps, spread)
+    compact = {key: value for key, value in shown.items() if np.ndim(value) < 2}
     title = type(model).__name__
     if shape:
         title += f", group {listing(next(labels.cells()))}" if labels else ", first of the batch"
-    text = "\n".join([title, *(f"{a:<14}{b:>{width}} {c}" for a, b, c in rows)])
-    rows = lines(typeset.latex, typeset.value, lambda words: rf"\;{typeset.escape(words)}", r"\sim")
-    rows += [("", "", typeset.escape("(the first group; choose another with .sel)"))] * bool(shape)
-    body = r" \\ ".join(f"&{typeset.escape(a) if a else ''} & {b} &{c}" for a, b, c in rows)
+        title += " (choose another with .sel)" * bool(labels)
+
+    def rows(notation: _Notation) -> list[tuple[str, str, str]]:
+        """A heading, a left-hand side, and the rest."""
+        form, value, words, tilde = notation
+        unknowns = ", ".join(map(form, model.unknowns))
+        unknowns = f"({unknowns})" if isinstance(posterior, Joint) else unknowns
+        prior = _call(family, keys, "_0")
+        found = [("Prior", unknowns, f"{tilde} {form(prior)}")]
+        if limits:
+            given = [f"{form(f'inv({key})')} = 0" for key in limits]
+            scalars = (f"{key}_0" for key in keys if not np.ndim(keys[key]))
+            given += [f"{form(key)} = {value(shown[key])}" for key in scalars]
+            found += [("", "", f"{words('in the improper limit:')} {', '.join(given)}")]
+        else:
+            note = f" {words('(improper)')}" * model.improper
+            found += [("", "", f"= {form(prior, shown)}{note}")]
+        observed = "y" if "X" in model.extras else "x"
+        found += [("Likelihood", observed, f"{tilde} {form(rule.likelihood)}")]
+        found += _headed("Known", [(form(key), f"= {value(shown[key])}") for key in known])
+        if 1 < len(names := fit.posterior.names or ()) <= typeset.MAX_SIDE:
+            found += [("Order", "", words(", ".join(map(str, names))))]
+        said = {key: words(f"({symbols[key][1]})") for key in data}
+        found += _headed("Data", [(form(k), f"= {value(shown[k])} {said[k]}") for k in data])
+        update = []
+        for name, expression in steps:
+            update += [(form(name), f"= {form(expression)}")]
+            sides = [] if _names(expression) & set(limits) else [form(expression, shown)]
+            sides = [f"= {side}" for side in (*sides, value(shown[name]))]
+            long = len(typeset.plain(f"{expression} = {name}", shown)) > 75
+            update += [("", side) for side in (sides if long else [" ".join(sides)])]
+        found += _headed("Update", update)
+        found += [("Posterior", unknowns, f"{tilde} {form(_call(family, keys, '_n'), compact)}")]
+        amount = value(worth) if model.improper else f"{form(rule.worth)} = {value(worth)}"
+        unit = re.sub(r"s\b", "", rule.unit, count=1) if worth == 1 else rule.unit
+        return [*found, ("Prior's worth", "", f"{amount} {words(unit)}")]
+
+    table = rows(_PLAIN)
+    width = max(len(left) for _, left, _ in table)
+    text = "\n".join([title, *(f"{a:<14}{b:>{width}} {c}" for a, b, c in table)])
+    table = [("Model", "", _LATEX.words(title))] * bool(shape) + rows(_LATEX)
+    body = r" \\[3pt] ".join(f"&{typeset.escape(a)} & {b} &{c}" for a, b, c in table)
     return Explanation(text, rf"\begin{{aligned}} {body} \end{{aligned}}", rule.steps, numbers)
+
+
+def _headed(heading: str, rows: list[tuple[str, str]]) -> list[tuple[str, str, str]]:
+    return [(heading * (i == 0), *row) for i, row in enumerate(rows)]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..display import array, number
+from ..display import number
 
 _GREEK = {"alpha", "beta", "kappa", "mu", "nu", "sigma", "tau", "theta"}
 _SYMBOLS = {
@@ -20,12 +20,20 @@ _SYMBOLS = {
     "XtX": r"X^\top X",
     "Xty": r"X^\top y",
 }
+# What `\text` cannot hold in every renderer, as mathematics that looks the same.
+_SPECIAL = {"\\": r"\backslash", "^": r"\hat{\ }", "~": r"{\sim}"}
+_SPECIAL |= {character: f"\\{character}" for character in "{}$&#%_"}
 _SUM, _PRODUCT, _POWER, _ATOM = range(4)
+#: Numbers are shown in full, so callers round them first.
+MAX_DIGITS = 15
+#: Of a longer vector or matrix only the size is shown.
+MAX_SIDE = 6
 
 
 def escape(text: str) -> str:
     """Words inside a formula."""
-    return r"\text{" + re.sub(r"[\\{}$&#%^_~]", " ", text) + "}"
+    pieces = re.split(f"([{re.escape(''.join(_SPECIAL))}])", text)
+    return "".join(_SPECIAL.get(piece, rf"\text{{{piece}}}") for piece in pieces if piece)
 
 
 def symbol(name: str) -> str:
@@ -36,13 +44,22 @@ def symbol(name: str) -> str:
     return _SYMBOLS.get(base, letter) + subscript
 
 
+def plain_value(values: Any) -> str:
+    """A number, vector or matrix for a terminal."""
+    if np.ndim(values) == 0:
+        return number(float(values), digits=MAX_DIGITS)
+    if max(np.shape(values)) > MAX_SIDE:
+        return f"({' × '.join(map(str, np.shape(values)))} values)"
+    return f"[{', '.join(map(plain_value, values))}]"
+
+
 def value(values: Any) -> str:
     """A number, vector or matrix as LaTeX."""
     if np.ndim(values) == 0:
-        text = number(float(values), digits=6).replace("inf", r"\infty")
+        text = plain_value(values).replace("inf", r"\infty")
         return re.sub(r"e\+?(-?)0*(\d+)", r" \\times 10^{\1\2}", text)
-    if max(np.shape(values)) > 6:
-        return escape(f"({' × '.join(map(str, np.shape(values)))} values)")
+    if max(np.shape(values)) > MAX_SIDE:
+        return escape(plain_value(values))
     rows = (" & ".join(map(value, np.atleast_1d(row))) for row in values)
     return r"\begin{pmatrix}" + r" \\ ".join(rows) + r"\end{pmatrix}"
 
@@ -76,11 +93,12 @@ def latex(expression: str, numbers: Mapping[str, Any] | None = None) -> str:
             case ast.BinOp(left=a, op=ast.Pow(), right=b):
                 return f"{at(a, _ATOM)}^{{{at(b, _SUM)}}}", _POWER
             case ast.BinOp(left=a, right=b):
-                return at(a, _PRODUCT) + (r" \cdot " if numbers else r"\,") + at(
-                    b, _PRODUCT
-                ), _PRODUCT
+                times = r" \cdot " if numbers else r"\,"
+                return f"{at(a, _PRODUCT)}{times}{at(b, _PRODUCT)}", _PRODUCT
             case ast.Attribute(value=matrix):
                 return rf"{at(matrix, _ATOM)}^\top", _POWER
+            case ast.Call(func=ast.Name(id="sqrt"), args=[ast.Name(id="sigma2")]) if not numbers:
+                return r"\sigma", _ATOM
             case ast.Call(func=ast.Name(id="sqrt"), args=[a]):
                 return rf"\sqrt{{{at(a, _SUM)}}}", _ATOM
             case ast.Call(func=ast.Name(id="inv"), args=[a]):
@@ -88,7 +106,9 @@ def latex(expression: str, numbers: Mapping[str, Any] | None = None) -> str:
             case ast.Call(func=ast.Name(id="outer"), args=[a, b]):
                 return rf"{at(a, _PRODUCT)}{at(b, _ATOM)}^\top", _PRODUCT
             case ast.Call(func=ast.Name(id=name), args=arguments):
-                inner = ",\\ ".join(at(a, _SUM) for a in arguments)
+                if len(arguments) == 1 and visit(arguments[0])[0].startswith(r"\begin"):
+                    return rf"\operatorname{{{name}}}{at(arguments[0], _ATOM)}", _ATOM
+                inner = ",\\ ".join(f"{{{at(a, _SUM)}}}" for a in arguments)
                 return rf"\operatorname{{{name}}}\left({inner}\right)", _ATOM
         raise ValueError(f"A rule cannot contain {ast.unparse(node)!r}.")
 
@@ -99,7 +119,9 @@ def plain(expression: str, numbers: Mapping[str, Any] | None = None) -> str:
     """``expression`` for a terminal, with ``numbers`` in place of the symbols that it has."""
 
     def replace(found: re.Match[str]) -> str:
-        text = array(numbers[found[0]]) if numbers and found[0] in numbers else found[0]
-        return f"({text})" if text.startswith("-") else text
+        text = plain_value(numbers[found[0]]) if numbers and found[0] in numbers else found[0]
+        before, after = expression[: found.start()].rstrip(), expression[found.end() :].lstrip()
+        leads = before[-1:] in ("", "(", ",") and not after.startswith("**")
+        return f"({text})" if text.startswith("-") and not leads else text
 
     return re.sub(r"\b[A-Za-z]\w*\b(?!\()", replace, expression).replace("**", "^")
