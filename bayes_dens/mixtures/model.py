@@ -74,15 +74,15 @@ class GaussianMixture:
     def _fit(
         self,
         data: preparation.Setup,
-        draws: int,
-        tune: int,
-        chains: int,
-        seed: Seed,
-        progressbar: bool,
+        draws: int = 1000,
+        tune: int = TUNE,
+        chains: int = 4,
+        random_seed: Seed = None,
+        progressbar: bool = True,
     ) -> MixtureFit:
         """`fit` without its warning, for callers that report convergence in their own way."""
         draws, tune = whole_number(draws, "draws", 20), whole_number(tune, "tune", 0)
-        chains, rng = whole_number(chains, "chains", 1, 1000), generator(seed)
+        chains, rng = whole_number(chains, "chains", 1, 1000), generator(random_seed)
         size = chains * max(draws, tune) * self.n_components * (data.problem.d + 1) ** 2
         fix = "Ask for fewer draws, chains or components, or use fewer columns."
         affordable(size, "The posterior draws", fix, MAX_DRAWN)
@@ -152,7 +152,7 @@ class GaussianMixture:
         require_small(data.problem.n, self.n_components, data.problem.d)
         from .checking import against_conjugate, against_enumeration
 
-        fit = self._fit(data, draws, TUNE, 4, rng, progressbar=False)
+        fit = self._fit(data, draws, random_seed=rng, progressbar=False)
         title = f"GaussianMixture({self.n_components}, {self.covariance!r})"
         return (
             against_enumeration(fit, title)

@@ -116,7 +116,7 @@ class MixtureStep(BlockedStep):
     """
 
     name = "gaussian_mixture"
-    stats_dtypes_shapes: ClassVar = {"hamiltonian_accept": (np.float64, [])}
+    stats_dtypes_shapes: ClassVar[dict[str, Any]] = {"hamiltonian_accept": (np.float64, [])}
 
     def __init__(
         self, vars: Any = None, model: Any = None, rng: Any = 0, blocked: bool = True
