@@ -31,7 +31,8 @@ class LinearGaussian:
 
     Attributes
     ----------
-    prior, noise : MvNormal
+    prior : MvNormal
+    noise : MvNormal
 
     Examples
     --------
