@@ -25,10 +25,10 @@ def number(value: float, spread: float | None = None, digits: int = 4) -> str:
     return f"{value:.{max(digits, size + 1) if size < 9 else digits}g}"
 
 
-def array(values: Any) -> str:
-    """A number or an array on one short line."""
+def array(values: Any, spread: float | None = None, digits: int = 6) -> str:
+    """A number or an array on one short line; see `number`."""
     values = np.asarray(values, dtype=float)
-    style: Any = {"all": lambda value: number(value, digits=6)}
+    style: Any = {"all": lambda value: number(value, spread, digits)}
     text = np.array2string(values, separator=", ", threshold=16, edgeitems=2, formatter=style)
     return " ".join(text.split())
 

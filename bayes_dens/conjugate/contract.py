@@ -198,7 +198,9 @@ class Contract:
 
     def __repr__(self) -> str:
         fields = [] if self.prior is None else [repr(self.prior)]
-        fields += [f"{key}={display.array(part.values)}" for key, part in self._known.items()]
+        fields += [
+            f"{key}={display.array(part.values, digits=12)}" for key, part in self._known.items()
+        ]
         return f"{type(self).__name__}({', '.join(fields)})"
 
 

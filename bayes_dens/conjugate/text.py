@@ -22,7 +22,7 @@ def headlines(fit: Fit) -> list[str]:
     title += f", by {fit.groups}" if fit.groups else ""
     lines = [title, f"prior: {fit.prior}"]
     lines += [
-        f"known {key}: {display.array(part.values)}"
+        f"known {key}: {display.array(part.values, digits=12)}"
         for key, part in fit.model._known.items()
         if fit.model.known[key].domain is not BINARY  # an option, not a value
     ]

@@ -8,15 +8,18 @@ import numpy as np
 
 from ..display import listing
 from .arguments import one_label
-from .labels import Labels, axes_of, labels_from
+from .labels import Labels, axes_of, index_of, labels_from
 
 
-def _wanted(value: Any, name: str) -> Any:
-    """A slice of labels, a list of them, or one."""
-    if isinstance(value, slice):
-        return value
-    several = isinstance(value, list | range) or getattr(value, "shape", ())[:1] != ()
-    return [one_label(item, name) for item in value] if several else one_label(value, name)
+def _pick(cells: Any, dim: Any, value: Any) -> Any:
+    """Select a slice of labels, a list of them, or one. Booleans are labels, not a mask."""
+    if isinstance(value, list | range) or getattr(value, "shape", ())[:1] != ():
+        wanted = index_of([one_label(item, str(dim)) for item in value])
+        places = cells.get_index(dim).get_indexer_for(wanted)
+        if (places < 0).any():
+            raise KeyError(value)
+        return cells.isel({dim: places})
+    return cells.sel({dim: value if isinstance(value, slice) else one_label(value, str(dim))})
 
 
 def select(
@@ -29,7 +32,7 @@ def select(
     cells = labels.wrap(np.arange(math.prod(labels.shape)).reshape(labels.shape))
     for dim, wanted in indexers.items():
         try:
-            cells = cells.sel({dim: _wanted(wanted, str(dim))})
+            cells = _pick(cells, dim, wanted)
         except (KeyError, TypeError, ValueError):
             have = listing(labels.coords[dim])
             raise ValueError(f"{dim!r} has no label {wanted!r}; it has {have}.") from None

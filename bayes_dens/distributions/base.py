@@ -100,6 +100,15 @@ class Distribution(Batch):
         """The plain marginal of each distinct entry, by its position in the vector or matrix."""
         raise NotImplementedError
 
+    @quiet
+    def width(self) -> float | None:
+        """The narrowest interquartile range of an entry, in the first cells of the batch."""
+        if not math.prod(self.batch_shape):
+            return None
+        few = self.map_batch(lambda values: values[(slice(4),) * len(self.batch_shape)])
+        ends = (entry._eti(0.5) for entry in few.entries().values())
+        return min(float(np.min(upper - lower)) for lower, upper in ends)
+
     def plot(self, ax: Any = None, **style: Any) -> Any:
         """Draw the density, and return the axes."""
         from ..plots.distributions import plot_distribution

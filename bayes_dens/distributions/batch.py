@@ -226,8 +226,15 @@ class Batch:
         """The parameters as plain arrays, in the form that the constructor takes."""
         return self.arrays
 
+    def width(self) -> float | None:
+        """The scale on which the location ``mu`` matters."""
+        return None
+
     def __repr__(self) -> str:
-        fields = [f"{key}={display.array(value)}" for key, value in self.shown().items()]
+        fields = [
+            f"{key}={display.array(value, self.width() if key == 'mu' else None)}"
+            for key, value in self.shown().items()
+        ]
         fields += [f"names=[{display.listing(self.names)}]"] if self.names else []
         over = f" over {self.labels}" if self.labels and self.labels.dims else ""
         return f"{type(self).__name__}({', '.join(fields)}){over}"

@@ -46,6 +46,9 @@ class NegativeBinomial(Discrete):
     def _support(self) -> tuple[Any, Any]:
         return 0.0, np.inf
 
+    def width(self) -> None:
+        """Its ``mu`` is a mean, for which six digits do."""
+
     def _shares(self) -> tuple[Any, Any]:
         return self.alpha / (self.alpha + self.mu), self.mu / (self.alpha + self.mu)
 

@@ -53,6 +53,9 @@ class Joint(Distribution):
             return self._wrap_draws(self.plain._mode(), None)
         return {name: self[name]._moment(formula) for name in self.variables}
 
+    def width(self) -> float | None:
+        return self.plain[next(iter(self.variables))].width()
+
     def _wrap_draws(self, draws: Any, leading: Any) -> Any:
         return {name: self._wrap(draws[name], n, leading) for name, n in self.variables.items()}
 

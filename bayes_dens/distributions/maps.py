@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data.arrays import REAL
+from ..data.arrays import MEASUREMENT
 from ..data.labels import Names, Split, arrange, labels_from, names_from, split
 from .base import Distribution
 
@@ -37,5 +37,5 @@ def read_map(source: Distribution, A: Any, b: Any) -> tuple[dict[str, Split], Na
         "b": Split(arrange(shift, None, names, "b"), shift.labels, None, 1),
     }
     for name, part in parts.items():
-        REAL.require(part.values, name)
+        MEASUREMENT.require(part.values, name)
     return parts, names or shift.names

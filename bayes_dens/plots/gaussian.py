@@ -61,7 +61,7 @@ def plot_ellipses(
     axes, unnamed = panels(ax, len(pairs)), distribution.from_arrays(**distribution.arrays)
     for each, (i, j) in zip(axes, pairs, strict=True):
         if data is not None:
-            each.plot(data[:, i], data[:, j], ".", color=GREY, markersize=4, alpha=0.5, mew=0)
+            each.plot(data[:, i], data[:, j], ".", color=GREY, markersize=5, alpha=0.8, mew=0)
         pair = unnamed.marginal([i, j])
         for place, look in zip(
             np.ndindex(pair.batch_shape), _looks(distribution, each), strict=False

@@ -159,4 +159,5 @@ def check_target(
         run.draws if run else None,
         layouts,
         stated.marginals,
+        "exact" if claim is frame else "claim",
     )

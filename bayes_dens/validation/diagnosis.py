@@ -22,7 +22,7 @@ def differences(claimed: object, true: object) -> list[str]:
         if np.size(stated[key]) not in (1, np.size(value)):
             return []
         # A location is compared on the scale of the spread, and all else relatively.
-        scale = _width(true) if key == "mu" else np.abs(value)
+        scale = (true.width() or 0.0) if key == "mu" else np.abs(value)
         scale = (
             np.sqrt(np.einsum("...ii,...jj->...ij", value, value))
             if np.ndim(value) - len(true.batch_shape) == 2
@@ -34,13 +34,6 @@ def differences(claimed: object, true: object) -> list[str]:
                 texts = (np.array2string(np.asarray(v), precision=14) for v in (value, stated[key]))  # type: ignore[assignment]
             found.append("{} should be {}, not {}".format(key, *texts))
     return found
-
-
-def _width(true: Distribution) -> float:
-    first = true[next(iter(true.variables))] if hasattr(true, "variables") else true  # type: ignore[index]
-    return min(
-        float(np.min(np.subtract(*entry._eti(0.5)[::-1]))) for entry in first.entries().values()
-    )
 
 
 def diagnose(target: Target, layouts: dict[str, Layout], claim: Claim) -> str:

@@ -39,6 +39,8 @@ class CheckReport:
     draws: Draws | None = None
     layouts: dict[str, Layout] = field(default_factory=dict)
     marginals: dict[str, Distribution] = field(default_factory=dict)
+    #: What displays call the claimed values.
+    source: str = "exact"
 
     @property
     def verdict(self) -> str:
@@ -92,7 +94,7 @@ class CheckReport:
                 ]
                 for prefix in ("", "exact_")
             )
-            rows.append([name, "exact", *exact, "", ""])
+            rows.append([name, self.source, *exact, "", ""])
             rows.append(["", "MCMC", *sampled, f"{row['ess_bulk']:.0f}", f"{row['r_hat']:.3f}"])
             rows.append(["", "z", *(f"{row[f'z_{key}']:+.1f}" for key in MEASURES), "", ""])
         return ["", "", *MEASURES, "ess_bulk", "r_hat"], rows

@@ -223,6 +223,11 @@ def test_labels_are_aligned():
     assert colours.logpdf(pd.Series({"blue": 0.7, "red": 0.3})) == colours.logpdf([0.3, 0.7])
 
 
+def test_a_location_is_shown_to_the_digits_that_matter():
+    assert repr(bd.Normal(1e9 + 0.852, 0.1)) == "Normal(mu=1000000000.852, sigma=0.1)"
+    assert "mu=299734.5)" in repr(bd.NormalPrecision("reference", 299734.5))
+
+
 def test_parameters_are_copied_and_frozen():
     alpha = np.array([1.0, 2.0])
     beta = bd.Beta(alpha, 1)
