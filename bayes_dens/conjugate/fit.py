@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -54,12 +54,14 @@ class Fit:
     names: Names | None = None
     size: int = 1
     outcomes: tuple[Any, Any] = (None, None)
+    #: Whether labels came as categoricals, so that "Aa" and "aa" are known to differ.
+    declared: bool = False
 
     def __post_init__(self) -> None:
         self.aligned  # noqa: B018 (labels that do not match are an error at once)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Fit, (self.model, self.statistics, self.groups, self.names, self.size, self.outcomes)
+        return Fit, tuple(getattr(self, field.name) for field in fields(self))
 
     @functools.cached_property
     def aligned(self) -> Aligned:
@@ -198,7 +200,7 @@ class Fit:
             narrowed = _relabelled(
                 model, shape, take(np.arange(np.prod(shape)).reshape(shape)), chosen
             )
-        return Fit(narrowed, statistics, chosen, self.names, self.size, self.outcomes)
+        return replace(self, model=narrowed, statistics=statistics, groups=chosen)
 
     # Decisions
 
