@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..data.arguments import affordable
+from ..data.keys import refuse_variants
 from ..data.labels import Labels, Names, index_of, union
 from ..data.reading import MAX_GROUPS
 from ..display import listing
@@ -34,7 +35,18 @@ def merge(first: Fit, second: Fit) -> Fit:
     labels, (names, size) = _groups(first, second), _events(first, second)
     one, two = (_embedded(fit, labels, names, size) for fit in (first, second))
     outcomes = _outcomes(first.outcomes, second.outcomes)
-    return type(first)(first.model, one.merge(two), labels, names, size, outcomes)
+    if not (declared := first.declared or second.declared):
+        _refuse_new_spellings(first, second, labels, names)
+    return type(first)(first.model, one.merge(two), labels, names, size, outcomes, declared)
+
+
+def _refuse_new_spellings(first: Fit, second: Fit, groups: Labels | None, names: Any) -> None:
+    """One fit to all the rows would refuse "a" beside "A", so two fits must too."""
+    if names != first.names and names != second.names:
+        refuse_variants(index_of(names), "data")
+    for dim, index in groups.coords.items() if groups else ():
+        if all(fit.groups and len(index) > len(fit.groups.coords[dim]) for fit in (first, second)):
+            refuse_variants(index, f"by key {dim!r}")
 
 
 def _groups(first: Fit, second: Fit) -> Labels | None:

@@ -153,12 +153,15 @@ class ConjugateModel(Contract):
         names, size = observations.names, observations.size
         known = self._known
         if any(part.values.ndim for part in known.values()):
+            _refuse_per_row(known, observations)
             arrays = align({"data": Split(np.empty(shape), labels, names)} | known)[0]
         else:
             arrays = {key: part.values for key, part in known.items()}
         model = self.bound(arrays, names, size)
         statistics = observations.reduce(lambda c: model.reduce_rows(*c[:3]), Statistics.merge)
-        return Fit(self, statistics, labels, names, size, observations.outcomes)
+        return Fit(
+            self, statistics, labels, names, size, observations.outcomes, observations.declared
+        )
 
     def reduce_rows(self, rows: Rows, columns: dict[str, Any], n_missing: Any = 0.0) -> Statistics:
         """The statistics of one chunk, for a bound model."""
@@ -167,6 +170,23 @@ class ConjugateModel(Contract):
             if not isinstance(part, Statistic) and np.shape(part)[: len(rows.shape)] != rows.shape:
                 raise ValueError(f"The statistic {key!r} must have a value a group; use rows.sum.")
         return Statistics(n=rows.count, n_missing=0 * rows.count + n_missing, **parts)
+
+
+def _refuse_per_row(known: dict[str, Split], observations: Observations) -> None:
+    """A known value for each row would be read as a batch of models for all the rows."""
+    rows, index = observations.rows, observations.index
+    for key, part in known.items():
+        if part.batch_shape != (rows.length,) or rows.length < 2:
+            continue
+        own = part.labels
+        groups = observations.labels.dims if observations.labels else ()
+        along_rows = own and index is not None and own.indexes[0].equals(index)
+        if (along_rows and own and own.dims[0] not in groups) or (own is None and not rows.shape):
+            raise ValueError(
+                f"{key} has one value for each row, but a known value is shared by the rows of a "
+                "group. Give one for each group of by=; or, to fit all the rows with each value "
+                "in turn, pass a DataArray with a dimension of its own."
+            )
 
 
 def _is_lazy(value: Any) -> bool:

@@ -1,5 +1,6 @@
 """Fitting Dask collections: each partition is fitted as any data is, and the fits are merged."""
 
+import dataclasses
 import functools
 from itertools import pairwise
 from typing import Any
@@ -36,8 +37,7 @@ def fit_partitions(
     fits = [dask.delayed(fit_one)(*piece) for piece in zip(*pieces, strict=True)]
     while len(fits) > 1:
         fits = [dask.delayed(_merge)(*fits[i : i + _FAN_IN]) for i in range(0, len(fits), _FAN_IN)]
-    fit = fits[0].compute()
-    return Fit(model, fit.statistics, fit.groups, fit.names, fit.size, fit.outcomes)
+    return dataclasses.replace(fits[0].compute(), model=model)
 
 
 def _fit_one(

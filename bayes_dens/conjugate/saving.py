@@ -48,6 +48,7 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
         "names": fit.names,
         "size": fit.size,
         "outcomes": fit.outcomes,
+        "declared": fit.declared,
     }
     groups = {
         "prior": prior.arrays if proper else {},
@@ -90,4 +91,5 @@ def restore(tree: xr.DataTree, header: dict[str, Any], kind: type[ConjugateModel
     blank = model.bound(first, names, size).reduce_rows(Rows(0), empty)
     arrays = (stored["statistics"][path] for path in blank.arrays())
     statistics = blank.map(lambda _: next(arrays)[()])
-    return Fit(model, statistics, _labels(header["groups"]), names, size, header["outcomes"])
+    groups = _labels(header["groups"])
+    return Fit(model, statistics, groups, names, size, header["outcomes"], header["declared"])

@@ -52,8 +52,13 @@ def factorize(
         ) from None
     index = pd.Index(found, tupleize_cols=False)
     index = index if index.dtype == "str" else index_of(index.tolist())
-    _refuse_variants(index, name, trusted)
+    refuse_variants(index, name, trusted)
     return codes.reshape(shape), index
+
+
+def is_declared(value: Any) -> bool:
+    """Whether ``value`` declares its labels, as a pandas Categorical or a Polars Enum does."""
+    return type(getattr(value, "dtype", None)).__name__ in ("CategoricalDtype", "Enum")
 
 
 def _array(value: Any) -> np.ndarray:
@@ -96,7 +101,8 @@ def _folded(label: Any) -> str:
     return " ".join(str(label).split()).casefold()
 
 
-def _refuse_variants(index: Any, name: str, trusted: Any) -> None:
+def refuse_variants(index: Any, name: str, trusted: Any = ()) -> None:
+    """Labels that differ only in case, spacing or type are more likely a slip than two labels."""
     if index.dtype.kind in "biufmM":
         return
     labels = index.tolist()
@@ -121,7 +127,8 @@ def outcomes(value: Any, success: Any, failure: Any = None) -> tuple[np.ndarray,
     others = [label for label in labels if label != success]
     others += [failure] if failure is not None and failure not in others else []
     suspect = any(
-        _folded(label) == _folded(success) or isinstance(label, str) != isinstance(success, str)
+        _folded(label) in (_folded(success), "", "na", "n/a", "nan", "null")
+        or isinstance(label, str) != isinstance(success, str)
         for label in others
     )
     if len(others) > 1 or suspect:

@@ -77,6 +77,8 @@ class Observations:
     size: int = 1
     outcomes: tuple[Any, Any] = (None, None)
     index: Any = None
+    #: Whether keys or categories came as categoricals, whose spellings are taken on trust.
+    declared: bool = False
 
     def reduce[T](self, of_chunk: Callable[[Chunk], T], merge: Callable[[T, T], T]) -> T:
         """Merge the results for all chunks. Converting and checking them takes constant memory."""

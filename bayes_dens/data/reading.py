@@ -9,7 +9,7 @@ from ..display import listing
 from .arguments import affordable, one_label
 from .arrays import BINARY, is_a, numeric, sequence
 from .groups import Rows
-from .keys import factorize, named_keys, outcomes, recode
+from .keys import factorize, is_declared, named_keys, outcomes, recode
 from .labels import (
     ANONYMOUS,
     Labels,
@@ -71,8 +71,9 @@ def read_observations(
         columns[key] = _along(value, own, key, layout, schema[key].ndim)
     rows = Rows(layout.shape[0], layout.shape[1:])
     labels = labels_from(layout.axes[1:]) if layout.axes and rows.shape else None
-    if by is not None:
-        rows, labels = _grouped(named_keys(by, data), layout, labels, expected.labels)
+    keys = {} if by is None else named_keys(by, data)
+    if keys:
+        rows, labels = _grouped(keys, layout, labels, expected.labels)
         columns = {
             key: v.reshape(rows.length, *v.shape[len(layout.shape) :]) if v.ndim else v
             for key, v in columns.items()
@@ -80,7 +81,8 @@ def read_observations(
     if size > 1:
         affordable(math.prod(rows.shape) * size, "The groups' statistics", "Use fewer groups.")
     index = layout.axes[0][1] if layout.axes and len(layout.shape) == 1 else None
-    return Observations(rows, columns, schema, labels, names, size, pair, index)
+    declared = any(map(is_declared, [data, *keys.values()]))
+    return Observations(rows, columns, schema, labels, names, size, pair, index, declared)
 
 
 def _main(data: Any, column: Column, expected: Expected) -> tuple[np.ndarray, Any, int, Any]:

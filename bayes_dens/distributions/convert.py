@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .. import distributions as ours
+from ..data.labels import axes_of
 from .base import Distribution
 
 #: Parameters that carry the same name in PreliZ, by class name.
@@ -67,7 +68,8 @@ def convert(value: Any) -> Distribution | None:
             return _SCIPY_CLASSES[kind](value)
         if hasattr(value, "dist") and value.dist.name in _SCIPY:
             shapes, loc, scale = value.dist._parse_args(*value.args, **value.kwds)
-            arrays = (np.asarray(item, dtype=float) for item in (*shapes, loc, scale))
+            given = (*shapes, loc, scale)
+            arrays = (item if axes_of(item) else np.asarray(item, dtype=float) for item in given)
             return _SCIPY[value.dist.name](*arrays) or None
     return None
 

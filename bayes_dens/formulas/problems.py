@@ -8,7 +8,7 @@ import numpy as np
 
 from ..conjugate.model import ConjugateModel
 from ..conjugate.twin import Twin
-from ..data.arrays import REAL, Domain
+from ..data.arrays import BINARY, REAL, Domain
 from ..sampling.graphs import Graphs
 from ..sampling.target import Target
 
@@ -90,7 +90,10 @@ class ModelProblem:
         prior = self.kind.family(**{key: case[f"prior {key}"] for key in self.prior})
         model = self.kind(prior, **{key: case[key] for key in self.known})
         columns = {
-            k: case[k].astype(int if c.domain.whole else float) for k, c in self.columns.items()
+            key: case[key].astype(
+                bool if key != "x" and c.domain is BINARY else int if c.domain.whole else float
+            )
+            for key, c in self.columns.items()
         }
         shown = {"model": model} | columns
         x = columns.pop("x")

@@ -13,6 +13,7 @@ from ..errors import NotConjugateError
 from ..numerics.special import quiet
 from ..validation.check import check_target
 from ..validation.diagnosis import differences
+from ..validation.foreign import any_distribution
 from ..validation.identify import identify_target
 from .problems import Case, ModelProblem, OwnProblem, Trial
 from .shrinking import shrink
@@ -191,6 +192,7 @@ def _counterexample(trial: Trial, formula: Any, rng: np.random.Generator) -> Cou
             true = identify_target(trial.target, trial.target.layouts()).posterior
         except NotConjugateError:
             true = None
+    claimed = any_distribution(claimed) or claimed
     return Counterexample(
         trial.shown, claimed, true, "; ".join(differences(claimed, true)) or reason
     )

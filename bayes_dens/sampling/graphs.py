@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.transforms import CircularTransform
+from pymc.distributions.transforms import CircularTransform, _default_transform
 from pymc.initial_point import make_initial_point_expression
 from pymc.logprob.basic import conditional_logp
 from pymc.logprob.utils import replace_rvs_by_values
@@ -115,6 +115,21 @@ class Graphs:
         if any(variable.discrete for variable in self.variables.values()):
             return None
         return compile_nuts(self.model, [v.free_shape for v in self.variables.values()])
+
+    @_once
+    def constrained(self) -> list[str]:
+        """The variables whose transform is not their distribution's own, matrices apart."""
+        return [
+            rv.name
+            for rv, transform in self.model.rvs_to_transforms.items()
+            if rv in self._values
+            and transform is not None
+            and getattr(rv.owner.op, "ndim_supp", 0) < 2
+            and (
+                transform.name == "interval"
+                or type(transform) is not type(_default_transform(rv.owner.op, rv))
+            )
+        ]
 
     @property
     def size(self) -> int:

@@ -69,9 +69,9 @@ _same_names(Dirichlet, pm.Dirichlet)
 _same_names(StudentT, pm.StudentT)
 
 
-def power_law(name: str, power: Any, dims: Any, **options: Any) -> Any:
+def power_law(name: str, power: Any, dims: Any) -> Any:
     """A positive variable with the improper density ``value ** power``."""
-    value = pm.HalfFlat(name, dims=dims, **options)
+    value = pm.HalfFlat(name, dims=dims)
     pm.Potential(f"{name}_prior", power * pt.log(value))
     return value
 
@@ -111,14 +111,29 @@ def _mean_and_spread(prior: NormalGamma | NormalInverseGamma, site: Site) -> tup
 
 @build.register
 def _pareto(prior: Pareto, site: Site) -> tuple[Any, ...]:
-    name, options = site.names[0], {}
-    if "floor" in site.options:
-        lower = pt.maximum(site.p.m, site.options["floor"])
-        above = Interval(bounds_fn=lambda *inputs: (lower, None))
-        options = {"default_transform": above, "initval": 2 * lower}
-    if site.improper:
-        return (power_law(name, -site.p.alpha - 1, site.dims(), **options),)
-    return (pm.Pareto(name, site.p.alpha, site.p.m, dims=site.dims(), **options),)
+    """With the option ``floor``, the sampler keeps above that. The density is the same."""
+    name, alpha, m = site.names[0], site.p.alpha, site.p.m
+    if "floor" not in site.options:
+        return (pm.Pareto(name, alpha, m, dims=site.dims()),)
+
+    def logp(value: Any, alpha: Any, m: Any, lower: Any) -> Any:
+        return -pt.log(value) if site.improper else pm.logp(pm.Pareto.dist(alpha, m), value)
+
+    def random(alpha: Any, m: Any, lower: Any, rng: Any, size: Any) -> Any:
+        return m * (1 + rng.pareto(alpha, size))
+
+    variable = pm.CustomDist(
+        name,
+        alpha,
+        m,
+        pt.maximum(m, site.options["floor"]),
+        logp=logp,
+        random=None if site.improper else random,
+        support_point=lambda rv, size, alpha, m, lower: 2 * lower,
+        default_transform=Interval(bounds_fn=lambda *inputs: (inputs[-1], None)),
+        dims=site.dims(),
+    )
+    return (variable,)
 
 
 @build.register

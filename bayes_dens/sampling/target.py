@@ -74,14 +74,32 @@ class Target:
         """The joint log density without Jacobians and, if ``bound``, its rounding error's bound."""
         values = [self.graphs.in_range(name, points[name]) for name in self.variables]
         step = max(_BLOCK // self.work, 1)
-        blocks = [
-            self.graphs.log_density([v[start : start + step] for v in values], self.data, bound)
-            for start in range(0, len(values[0]), step)
-        ]
-        if not bound:
-            return np.concatenate([block[0] for block in blocks])
-        pairs = [np.broadcast_arrays(value[0], error[0]) for value, error in blocks]
-        return tuple(np.concatenate(pairs, axis=1))
+        starts = range(0, len(values[0]), step)
+        blocks = [self._block([v[start : start + step] for v in values], bound) for start in starts]
+        value, error = np.concatenate([np.empty((2, 0)), *blocks], axis=1)
+        return (value, error) if bound else value
+
+    def _block(self, values: list[np.ndarray], bound: bool) -> Any:
+        try:
+            result = self.graphs.log_density(values, self.data, bound)
+        except IndexError:  # a discrete variable is an index, and some point is out of its range
+            if len(values[0]) == 1:
+                return [[-np.inf], [0.0]]
+            halves = [np.array_split(v, 2) for v in values]
+            return np.hstack([self._block(list(half), bound) for half in zip(*halves, strict=True)])
+        return np.broadcast_arrays(*((result[0][0], result[1][0]) if bound else (result[0], 0.0)))
+
+    @quiet
+    def allows(self, points: Points) -> np.ndarray:
+        """Which points keep to the constraints that only a transform states, such as an order."""
+        allowed = np.ones(len(next(iter(points.values()))), dtype=bool)
+        if len(allowed) and (names := self.graphs.constrained):
+            again = self.constrain(self.unconstrain(points))
+            for name in names:
+                v = self.graphs.in_range(name, points[name]).reshape(len(allowed), -1)
+                slack = 1e-8 * np.abs(v).max(axis=1, keepdims=True)
+                allowed &= (np.abs(again[name].reshape(v.shape) - v) <= slack).all(axis=1)
+        return allowed
 
     def initial(self) -> Points:
         """The model's own starting point."""
@@ -165,7 +183,7 @@ def read_draws(tree: Any, variables: dict[str, Variable]) -> Draws:
     """The draws in an ArviZ DataTree."""
     if "posterior" not in getattr(tree, "children", ()):
         raise TypeError(
-            f"idata must be a DataTree with a posterior group, not {type(tree).__name__}."
+            f"idata must be a DataTree with a posterior group; this {type(tree).__name__} has none."
         )
     points = {}
     for name, variable in variables.items():

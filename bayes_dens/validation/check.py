@@ -11,9 +11,10 @@ from ..sampling.cache import model_target
 from ..sampling.target import Target, read_draws
 from .claims import read_claim
 from .comparison import blocks, summary_table
-from .density import density_test, join
+from .density import density_test
 from .diagnosis import diagnose
 from .mcmc import DRAWS, Run, compare, mcmc_test
+from .probes import join
 from .report import CheckReport
 
 METHODS = ("density", "mcmc")

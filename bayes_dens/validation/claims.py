@@ -207,6 +207,8 @@ def _from_function(function: Any, names: list[str]) -> Callable[[Points], np.nda
             )
         except ArithmeticError:
             return np.nan
+        if hasattr(value, "owner"):
+            raise TypeError("The function must return a number; for a PyMC .dist(), pass it as is.")
         return float(np.sum(value))
 
     return quiet(

@@ -1,7 +1,6 @@
 """The density identity: joint log density minus log posterior is the log evidence, everywhere."""
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,14 +9,15 @@ from ..display import array, number
 from ..numerics.special import EPS, quiet
 from ..sampling.target import Points, Target
 from .claims import Claim
+from .probes import count_of, join, past_edges, pick, tame, widened
 
 #: Differences below this, per unit of log density away from the bulk, never count. It covers the
 #: rounding inside a user's own formula, which cannot be seen from here.
 FLOOR = 1e-9
-#: How far the probes are spread, in units of the posterior's own spread.
-_WIDTHS = np.array([2.0, 4.0, 10.0, 30.0, 100.0, 1000.0])
 #: Where the log density is this far below the bulk, there is no mass to speak of.
 _FAR = 50.0
+#: Supports may differ where the density is below this, relative to the bulk: 1e-11.
+_NEGLIGIBLE = 25.0
 
 
 class DensityResult(NamedTuple):
@@ -40,40 +40,6 @@ class DensityResult(NamedTuple):
     deviation: float = np.nan
     tolerance: float = np.nan
     log_evidence: float = np.nan
-
-
-def join(*groups: Points) -> Points:
-    """The points of all groups."""
-    return {name: np.concatenate([group[name] for group in groups]) for name in groups[0]}
-
-
-def pick(points: Points, which: Any) -> Points:
-    """Some of the points."""
-    return {name: values[which] for name, values in points.items()}
-
-
-def _count(points: Points) -> int:
-    return len(next(iter(points.values())))
-
-
-def _rowwise(points: Points, holds: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-    tests = [holds(v).reshape(len(v), -1).all(axis=1) for v in points.values()]
-    return np.all(tests, axis=0)
-
-
-def _widened(target: Target, bulk: Points, count: int, rng: np.random.Generator) -> Points:
-    """Points far beyond ``bulk``, spread in the sampler's space so as to keep to the support."""
-    rows = target.unconstrain(bulk)
-    rows = rows[np.isfinite(rows).all(axis=1)]
-    if len(rows) < 2:
-        return pick(bulk, slice(0))
-    first, second = rows[rng.integers(len(rows), size=(2, count))]
-    whole = np.concatenate(
-        [np.full(int(np.prod(v.free_shape)), v.discrete) for v in target.variables.values()]
-    )
-    steps = (first - second) * np.resize(_WIDTHS, count)[:, None]
-    steps = np.where(whole, np.clip(steps, -1e6, 1e6) + rng.integers(-1, 2, steps.shape), steps)
-    return target.constrain(np.median(rows, axis=0) + steps)
 
 
 def _sensitivity(
@@ -102,10 +68,18 @@ def _allowance(error: np.ndarray) -> np.ndarray:
     return error * (4 + np.log1p(error / EPS))
 
 
-def _independent(target: Target, claim: Claim, bulk: Points, rng: np.random.Generator) -> bool:
+def _independent(target: Target, claim: Claim, points: Points, rng: np.random.Generator) -> bool:
     """Whether the model's density factorises: swapping factors between two points keeps the sum."""
-    half = min(_count(bulk) // 2, 16)
-    a, b = pick(bulk, slice(half)), pick(bulk, slice(half, 2 * half))
+    for factor in claim.factors:
+        for name in factor.marginals:  # as the shares of a simplex are
+            tied = getattr(target.variables[name].transform, "name", "").lower()
+            whole = factor.batch == target.variables[name].shape != ()
+            if whole and tied not in ("", "log", "logodds", "interval", "circular", "log_exp_m1"):
+                return False
+    if (half := count_of(points) // 2) < 2:
+        return False
+    order = rng.permutation(2 * half)
+    a, b = pick(points, order[:half]), pick(points, order[half:])
     swap: Points = {}
     for factor in claim.factors:
         heads = rng.random((half, *factor.batch)) < 0.5
@@ -116,9 +90,9 @@ def _independent(target: Target, claim: Claim, bulk: Points, rng: np.random.Gene
     c = {k: np.where(swap[k], a[k], b[k]) for k in a}
     d = {k: np.where(swap[k], b[k], a[k]) for k in a}
     value, error = (v.reshape(4, half) for v in target.log_density(join(a, b, c, d), bound=True))
-    usable = np.isfinite(value[:2]).all(axis=0)
+    usable = np.isfinite(error).all(axis=0) & ~np.isnan(value).any(axis=0)
     gap = np.abs(value[0] + value[1] - value[2] - value[3])
-    return bool(np.all(gap <= _allowance(error.sum(axis=0)), where=usable))
+    return bool(np.all(gap <= FLOOR + _allowance(error.sum(axis=0)), where=usable))
 
 
 @quiet
@@ -139,25 +113,82 @@ def density_test(
         return DensityResult("not applicable", "the claim does not cover every variable")
     count = 32 if target.work < 200_000 else 8
     groups = [claim.draw(rng, count)] if claim.draw else []
-    groups += [pick(draws, rng.integers(_count(draws), size=count))] if draws else []
+    groups += [pick(draws, rng.integers(count_of(draws), size=count))] if draws else []
     bulk = join(*groups)
-    points = join(bulk, _widened(target, bulk, 3 * count // 2, rng), *([extra] if extra else []))
-    in_bulk = np.arange(_count(points)) < _count(bulk)
-    # Draws pressed against the limits of floats say nothing about the formula.
-    usable = _rowwise(
-        points, lambda v: (np.abs(v) < 1e140) & ((np.abs(v) > 1e-140) | (v.dtype.kind != "f"))
-    )
-    points, in_bulk = pick(points, usable), in_bulk[usable]
+    points = join(bulk, widened(target, bulk, 3 * count // 2, rng), *([extra] if extra else []))
+    usable = tame(points)
+    points, in_bulk = pick(points, usable), np.flatnonzero(usable) < count_of(bulk)
     if in_bulk.sum() < 3:
         return DensityResult("inconclusive", "the posterior lies beyond the range of floats")
-    joint, error = target.log_density(points, bound=True)
+    joint, error = _joint(target, points)
+    if claim.draw is None:  # a function need only be defined on the model's support
+        keep = joint > -np.inf
+        points, in_bulk, joint, error = pick(points, keep), in_bulk[keep], joint[keep], error[keep]
     claimed = claim.log_density(points)
-    tolerance = _allowance(error) + 2 * _sensitivity(claim, points, claimed, rng)
-    result = _judge(points, in_bulk, joint, claimed, tolerance, log_evidence, strict)
+    result = _supports(target, claim, points, in_bulk, (joint, error), claimed, strict)
+    if result is None:
+        tolerance = _allowance(error) + 2 * _sensitivity(claim, points, claimed, rng)
+        result = _judge(points, in_bulk, joint, claimed, tolerance, log_evidence, strict)
     several = sum(math.prod(factor.batch) for factor in claim.factors) > 1 and not strict
-    if result.verdict != "agree" and several and not _independent(target, claim, bulk, rng):
+    doubtful = result.verdict != "agree" and several
+    if doubtful and not _independent(target, claim, pick(points, np.isfinite(joint)), rng):
         return DensityResult("not applicable", "the claim gives marginals of dependent variables")
     return result
+
+
+def _joint(target: Target, points: Points) -> tuple[np.ndarray, np.ndarray]:
+    """The model's log density and its error bound, with the constraints of its transforms."""
+    joint, error = target.log_density(points, bound=True)
+    allowed = target.allows(points)
+    return np.where(allowed, joint, -np.inf), np.where(allowed, error, 0)
+
+
+def _at(points: Points, i: Any) -> str:
+    return ", ".join(f"{name}={array(values[i])}" for name, values in points.items())
+
+
+def _supports(
+    target: Target,
+    claim: Claim,
+    points: Points,
+    in_bulk: np.ndarray,
+    model: tuple[np.ndarray, np.ndarray],
+    claimed: np.ndarray,
+    strict: bool,
+) -> DensityResult | None:
+    """A disagreement, if one side has density worth speaking of where the other has none."""
+    assert claim.log_density is not None
+    joint, error = model
+
+    def floor(density: np.ndarray) -> float:
+        typical = density[in_bulk & np.isfinite(density)]
+        return float(np.median(typical)) - _NEGLIGIBLE if len(typical) else -np.inf
+
+    floors = floor(joint), -np.inf if strict else floor(claimed)
+    shared = np.flatnonzero(in_bulk & np.isfinite(joint) & np.isfinite(claimed))
+    if len(shared) and not any(variable.discrete for variable in target.variables.values()):
+        centre = pick(points, shared[[np.argsort(claimed[shared])[len(shared) // 2]]])
+        edges = [
+            past_edges(density, centre, pick(points, np.flatnonzero(beyond)[:16]))
+            for density, beyond in (
+                (claim.log_density, ~(claimed > -np.inf)),
+                (lambda at: _joint(target, at)[0], (joint == -np.inf) & np.isfinite(error)),
+            )
+            if beyond.any()
+        ]
+        if edges and count_of(edge := join(*edges)):
+            points, claimed = join(points, edge), np.append(claimed, claim.log_density(edge))
+            joint, error = np.concatenate([(joint, error), _joint(target, edge)], axis=1)
+    reliable = np.isfinite(error)
+    for one, other, found in (
+        ("claim", "model", (joint == -np.inf) & (claimed > floors[1]) & np.isfinite(claimed)),
+        ("model", "claim", ~(claimed > -np.inf) & (joint > floors[0]) & np.isfinite(joint)),
+    ):
+        if (found & reliable).any():
+            place = _at(points, (found & reliable).argmax())
+            reason = f"the {one} has density at {place}, where the {other} has none"
+            return DensityResult("disagree", reason)
+    return None
 
 
 def _judge(
@@ -169,27 +200,7 @@ def _judge(
     log_evidence: float | None,
     strict: bool,
 ) -> DensityResult:
-    def at(i: int) -> str:
-        return ", ".join(f"{name}={array(values[i])}" for name, values in points.items())
-
-    def matters(density: np.ndarray) -> np.ndarray:
-        typical = density[in_bulk & np.isfinite(density)]
-        return np.isfinite(density) & (density > np.median(typical) - 12 if len(typical) else True)
-
     reliable = np.isfinite(tolerance)
-    ruled_out = (
-        (joint == -np.inf) & reliable & (np.isfinite(claimed) if strict else matters(claimed))
-    )
-    if ruled_out.any():
-        place = at(int(ruled_out.argmax()))
-        return DensityResult(
-            "disagree", f"the claim has density at {place}, where the model has none"
-        )
-    if (missed := ~(claimed > -np.inf) & reliable & matters(joint)).any():
-        place = at(int(missed.argmax()))
-        return DensityResult(
-            "disagree", f"the model has density at {place}, where the claim has none"
-        )
     # A density of 1e-304 or less has lost digits if it was computed before its log was taken.
     finite = np.isfinite(joint) & np.isfinite(claimed) & reliable & (np.abs(claimed + 723) > 23)
     if (finite & in_bulk).sum() < 3:
@@ -209,7 +220,7 @@ def _judge(
     typical = float(np.median(allowed[finite & in_bulk]))
     figures = (deviation, limit, constant)
     if excess[worst] > 1:
-        reason = f"the log densities differ by {deviation:.2g} at {at(worst)}"
+        reason = f"the log densities differ by {deviation:.2g} at {_at(points, worst)}"
         reason += f"; rounding allows {limit:.1g}"
         return DensityResult("disagree", reason, *figures)
     if log_evidence is not None and not abs(constant - log_evidence) <= allowed[best] + FLOOR * abs(

@@ -7,9 +7,13 @@ from typing import Any, ClassVar
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from scipy import stats
 
 from .. import distributions as ours
+from ..data.labels import axes_of
+from ..display import array
 from ..distributions.base import Distribution
+from ..distributions.categories import Categorical
 from ..distributions.convert import convert
 from ..distributions.univariate import Univariate
 from ..sampling.evaluation import Evaluator
@@ -79,14 +83,23 @@ class Foreign(Univariate):
 
 def any_distribution(value: Any) -> Distribution | None:
     """``value`` as a `Distribution`, or None if it is no distribution at all."""
+    if isinstance(value, Categorical) and not value.batch_shape:  # PyMC's values are positions
+        value = stats.rv_discrete(values=(range(value.size), value.plain.p))
     if (converted := convert(value)) is not None:
         return converted
     library = type(value).__module__.partition(".")[0]
     if library == "scipy" and hasattr(value, "dist"):
+        if any(axes_of(item) for item in (*value.args, *value.kwds.values())):
+            raise TypeError(
+                f"SciPy's {value.dist.name} ignores the labels of its parameters. Give it plain "
+                "arrays, in the order of the model's coordinates."
+            )
         arguments = [*map(repr, value.args), *(f"{k}={v!r}" for k, v in value.kwds.items())]
         return Foreign(
             value, hasattr(value.dist, "pmf"), f"{value.dist.name}({', '.join(arguments)})"
         )
+    if library == "scipy" and hasattr(value, "xk"):
+        return Foreign(value, True, f"probabilities {array(value.pk)} of {array(value.xk)}")
     if library == "scipy" and hasattr(value, "icdf"):
         source = SimpleNamespace(
             **{name: getattr(value, name) for name in ("logpdf", "logpmf", "cdf", "mean")},

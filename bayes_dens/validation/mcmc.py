@@ -93,7 +93,7 @@ def _attempt(
 ) -> Run:
     try:
         draws = target.sample(starts, spread, settings, rng)
-    except RuntimeError as error:  # nutpie's, and PyMC's SamplingError
+    except (RuntimeError, IndexError) as error:  # the latter from a proposal used as an index
         reason = f"the sampler failed ({str(error).strip().splitlines()[0]})"
         return Run(McmcResult("inconclusive", reason), None, None, [])
     return compare(layouts, claim, draws, rng)

@@ -10,6 +10,7 @@ import pytest
 import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
 import bayes_dens as bd
 from bayes_dens.data import observations
@@ -107,6 +108,12 @@ def test_masks_and_decimals():
         (lambda: NORMAL.fit([1, 2], by=["a", None]), r"missing at row 1"),
         (lambda: NORMAL.fit([1, 2], by=["a", "A "]), r"differ only in case"),
         (lambda: NORMAL.fit([1, 2], by=[1, "1"]), r"differ only in"),
+        (lambda: NORMAL.fit([1], by=["a"]).update([2], by=["A"]), r"differ only in case"),
+        (lambda: NORMAL.fit([1], by=[1]).update([2], by=["1"]), r"differ only in"),
+        (lambda: KINDS.fit(["a", "b"]).update(["b "]), r"differ only in case"),
+        (lambda: COIN.fit(["yes", "", "yes"], success="yes"), r"''"),
+        (lambda: bd.NormalMean("reference", [1, 2]).fit([3, 4]), r"one value for each row"),
+        (lambda: bd.NormalMean("reference", pd.Series([1, 2])).fit(pd.Series([3, 4])), r"each row"),
         (lambda: NORMAL.fit([1, 2], by=["a"]), r"each of the 2 rows"),
         (lambda: NORMAL.fit([1, 2], by="site"), r"by=df\['site'\]"),
         (
@@ -232,6 +239,16 @@ def test_one_hot_rows_declared_categories_and_genotypes():
     expected = bd.Dirichlet({"AA": 1, "Aa": 2, "aa": 3})
     assert KINDS.fit(labels).posterior == KINDS.fit(pd.get_dummies(labels)).posterior == expected
     assert KINDS.fit(labels).predictive().pmf("aa") == 0.5
+
+
+def test_declared_keys_may_differ_in_case_across_batches():
+    keys = pd.Categorical(["Aa", "aa"])
+    assert len(COIN.fit([1], by=keys[:1]).update([0], by=keys[1:]).n) == 2
+
+
+def test_a_scipy_prior_keeps_the_labels_of_its_parameters():
+    prior = stats.beta(pd.Series({"b": 100.0, "a": 1.0}), 1)
+    assert bd.BetaBernoulli(prior).fit([1, 0], by=["a", "b"]).sel(group="a").posterior.alpha == 2
 
 
 def test_update_remembers_the_success_label():

@@ -73,7 +73,7 @@ def test_a_real_cluster():
 
 
 def test_dask_errors_are_ours():
-    table = dd.from_pandas(pd.DataFrame({"x": ["yes", "no", "yes", "n/a"]}), npartitions=2)
+    table = dd.from_pandas(pd.DataFrame({"x": ["yes", "no", "yes", "maybe"]}), npartitions=2)
     with pytest.raises(ValueError, match="labels of success and failure differ"):
         bd.BetaBernoulli().fit(table["x"], success="yes")
     with pytest.raises(ValueError, match="same Dask DataFrame"):

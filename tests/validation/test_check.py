@@ -145,6 +145,51 @@ def test_supports_must_match():
     assert bd.check(cut, truncated, **DENSITY).verdict == "agree"
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_support_that_is_slightly_off(seed):
+    options = {"methods": ["density"], "random_seed": seed}
+    with pm.Model() as bound:
+        pm.Uniform("y", 0, pm.Pareto("u", 2, 1, initval=10), observed=[2, 5, 3.0])
+    verdicts = [bd.check(bound, bd.Pareto(5, m), **options).verdict for m in (5, 5.001, 4.999)]
+    assert verdicts == ["agree", "disagree", "disagree"]
+    with pm.Model() as whole:
+        pm.Normal("x", 0, 1)
+    assert bd.check(whole, stats.truncnorm(-5, 5), **options).verdict == "disagree"
+    assert bd.check(whole, lambda x: np.log(stats.norm.pdf(x)), **options).verdict == "agree"
+
+
+def test_constraints_that_only_a_transform_states():
+    with pm.Model() as ordered:
+        pm.Normal("a", shape=2, transform=pm.distributions.transforms.ordered, initval=[-1, 1])
+    assert bd.check(ordered, stats.skewnorm([-1, 1]), random_seed=1).verdict == "agree"
+    assert bd.check(ordered, bd.MvNormal([0, 0], np.eye(2)), **DENSITY).verdict == "disagree"
+    joint = lambda a: -0.5 * a @ a if a[0] < a[1] else -np.inf  # noqa: E731
+    assert bd.check(ordered, joint, **DENSITY).verdict == "agree"
+    with pm.Model() as half:
+        pm.Normal("a", transform=pm.distributions.transforms.log, initval=1)
+    assert bd.check(half, stats.halfnorm(), **DENSITY).verdict == "agree"
+    assert bd.check(half, stats.norm(), **DENSITY).verdict == "disagree"
+
+
+def test_marginals_of_a_simplex():
+    report = bd.DirichletMultinomial().check(
+        [1, 3, 6], claim=bd.Beta([2, 4, 7], [11, 9, 6]), random_seed=1
+    )
+    assert (report.verdict, report.density.verdict) == ("agree", "not applicable")
+
+
+def test_a_discrete_index():
+    with pm.Model() as model:
+        means = pm.math.constant(np.array([0.0, 1.0, 3.0]))
+        pm.Normal("y", means[pm.Categorical("z", [0.2, 0.3, 0.5])], 1, observed=0.5)
+    weights = [0.2, 0.3, 0.5] * stats.norm.pdf(0.5, [0, 1, 3])
+    right = bd.distributions.Categorical(weights / weights.sum())
+    report = bd.check(model, right, random_seed=1)
+    assert report.verdict == "agree", report
+    assert bd.check(model, lambda z: np.log(weights[z]), idata=report.idata).verdict == "agree"
+    assert bd.check(model, pm.Categorical.dist([0.2, 0.3, 0.5]), **DENSITY).verdict == "disagree"
+
+
 def test_families_that_we_do_not_have():
     with pm.Model() as model:
         pm.Normal("y", pm.math.log(pm.LogNormal("s", 0, 1)), 1, observed=1.0)

@@ -48,6 +48,13 @@ def test_the_lectures_transpose_for_inverse():
     np.testing.assert_allclose(found.claimed.cov @ found.true.cov, np.eye(2), atol=1e-12)
 
 
+def test_censoring_comes_as_booleans():
+    def rule(model, x, censored):
+        return bd.Gamma(model.prior.alpha + (~censored).sum(), model.prior.beta + x.sum())
+
+    assert bd.check_formula(bd.GammaExponential, rule).verdict == "agree"
+
+
 def test_a_formula_that_breaks_is_a_counterexample():
     report = bd.check_formula(bd.BetaBernoulli, lambda model, x: bd.Beta(x.sum(), len(x) - x.sum()))
     assert report.verdict == "disagree"

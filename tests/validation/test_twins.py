@@ -136,6 +136,11 @@ def test_the_twin_is_an_ordinary_model():
     assert tree.observed_data["x"].to_numpy().tolist() == [1, 1, 0, 1]
 
 
+def test_a_twin_with_a_wall_can_be_transformed():
+    twin = pm.do(bd.UniformBound(bd.Pareto(2, 1)).to_pymc([2, 5, 3]), {"prior_alpha": 4.0})
+    assert bd.check(twin, bd.Pareto(7, 5), methods=["density"]).verdict == "agree"
+
+
 def test_a_posterior_is_a_prior_in_pymc():
     first = bd.NormalMeanVariance(bd.NormalInverseGamma(0, 1, 2, 2)).fit(X[:10])
     with pm.Model() as model:
