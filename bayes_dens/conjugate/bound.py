@@ -1,6 +1,5 @@
 """Uniform data with an unknown upper bound."""
 
-import math
 from typing import Any, ClassVar
 
 import numpy as np
@@ -56,11 +55,6 @@ class UniformBound(ConjugateModel):
         pm.Uniform("x", 0.0, upper, observed=x, dims="obs")
 
     @staticmethod
-    def twin_options(x: Any, cell: Any, shape: tuple[int, ...]) -> dict[str, Any]:
+    def twin_options(rows: Rows, x: Any) -> dict[str, Any]:
         """Tell the sampler where the likelihood is zero, or it diverges at that wall."""
-        import pytensor.tensor as pt
-
-        own = pt.eq(cell, np.arange(math.prod(shape))[:, None]) * x if shape else x[None]
-        return {
-            "floor": pt.concatenate([own, pt.zeros((own.shape[0], 1))], 1).max(1).reshape(shape)
-        }
+        return {"floor": rows.max(x)}

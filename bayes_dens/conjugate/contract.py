@@ -141,8 +141,8 @@ class Contract:
         raise NotImplementedError
 
     @staticmethod
-    def twin_options(x: Any, cell: Any, shape: tuple[int, ...]) -> dict[str, Any]:
-        """Options for the twin's prior, given the data and each row's flat place in the batch."""
+    def twin_options(rows: Rows, x: Any) -> dict[str, Any]:
+        """Arrays from the raw rows that help to sample the twin, as options for its prior."""
         return {}
 
     # Binding to a batch

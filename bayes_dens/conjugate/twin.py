@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
+from ..data.groups import Rows
 from ..data.observations import Observations
 from ..sampling import matrix_priors  # noqa: F401 (registers its families)
 from ..sampling.cache import cached_target
@@ -40,6 +41,8 @@ class Twin:
             )
         if shape:
             data["cell"] = table.cells.astype(np.int32)
+        options = model.twin_options(Rows(len(table.cells), shape, table.cells), table.columns["x"])
+        data |= {f"option_{key}": value for key, value in options.items()}
         arrays = {key: np.array(value) for key, value in data.items()}
         return cls(model, prior.from_arrays(labels, model.names, **prior.arrays), arrays)
 
@@ -65,7 +68,9 @@ class Twin:
             columns = {key: container(f"{key}_data", True) for key in ["x", *model.extras]}
             cell = container("cell", True) if shape else None
             p = SimpleNamespace(**{key: container(f"prior_{key}") for key in prior.arrays})
-            options = model.twin_options(columns["x"], cell, shape)
+            options = {
+                k.partition("_")[2]: container(k) for k in self.data if k.startswith("option_")
+            }
             variables = build(prior, Site(model.unknowns, p, *dims, model.improper, options))
             for name, value in zip(model.unknowns, variables, strict=True):
                 columns[name] = by_row(value, value.ndim - len(shape))
@@ -81,7 +86,7 @@ class Twin:
             for key, value in self.data.items()
         )
         kind = type(self.model)
-        key = (kind.twin, kind.twin_options, kind.family, kind.unknowns, self.model.improper)
+        key = (kind.twin, kind.family, kind.unknowns, self.model.improper)
         return cached_target((*key, tuple(self.data), shapes), self.build, self.data)
 
 
