@@ -65,7 +65,7 @@ def longley() -> pd.DataFrame:
 
 
 def michelson() -> pd.DataFrame:
-    """100 measurements of the ``speed`` of light in air (km/s), by ``experiment`` and ``run``.
+    """100 measurements of the ``speed`` of light (km/s), by ``experiment`` and ``run``.
 
     Michelson (1879); Stigler (1977), as in R's ``datasets``.
     """

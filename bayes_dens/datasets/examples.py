@@ -65,12 +65,12 @@ EXAMPLES: dict[str, Callable[[], Example]] = {
         "the mean, if the sd is 80 km/s", bd.NormalMean(bd.Normal(300_000, 500), 80)
     ),
     "NormalPrecision": lambda: _light(
-        "the precision about the true value in air",
-        bd.NormalPrecision(bd.Gamma(1, 10_000), 299_734.5),
+        "the precision about today's value",
+        bd.NormalPrecision(bd.Gamma(1, 10_000), 299_792.458),
     ),
     "NormalVariance": lambda: _light(
-        "the variance about the true value in air",
-        bd.NormalVariance(bd.InverseGamma(1, 10_000), 299_734.5),
+        "the variance about today's value",
+        bd.NormalVariance(bd.InverseGamma(1, 10_000), 299_792.458),
     ),
     "NormalMeanPrecision": lambda: _light(
         "mean and precision", bd.NormalMeanPrecision(bd.NormalGamma(300_000, 0.05, 1, 10_000))
