@@ -1,12 +1,14 @@
 """Exact Bayes factors."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ..data.labels import align, finish, split
+from ..data.labels import Split, align, finish, split
 from ..display import listing
+from ..distributions.convert import as_distribution
 from ..distributions.joint import marginals
 from ..distributions.univariate import Univariate
 from ..errors import ImproperError
@@ -16,7 +18,7 @@ from .fit import Fit
 
 @quiet
 def bayes_factor(fit: Fit, null: Any, log: bool) -> Any:
-    """The evidence of ``fit`` over that of ``null``: another fit, or values of unknowns."""
+    """The evidence of ``fit`` over that of ``null``: a fit, a prior, or values of unknowns."""
     if fit.model.improper:
         raise ImproperError("A Bayes factor needs a proper prior, not the reference prior.")
     if isinstance(null, Fit):
@@ -26,11 +28,32 @@ def bayes_factor(fit: Fit, null: Any, log: bool) -> Any:
         one, two = fit.log_evidence, null.log_evidence
         shared = set(getattr(one, "dims", ())) & set(getattr(two, "dims", ()))
         one, two = (e.sum(set(e.dims) - shared) if hasattr(e, "dims") else e for e in (one, two))
-        arrays, labels, _ = align({"the fit": split(one, "the fit"), "null": split(two, "null")})
-        ratio = arrays["the fit"] - arrays["null"]
+        ratio, labels = _difference(one, two)
+    elif _is_distribution(null):
+        ratio, labels = _difference(fit.log_evidence, _with_prior(fit, null).log_evidence)
     else:
         ratio, labels = _against_point(fit, null)
     return finish(ratio if log else np.exp(ratio), labels)
+
+
+def _difference(one: Any, two: Any) -> tuple[Any, Any]:
+    arrays, labels, _ = align({"the fit": split(one, "the fit"), "null": split(two, "null")})
+    return arrays["the fit"] - arrays["null"], labels
+
+
+def _is_distribution(value: Any) -> bool:
+    return hasattr(value, "logpdf") or hasattr(value, "logpmf")
+
+
+def _with_prior(fit: Fit, null: Any) -> Fit:
+    """The same data under another prior, whose variables are put in the statistics' order."""
+    prior, own = as_distribution(null, "null", fit.model.family), fit.posterior
+    if prior.size != own.size:
+        raise ValueError(f"null must have {own.size} entries, as the prior has, not {prior.size}.")
+    order = {"the fit": Split(np.zeros(()), None, fit.aligned.model.names)}
+    arrays, labels, names = align(order | prior.parts("null"))
+    prior = prior.from_parts(arrays, names, "null").relabel(labels)
+    return replace(fit, model=fit.model.with_prior(prior))
 
 
 def _against_point(fit: Fit, null: Any) -> tuple[Any, Any]:
@@ -44,6 +67,11 @@ def _against_point(fit: Fit, null: Any) -> tuple[Any, Any]:
     for name in (name for name in model.unknowns if name in point):
         ndim = posteriors[name].event_ndim
         value = point[name]
+        if _is_distribution(value) or isinstance(value, str) or hasattr(value, "with_prior"):
+            raise TypeError(
+                f"null must be a value of {name!r}, a {model.family.__name__} prior on its own, or "
+                f"a fit of the same data, not {null!r:.80}."
+            )
         if ndim and np.ndim(value) == 0 and not model.family.labelled_events:
             value = np.full((fit.size,) * ndim, value)  # null=0 for all coefficients
         _, [values[name]], joined = posteriors[name]._against(null=(value, ndim))

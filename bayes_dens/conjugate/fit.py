@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..data.arguments import CI_PROB, choice
+from ..data.arguments import CI_PROB
 from ..data.labels import ANONYMOUS, Labels, Names, Split, align, finish, split
 from ..data.observations import with_defaults
 from ..data.selection import select
@@ -18,7 +18,7 @@ from ..distributions.base import Distribution
 from ..distributions.joint import Joint, marginals
 from ..errors import ImproperError
 from ..numerics.special import quiet
-from . import merging, text
+from . import comparing, merging, text
 from .statistics import Statistics
 
 if TYPE_CHECKING:
@@ -207,28 +207,26 @@ class Fit:
     def compare(self, over: Any, *, var_name: str | None = None, **options: Any) -> Any:
         """A/B/n: ``p_best``, ``expected_loss`` and the lift along the dimension ``over``.
 
-        Other dimensions are segments. ``var_name`` picks an unknown (default: the first). The
-        options are ``baseline=`` (a label), ``ci_prob=``, ``best=`` (``"max"`` or ``"min"``) and
-        ``relative=`` (the lift as a ratio minus one, not a difference).
+        Other dimensions are segments. Under a shared prior, an arm without rows in a segment is
+        left out there: its ``n`` and ``p_best`` are 0, and the rest NaN. ``var_name`` is as in
+        `marginal`. The options are ``baseline=`` (a label), ``ci_prob=``, ``best=`` (``"max"`` or
+        ``"min"``) and ``relative=`` (the lift as a ratio minus one, not a difference).
         """
-        from ..decisions.arms import compare
-
-        return compare(self.marginal(var_name), over, **options)
+        return comparing.compare_groups(self, over, var_name, options)
 
     def bayes_factor(self, null: Any, *, log: bool = False) -> Any:
         """BF₁₀: the evidence for this model over that for ``null``, or its logarithm.
 
-        ``null`` is a value of the (first) unknown, a dict of values by unknown, or another fit of
-        the same data. Unknowns that it leaves free keep their prior, given the null value.
+        ``null`` is a value of the (first) unknown, a dict of values by unknown, another prior, or
+        another fit of the same data. Unknowns that a value leaves free keep their prior, given it.
         """
         from .bayes_factor import bayes_factor
 
         return bayes_factor(self, null, log)
 
     def marginal(self, var_name: str | None = None) -> Any:
-        """The posterior of one unknown; by default the first."""
-        names = self.model.unknowns
-        return self.marginals[names[0] if var_name is None else choice(var_name, "var_name", names)]
+        """The posterior of an unknown (default: the first), or of an entry like ``"p[red]"``."""
+        return comparing.marginal(self, var_name)
 
     # Output
 

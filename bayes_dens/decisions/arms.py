@@ -22,6 +22,8 @@ MAX_ARMS = 10_000
 def compare(
     distribution: Any,
     over: Hashable,
+    n: Any = 0,
+    present: Any = True,
     *,
     baseline: Hashable | None = None,
     ci_prob: float = CI_PROB,
@@ -34,8 +36,11 @@ def compare(
     ----------
     distribution
         A labelled batch of continuous distributions over one number.
+    n, present
+        For each cell of the batch, its number of rows and whether it takes part. An arm that does
+        not has a ``p_best`` of 0, and NaN for the rest; so have all lifts against it.
     baseline
-        The label that lifts are measured against; by default the first.
+        The label that lifts are measured against; by default the first that takes part anywhere.
     ci_prob
         The mass of the lift's equal-tailed interval.
     best : {"max", "min"}
@@ -48,7 +53,7 @@ def compare(
     xarray.Dataset
         ``p_best``; ``expected_loss``, the mean distance to the best arm; ``p_beats_baseline``;
         ``lift``, from the two means (the medians, if a mean does not exist); and ``lift_lower``
-        and ``lift_upper``, the exact quantiles of the lift.
+        and ``lift_upper``, the exact quantiles of the lift; and ``n``.
 
     Examples
     --------
@@ -61,36 +66,38 @@ def compare(
     distribution = ordered(distribution, "posterior")
     sign = 1 if choice(best, "best", ("max", "min")) == "max" else -1
     tail = (1 - probability(ci_prob, "ci_prob")) / 2
-    labels, axis = _dimension(distribution.labels, over)
+    labels, axis = dimension(distribution.labels, over)
     index = labels.indexes[axis]
-    base = 0 if baseline is None else _position(index, baseline, over)
+    present = np.moveaxis(np.broadcast_to(present, labels.shape), axis, -1)
+    shape, present = present.shape, present.reshape(-1, len(index))
+    first = int(present.any(axis=0).argmax())
+    base = first if baseline is None else _position(index, baseline, over)
     if relative and np.any(distribution.plain._support()[0] < 0):
         raise ValueError(
             f"relative=True needs a positive quantity, and a {type(distribution).__name__} can be "
             "negative. Leave it out to get the lift as a difference."
         )
 
-    arms = distribution.map_batch(lambda values: np.moveaxis(values, axis, -1))
-    shape, others = arms.batch_shape, np.arange(len(index)) != base
-    race = [Arms.of(arms, shape, len(index))]
-    control = arms.map_batch(lambda values: values[..., [base]])
-    rivals = arms.map_batch(lambda values: values[..., others])
-    tails = np.reshape([tail, 1 - tail], (2,) + (1,) * len(shape))
-    against = np.zeros((4, *shape))
-    against[..., others] = (
-        exceedance(*(rivals, control)[::sign]),
-        _lift(rivals, control, relative),
-        *(gap_quantile(rivals, control, tails, relative) - bool(relative)),
-    )
+    arms = distribution.map_batch(lambda v: np.moveaxis(v, axis, -1).reshape(present.shape))
+    against = np.full((4, *present.shape), np.nan)
+    against[:, present[:, base], base] = 0
+    cell, arm = np.nonzero(present & present[:, [base]] & (np.arange(len(index)) != base))
+    if len(cell):
+        rivals, control = _at(arms, cell, arm), _at(arms, cell, base)
+        against[:, cell, arm] = (
+            exceedance(*(rivals, control)[::sign]),
+            _lift(rivals, control, relative),
+            *(gap_quantile(rivals, control, np.c_[[tail, 1 - tail]], relative) - bool(relative)),
+        )
+    names = ("p_best", "expected_loss", "p_beats_baseline", "lift", "lift_lower", "lift_upper")
     results = {
-        "p_best": chances(race, sign).reshape(shape),
-        "expected_loss": regrets(race, sign).reshape(shape),
-        **dict(zip(("p_beats_baseline", "lift", "lift_lower", "lift_upper"), against, strict=True)),
-    }
+        name: np.moveaxis(values.reshape(shape), -1, axis)
+        for name, values in zip(names, (*_race(arms, present, sign), *against), strict=True)
+    } | {"n": np.broadcast_to(n, labels.shape).copy()}
     if taken := [dim for dim in labels.dims if dim in results]:
         raise ValueError(f"The group key {listing(taken)} is also the name of a result; rename it.")
     return xr.Dataset(
-        {name: (labels.dims, np.moveaxis(values, -1, axis)) for name, values in results.items()},
+        {name: (labels.dims, values) for name, values in results.items()},
         coords=labels.coords,
         attrs={
             "baseline": str(index[base]),
@@ -102,7 +109,24 @@ def compare(
     )
 
 
-def _dimension(labels: Labels | None, over: Hashable) -> tuple[Labels, int]:
+def _at(arms: Univariate, cell: Any, arm: Any) -> Univariate:
+    return arms.map_batch(lambda values: values[cell, arm])
+
+
+def _race(arms: Univariate, present: np.ndarray, sign: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each arm's chance of being the best, and its loss, among those present in its row."""
+    chance, loss = present.astype(float), np.where(present, 0.0, np.nan)
+    counts = present.sum(axis=1)
+    for count in np.unique(counts[counts > 1]):
+        chosen = present & (counts == count)[:, None]
+        cell, arm = (places.reshape(-1, count) for places in np.nonzero(chosen))
+        race = [Arms.of(_at(arms, cell, arm), cell.shape, count)]
+        chance[cell, arm], loss[cell, arm] = chances(race, sign), regrets(race, sign)
+    return chance, loss
+
+
+def dimension(labels: Labels | None, over: Hashable) -> tuple[Labels, int]:
+    """The labels, and the axis along which the arms lie."""
     if labels is None or one_label(over, "over") not in labels.dims:
         have = f"they are {labels}" if labels and labels.dims else "there are none, so fit with by="
         raise ValueError(f"over must name a dimension of the groups, not {over!r}: {have}.")

@@ -8,6 +8,7 @@ from ..data.arguments import CI_PROB, affordable, probability, whole_number
 from ..data.labels import Labels, Names, finish, index_of
 from ..numerics.special import quiet
 from .factored import Factored
+from .maps import as_vectors
 from .univariate import Univariate
 
 
@@ -23,6 +24,10 @@ class Elliptical(Factored):
 
     event_ndim = 1
     mu: Any
+
+    def _against(self, **inputs: tuple[Any, int]) -> tuple[Self, list[Any], Labels | None]:
+        vectors = {key: (as_vectors(x, key, self), ndim) for key, (x, ndim) in inputs.items()}
+        return super()._against(**vectors)
 
     def _names_at(self, positions: list[int]) -> Names | None:
         return tuple(self.names[i] for i in positions) if self.names else None

@@ -12,18 +12,19 @@ from scipy import special
 from ..data.arguments import choice
 from ..data.arrays import REAL, is_a
 from ..data.labels import Labels, Names, align, finish, split
-from ..data.points import read_points
+from ..data.samples import Sample
 from ..display import listing
 from ..numerics.draws import normal_rows
 from ..numerics.posdef import ROUNDING, PosDef, least_squares
-from ..numerics.scatter import blame, centred_root, column_noise
+from ..numerics.scatter import blame
 from ..numerics.special import LOG_2PI, quiet
 from ..numerics.triangular import BLOCK, beside, diagonal, squares, times
 from .continuous import Normal
-from .convert import as_distribution
+from .convert import as_distribution, convert
 from .elliptical import Elliptical
 from .factored import MATRIX, VECTOR, Factored
 from .maps import read_map
+from .spread import scatter_of
 
 
 class MvNormal(Elliptical):
@@ -65,16 +66,18 @@ class MvNormal(Elliptical):
         """
         if not isinstance(unbiased, int | np.bool_) or unbiased not in (0, 1):
             raise TypeError(f"unbiased must be True or False, not {unbiased!r}.")
-        points = read_points(X)
+        return cls._fit(Sample.read(X), unbiased)
+
+    @classmethod
+    def _fit(cls, points: Sample, unbiased: bool = False) -> MvNormal:
         count, size = points.values.shape
         if count <= size:
             raise ValueError(
                 f"X has {count} rows, so the covariance of its {size} columns is singular. "
                 f"Give at least {size + 1} rows, one an observation."
             )
-        origin, offset, root = centred_root(points.values)
-        mean = origin + offset
-        if (tied := PosDef(root).dependent(column_noise(count, mean, root))).any():
+        mean, root, tied = scatter_of(points.values, points.names, points.precision)
+        if tied.any():
             raise ValueError(f"The covariance of X is singular: {blame(tied, root, points.names)}")
         return cls.from_arrays(None, points.names, mu=mean, chol=root / (count - unbiased) ** 0.5)
 
@@ -198,7 +201,7 @@ class MvNormal(Elliptical):
 
     def _paired(self, other: Any) -> tuple[MvNormal, MvNormal, Labels | None, Names | None]:
         """This Gaussian and another, plain, over the same variables in the same order."""
-        other = as_distribution(other, "other", MvNormal)
+        other = as_gaussian(other, "other")
         if other.size != self.size:
             raise ValueError(f"other must have {self.size} variables, not {other.size}.")
         plain, arrays, labels = self._aligned(other.parts("other"))
@@ -243,3 +246,11 @@ class MvNormal(Elliptical):
         if self.mu.ndim == 1 and self.chol.ndim == 2 and math.prod(shape) * self.size > BLOCK:
             return normal_rows(rng, self.mu, self.chol, math.prod(shape)).reshape(*shape, -1)
         return self.mu + self.posdef.unwhiten(rng.standard_normal((*shape, self.size)))
+
+
+def as_gaussian(value: Any, name: str) -> MvNormal:
+    """``value`` as an `MvNormal`; a `Normal` is one with a single variable."""
+    if isinstance(found := convert(value), Normal):
+        mu, sigma = (np.asarray(found.arrays[key])[..., None] for key in ("mu", "sigma"))
+        return MvNormal.from_arrays(found.labels, mu=mu, chol=sigma[..., None])
+    return as_distribution(value, name, MvNormal)

@@ -7,10 +7,9 @@ import numpy as np
 from .. import display
 from ..data.arrays import REAL
 from ..data.labels import Labels, Names, Split, align, arrange, positions, split
-from ..distributions.convert import as_distribution
 from ..distributions.factored import one_form
-from ..distributions.maps import read_map
-from ..distributions.mvnormal import MvNormal
+from ..distributions.maps import as_vectors, is_number, read_map
+from ..distributions.mvnormal import MvNormal, as_gaussian
 from ..numerics.posdef import PosDef
 from ..numerics.triangular import beside, times
 
@@ -20,10 +19,10 @@ class LinearGaussian:
 
     Parameters
     ----------
-    prior : MvNormal
+    prior : MvNormal or Normal
     A : array_like
         A row for each entry of ``y``. A DataFrame's index names them, and its columns are matched
-        to the prior's names.
+        to the prior's names. A number stands for a multiple of the identity.
     b : array_like, optional
         The offset; 0 by default.
     cov, tau : array_like
@@ -50,11 +49,11 @@ class LinearGaussian:
     def __init__(
         self, prior: Any, A: Any, b: Any = None, cov: Any = None, *, tau: Any = None
     ) -> None:
-        prior = as_distribution(prior, "prior", MvNormal)
+        prior = as_gaussian(prior, "prior")
         parts, names = read_map(prior, A, b)
         size = parts["A"].values.shape[-2]
         form, matrix = one_form({"cov": cov, "tau": tau}, "LinearGaussian")
-        if np.isscalar(matrix):
+        if is_number(matrix):
             matrix = np.diag(np.full(size, split(matrix, form).values))
         if (shape := split(matrix, form, 2).values.shape)[-2:] != (size, size):
             raise ValueError(
@@ -89,7 +88,8 @@ class LinearGaussian:
 
         Several values of ``y``, one a row, give a batch with one posterior each.
         """
-        seen = split([y] if np.isscalar(y) else y, "y", 1, self.noise.event_dim)
+        y = as_vectors(y, "y", self.noise)
+        seen = split([y] if is_number(y) else y, "y", 1, self.noise.event_dim)
         if seen.values.shape[-1] != self.noise.size:
             raise ValueError(
                 f"y must have a value for each of the {self.noise.size} rows of A, but has shape "

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..data.labels import Names
+from ..data.samples import Sample
 from ..numerics.posdef import PosDef
 from .estimate import covariance
 from .ties import untie
@@ -21,10 +21,10 @@ _PAIRS, _POINTS = 50_000_000, 1000
 
 
 def by_rule(
-    rows: np.ndarray, shares: np.ndarray, names: Names | None, rule: str, weighted: bool
+    rows: np.ndarray, shares: np.ndarray, data: Sample, rule: str, weighted: bool
 ) -> PosDef:
     """The kernel's covariance by Silverman's rule, or else by Scott's."""
-    spread, size, squares = covariance(rows, names), rows.shape[1], (shares * shares).sum()
+    spread, size, squares = covariance(rows, data), rows.shape[1], (shares * shares).sum()
     if weighted:
         if squares > 1 - 1e-9:
             raise ValueError("weights puts nearly everything on one row, which has no spread.")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import gammaln
 
+from ..numerics.special import EPS
 from .ties import Untied
 
 MAX_CELLS = 10_000_000
@@ -32,6 +33,22 @@ def locate(edges: np.ndarray, x: np.ndarray) -> np.ndarray:
     return edges[1:-1].searchsorted(x, side="right")
 
 
+def slack(edges: np.ndarray, precision: float) -> np.ndarray:
+    """How far from each edge rounding may have put a value that lies on it."""
+    widths = np.pad(np.diff(edges), 1, mode="edge")
+    width, sizes = np.minimum(widths[:-1], widths[1:]), np.abs(edges)
+    # An edge near 0 has the rounding of the ends that it was computed from.
+    size = np.minimum(sizes.max(), sizes + 1000 * width)
+    return np.minimum(max(precision, 2 * EPS) * size + 1e-10 * width, width / 100)
+
+
+def fences(x: np.ndarray, fence: float = _FENCE) -> tuple[float, float]:
+    """The limits beyond which sorted values are far outliers."""
+    cut = min(math.ceil(0.05 * len(x)), (len(x) - 1) // 4)
+    margin = (x[-1 - cut] - x[cut]) * fence if x[-1 - cut] > x[cut] else np.inf
+    return x[cut] - margin, x[-1 - cut] + margin
+
+
 class _Axis:
     """The grids to choose from for one column: equal bins over its bulk, and wider ones beyond."""
 
@@ -40,9 +57,7 @@ class _Axis:
         ascending = (self.values[1:] >= self.values[:-1]).all()
         self.order = slice(None) if ascending else self.values.argsort()
         self.sorted = x = self.values[self.order]
-        cut = min(math.ceil(0.05 * len(x)), (len(x) - 1) // 4)
-        margin = (x[-1 - cut] - x[cut]) * fence if x[-1 - cut] > x[cut] else np.inf
-        first, last = x.searchsorted([x[cut] - margin, x[-1 - cut] + margin])
+        first, last = x.searchsorted(fences(x, fence))
         self.low = low if first == 0 else max(x[first] - column.step / 2, low)
         self.high = high if last == len(x) else min(x[last - 1] + column.step / 2, high)
         span = self.high - self.low

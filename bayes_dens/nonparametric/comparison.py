@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from ..data.arguments import Seed, generator, whole_number
-from ..data.points import Points
-from ..display import listing
+from ..data.samples import Sample
+from ..display import array, listing
 from ..distributions.mvnormal import MvNormal
 from .estimate import read_sample
 from .histogram import Histogram
@@ -75,7 +75,7 @@ def compare_densities(
     scores = np.empty((len(fits), count))
     doubtful = {name for name, fit in fits.items() if not getattr(fit, "converged", True)}
     for k in range(fold.max() + 1):
-        seen = Points(rows[fold != k], data.names, None, (np.sum(fold != k),), None)
+        seen = Sample(rows[fold != k], data.names, None, (np.sum(fold != k),), None, data.precision)
         for (name, fit), score in zip(fitters.items(), scores, strict=True):
             try:
                 part = fit(seen)
@@ -86,6 +86,12 @@ def compare_densities(
             score[fold == k] = part.logpdf(rows[fold == k])
             if not getattr(part, "converged", True):
                 doubtful.add(name)
+    for name, score in zip(fits, scores, strict=True):
+        if not (sound := np.abs(score) < 1e150).all():
+            raise ValueError(
+                f"{name!r} gives no density that a float can hold to the unseen row "
+                f"{array(rows[sound.argmin()])} of X. Remove that row, or leave out {name!r}."
+            )
     if doubtful:
         warnings.warn(
             f"The chains did not always converge for {listing(n for n in fits if n in doubtful)}, "
@@ -112,7 +118,7 @@ def compare_densities(
 
 def _fitter(
     name: Any, estimator: Any, rows: np.ndarray, rng: np.random.Generator
-) -> Callable[[Points], Any]:
+) -> Callable[[Sample], Any]:
     """A function that fits the estimator to some of the ``rows``."""
     if estimator is Histogram or estimator is KernelDensity:
         estimator = estimator()
@@ -121,7 +127,7 @@ def _fitter(
     if isinstance(estimator, KernelDensity):
         return estimator._fit
     if estimator is MvNormal:
-        return lambda data: MvNormal.fit(_table(data))
+        return MvNormal._fit
     if estimator is NearestNeighbors or isinstance(estimator, NearestNeighbors):
         raise TypeError(
             f"{name!r} is a nearest-neighbour estimate, which does not integrate to 1, so a log "
@@ -139,5 +145,5 @@ def _fitter(
     )
 
 
-def _table(data: Points) -> Any:
+def _table(data: Sample) -> Any:
     return pd.DataFrame(data.values, columns=list(data.names)) if data.names else data.values

@@ -11,29 +11,31 @@ from ..data.arguments import Seed, affordable, generator, sample_shape
 from ..data.arrays import floats
 from ..data.labels import Names
 from ..data.points import Points, read_points
+from ..data.samples import Sample
+from ..distributions.spread import scatter_of
 from ..numerics.posdef import PosDef
-from ..numerics.scatter import blame, centred_root, column_noise
+from ..numerics.scatter import blame
 from ..numerics.special import quiet
 
 
-def read_sample(X: Any) -> Points:
+def read_sample(X: Any) -> Sample:
     """The data to fit, as a copy that the caller's later edits cannot reach."""
-    points = read_points(X)
+    points = Sample.read(X)
     if not len(points.values):
         raise ValueError("X has no rows that are not missing; a density estimate needs data.")
     return replace(points, values=points.values.copy())
 
 
-def covariance(rows: np.ndarray, names: Names | None) -> PosDef:
-    """The unbiased covariance of the rows, or an error that names constant or collinear columns."""
+def covariance(rows: np.ndarray, data: Sample) -> PosDef:
+    """The unbiased covariance of rows of ``data``; constant or collinear columns are an error."""
     count, size = rows.shape
     if count <= size:
         raise ValueError(
             f"X has {count} rows, too few to show the spread of {size} columns. "
             f"Give at least {size + 1} rows, one an observation."
         )
-    origin, offset, root = centred_root(rows)
-    if (tied := PosDef(root).dependent(column_noise(count, origin + offset, root))).any():
+    _, root, tied = scatter_of(rows, names := data.names, data.precision)
+    if tied.any():
         raise (
             constant(rows)
             if size == 1
@@ -59,9 +61,9 @@ def read_limits(value: Any, name: str) -> np.ndarray:
     raise ValueError(f"{name} must be (low, high) with low below high, not {value!r}.")
 
 
-def require_within(points: Points, limits: np.ndarray, name: str) -> None:
+def require_within(points: Points, limits: np.ndarray, name: str, slack: Any = 0.0) -> None:
     """Refuse data that an estimate with these limits would give no density."""
-    outside = (points.values < limits[:, 0]) | (points.values > limits[:, 1])
+    outside = (points.values < limits[:, 0] - slack) | (points.values > limits[:, 1] + slack)
     if outside.any():
         found = display.listing(np.unique(points.values[outside]), most=5)
         raise ValueError(
@@ -74,7 +76,7 @@ def require_within(points: Points, limits: np.ndarray, name: str) -> None:
 class Estimate:
     """A density estimated from ``data``."""
 
-    data: Points
+    data: Sample
 
     @property
     def n(self) -> int:

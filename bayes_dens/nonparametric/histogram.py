@@ -12,12 +12,13 @@ import numpy as np
 
 from ..data.arguments import CI_PROB, affordable, choice, probability, whole_number
 from ..data.arrays import MEASUREMENT, floats
-from ..data.points import Points
+from ..data.samples import Sample
 from ..distributions.continuous import Beta
 from ..distributions.dirichlet import Dirichlet
-from ..numerics.special import quiet
-from .binning import MAX_CELLS, best_edges, locate, log_evidence
+from ..numerics.special import EPS, quiet
+from .binning import MAX_CELLS, best_edges, locate, log_evidence, slack
 from .estimate import ProperEstimate, covariance, read_limits, read_sample, require_within
+from .options import ByName, by_name
 from .ties import untie
 
 MAX_COLUMNS = 20
@@ -33,10 +34,11 @@ class Histogram:
     ----------
     bins
         ``"evidence"``, a number of equal bins, or increasing edges. For a table, a number for all
-        columns, or a list with a number or edges for each. With ``"evidence"``, rounded values are
-        spread over their rounding intervals, and far outliers get a few widening bins.
+        columns, or a number or edges for each: in a list, or by name in a dict or Series. With
+        ``"evidence"``, rounded values are spread over their rounding intervals, and far outliers
+        get a few widening bins. A value on an edge, to within rounding, is in the bin above it.
     range
-        ``(low, high)``, or one such pair for each column; by default, that of the data.
+        ``(low, high)``, or one such pair for each column, also by name; by default, the data's.
 
     Examples
     --------
@@ -55,27 +57,26 @@ class Histogram:
             raise ValueError(
                 f"concentration must be a number from 1e-6 to 1000, not {self.concentration!r}."
             )
-        self.__dict__["bins"] = _read_bins("evidence" if self.bins is None else self.bins)
+        bins = "evidence" if self.bins is None else self.bins
+        self.__dict__["bins"] = by_name(bins, "bins") or _read_bins(bins)
         if self.range is not None:
-            self.__dict__["range"] = tuple(map(tuple, read_limits(self.range, "range").tolist()))
+            self.__dict__["range"] = by_name(self.range, "range") or tuple(
+                map(tuple, read_limits(self.range, "range").tolist())
+            )
 
     def fit(self, X: Any) -> HistogramFit:
         """Count the points of ``X``: a vector, or a table with a row a point."""
         return self._fit(read_sample(X))
 
     @quiet
-    def _fit(self, data: Points, cover: np.ndarray | None = None) -> HistogramFit:
+    def _fit(self, data: Sample, cover: np.ndarray | None = None) -> HistogramFit:
         """``cover`` holds further rows that a range taken from the data must take in."""
         rows, size = data.values, data.values.shape[1]
         if size > MAX_COLUMNS:
             raise ValueError(f"A histogram takes at most {MAX_COLUMNS} columns; X has {size:,}.")
-        given = np.array(self.range or [(-np.inf, np.inf)])
-        if len(given) not in (1, size):
-            raise ValueError(f"range has {len(given)} pairs, but X has {size} columns.")
-        require_within(data, given, "range")
-        each = self._each(size)
+        given, each = self._range(data), self._each(data)
         if each is None or (np.isinf(given).any() and any(isinstance(b, int) for b in each)):
-            covariance(rows, data.names)
+            covariance(rows, data)
         ends = np.array([(x.min(), x.max()) for x in (rows if cover is None else cover).T])
         if each is None:
             columns = untie(rows)
@@ -87,19 +88,39 @@ class Histogram:
             edges = best_edges(columns, limits, self.concentration)
         else:
             edges = _stated_edges(each, limits)
-            require_within(data, np.array([side[[0, -1]] for side in edges]), "bins")
+            outer = np.array([side[[0, -1]] for side in edges])
+            allowed = [
+                slack(*pair)[[0, -1]].min() for pair in zip(edges, data.precision, strict=True)
+            ]
+            require_within(data, outer, "bins", np.array(allowed))
         shape = tuple(len(side) - 1 for side in edges)
-        counts = np.bincount(_cells(edges, rows), minlength=math.prod(shape)).reshape(shape)
+        cells = _cells(_borders(edges, data), rows)
+        counts = np.bincount(cells, minlength=math.prod(shape)).reshape(shape)
         return HistogramFit(data, tuple(edges), counts, float(self.concentration))
 
-    def _each(self, size: int) -> list[Any] | None:
+    def _range(self, data: Sample) -> np.ndarray:
+        """One pair for all columns or one for each, infinite where the data decides."""
+        given, size = self.range or [(-np.inf, np.inf)], data.values.shape[1]
+        if isinstance(given, ByName):
+            given = given.run(data) or given.entries(data, "range")
+        limits = read_limits(given, "range")
+        if len(limits) not in (1, size):
+            raise ValueError(f"range has {len(limits)} pairs, but X has {size} columns.")
+        reach = np.abs(np.where(np.isinf(limits), 0, limits)).max(axis=1)
+        require_within(data, limits, "range", np.maximum(data.precision, 2 * EPS) * reach)
+        return limits
+
+    def _each(self, data: Sample) -> list[Any] | None:
         """The number of bins or the edges for each column; None if the evidence chooses."""
-        bins = self.bins
+        bins, size = self.bins, data.values.shape[1]
+        if isinstance(bins, ByName):
+            entries = [run] if size == 1 and (run := bins.run(data)) else bins.entries(data, "bins")
+            bins = tuple(_read_bins(entry, nested=True) for entry in entries)
         if bins == "evidence":
             return None
         if isinstance(bins, int):
             return [bins] * size
-        if size == 1 and not isinstance(bins[0], tuple):
+        if size == 1 and isinstance(bins[0], float):
             return [bins]
         if len(bins) != size:
             raise ValueError(
@@ -140,6 +161,14 @@ def _stated_edges(each: list[Any], limits: np.ndarray) -> list[np.ndarray]:
     return edges
 
 
+def _borders(grid: Any, data: Sample) -> list[np.ndarray]:
+    """The edges, moved by a rounding error so that values on them fall on the right side."""
+    return [
+        side + slack(side, precision) * np.append(np.full(len(side) - 1, -1), 1)
+        for side, precision in zip(grid, data.precision, strict=True)
+    ]
+
+
 def _cells(edges: Any, rows: np.ndarray) -> np.ndarray:
     """Each row's flat place in the grid."""
     places = tuple(locate(side, x) for side, x in zip(edges, rows.T, strict=True))
@@ -175,13 +204,17 @@ class HistogramFit(ProperEstimate):
     def band(self, X: Any, ci_prob: float = CI_PROB) -> tuple[Any, Any]:
         """The equal-tailed credible interval of the density at each row, as ``lower, upper``."""
         ci_prob, places = probability(ci_prob, "ci_prob"), self._places(X)
-        cells = _cells(self.grid, places.values)
+        cells = _cells(self._borders, places.values)
         counts, which = np.unique(self.counts.flat[cells], return_inverse=True)
         rest = self.n - counts + (self.counts.size - 1) * self.concentration
         ends = Beta.from_arrays(alpha=counts + self.concentration, beta=rest)._eti(ci_prob)
         height = np.where(self._inside(places.values), np.exp(-self._log_volumes[cells]), 0)
         lower, upper = (places.per_row(np.where(rest, end, 1)[which] * height) for end in ends)
         return lower, upper
+
+    @functools.cached_property
+    def _borders(self) -> list[np.ndarray]:
+        return _borders(self.grid, self.data)
 
     @functools.cached_property
     def _log_volumes(self) -> np.ndarray:
@@ -192,11 +225,11 @@ class HistogramFit(ProperEstimate):
         return np.log(self.posterior.a / self.posterior.a.sum()) - self._log_volumes
 
     def _inside(self, rows: np.ndarray) -> np.ndarray:
-        pairs = zip(self.grid, rows.T, strict=True)
+        pairs = zip(self._borders, rows.T, strict=True)
         return np.all([(x >= side[0]) & (x <= side[-1]) for side, x in pairs], axis=0)
 
     def _logpdf(self, rows: np.ndarray) -> np.ndarray:
-        return np.where(self._inside(rows), self._log_heights[_cells(self.grid, rows)], -np.inf)
+        return np.where(self._inside(rows), self._log_heights[_cells(self._borders, rows)], -np.inf)
 
     def _sample(self, rng: np.random.Generator, count: int) -> np.ndarray:
         a = self.posterior.a

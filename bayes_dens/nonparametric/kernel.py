@@ -12,12 +12,14 @@ import numpy as np
 from .. import display
 from ..data.arguments import choice
 from ..data.arrays import NON_NEGATIVE, Domain, floats
-from ..data.labels import Labels, Names, Split, arrange, positions, split
+from ..data.labels import Labels, Split, arrange, split
 from ..data.points import Points
+from ..data.samples import Sample
 from ..numerics.posdef import PosDef
 from ..numerics.special import LOG_2PI, quiet
 from .bandwidth import by_rule, leave_one_out_factor
 from .estimate import ProperEstimate, read_limits, read_sample, require_within
+from .options import ByName, by_name
 
 _WIDTH = Domain("positive (from 1e-150 to 1e150)", 1e-150, 1e150)
 #: Up to this many pairs of a place and a point, NumPy finishes before the compiler has loaded.
@@ -33,7 +35,8 @@ class KernelDensity:
     Parameters
     ----------
     bandwidth
-        The kernel's standard deviation in the data's units: one number, or one for each column.
+        The kernel's standard deviation in the data's units: one number, or one for each column
+        (a dict or Series is matched by name).
         Or a way to scale the data's covariance into ``H``: the rules ``"scott"`` and
         ``"silverman"`` as SciPy has them, or ``"loo"``, the highest leave-one-out likelihood.
         The rules blur separate peaks; ``"loo"`` does not, and ties do not fool it.
@@ -57,7 +60,10 @@ class KernelDensity:
             rule = choice(self.bandwidth or "scott", "bandwidth", ("scott", "silverman", "loo"))
             self.__dict__["bandwidth"] = rule
         else:
-            _WIDTH.require(floats(self.bandwidth, "bandwidth"), "bandwidth")
+            named = by_name(self.bandwidth, "bandwidth")
+            widths = named.readings[0][1] if named else self.bandwidth
+            _WIDTH.require(floats(widths, "bandwidth"), "bandwidth")
+            self.__dict__["bandwidth"] = named or self.bandwidth
         if self.bounds is not None:
             self.__dict__["bounds"] = tuple(read_limits(self.bounds, "bounds").ravel().tolist())
 
@@ -69,7 +75,7 @@ class KernelDensity:
         return self._fit(read_sample(X), weights)
 
     @quiet
-    def _fit(self, data: Points, weights: Any = None) -> KernelFit:
+    def _fit(self, data: Sample, weights: Any = None) -> KernelFit:
         rows, size = data.values, data.values.shape[1]
         bounds = self.bounds or (-np.inf, np.inf)
         if self.bounds:
@@ -81,9 +87,9 @@ class KernelDensity:
             shares = _read_weights(weights, data)
             rows, shares = rows[shares > 0], shares[shares > 0]
         if isinstance(self.bandwidth, str):
-            kernel = by_rule(rows, shares, data.names, self.bandwidth, weights is not None)
+            kernel = by_rule(rows, shares, data, self.bandwidth, weights is not None)
         else:
-            kernel = PosDef(np.diag(_widths(self.bandwidth, size, data.names)))
+            kernel = PosDef(np.diag(_widths(self.bandwidth, data)))
         order = rows[:, 0].argsort()
         fit = KernelFit(data, rows[order], shares[order], kernel, bounds)
         if isinstance(self.bandwidth, str) and self.bandwidth == "loo":
@@ -109,15 +115,15 @@ def _read_weights(weights: Any, data: Points) -> np.ndarray:
     return values / values.sum()
 
 
-def _widths(bandwidth: Any, size: int, names: Names | None) -> np.ndarray:
-    widths = floats(bandwidth, "bandwidth")
+def _widths(bandwidth: Any, data: Points) -> np.ndarray:
+    if isinstance(bandwidth, ByName):
+        bandwidth = bandwidth.entries(data, "bandwidth")
+    widths, size = floats(bandwidth, "bandwidth"), data.values.shape[1]
     if widths.shape not in ((), (1,), (size,)):
         raise ValueError(
             f"bandwidth must be one number, or one for each of the {size} columns of X, "
             f"but has shape {widths.shape}."
         )
-    if widths.ndim and names and (own := split(bandwidth, "bandwidth", 1).names):
-        widths = widths[positions(own, names, "bandwidth")]
     return np.broadcast_to(widths, size)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..data.arguments import whole_number
 from ..numerics.posdef import PosDef
+from ..numerics.special import EPS
 from .estimate import Estimate, covariance, read_sample
 from .ties import untie
 
@@ -50,7 +51,7 @@ class NearestNeighbors:
     def fit(self, X: Any) -> NeighborsFit:
         """Index the points of ``X``: a vector, or a table with a row a point."""
         data = read_sample(X)
-        (count, size), metric = data.values.shape, covariance(data.values, data.names)
+        (count, size), metric = data.values.shape, covariance(data.values, data)
         k = self.k or max(round(math.sqrt(count)), 2)
         if k > count:
             raise ValueError(f"k must be at most the {count:,} rows of X, not {k:,}.")
@@ -87,7 +88,10 @@ class NeighborsFit(Estimate):
         return np.concatenate([self._tree.query(p, [k], workers=workers)[0][:, 0] for p in pieces])
 
     def _logpdf(self, rows: np.ndarray) -> np.ndarray:
-        size, radius = rows.shape[1], self._radius(self.metric.whiten(rows - self.origin))
+        places = self.metric.whiten(rows - self.origin)
+        size, radius = rows.shape[1], self._radius(places)
+        if self.k > 1 and not radius.all():  # the points differ, by less than rounding here
+            radius = np.where(radius > 0, radius, EPS * np.abs(places).max(axis=1) + 1e-150)
         unit_ball = size / 2 * math.log(math.pi) - math.lgamma(size / 2 + 1)
         log_volume = unit_ball + self.metric.log_det() / 2 + size * np.log(radius)
         return math.log(self.k / self.n) - log_volume

@@ -42,7 +42,8 @@ def _is_new(ordered: np.ndarray) -> np.ndarray:
     cut, gaps = len(ordered) // 20, np.diff(ordered, prepend=-np.inf)
     spread = ordered[-1 - cut] - ordered[cut] or ordered[-1] - ordered[0]
     new = gaps > 1e-10 * spread + 5e-16 * np.abs(ordered)
-    return new if new.mean() < 0.99 else gaps > 0  # a few values are that close by chance
+    # A few values are that close by chance, but not ten more digits closer.
+    return new if new.mean() < 0.99 else gaps > 1e-20 * spread
 
 
 def _untie(ordered: np.ndarray) -> Untied:

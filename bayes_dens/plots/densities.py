@@ -7,6 +7,7 @@ import numpy as np
 
 from ..data.arguments import CI_PROB
 from ..data.points import Points
+from ..nonparametric.binning import fences, locate
 from ..nonparametric.comparison import DensityComparison
 from ..nonparametric.estimate import Estimate
 from ..nonparametric.histogram import Histogram, HistogramFit
@@ -14,6 +15,7 @@ from ..nonparametric.kernel import KernelFit
 from .style import COLORS, nth_style, one_axes, panels, text
 
 _MOST_POINTS = 2000
+_BEYOND = "points beyond the view"
 
 
 def plot_estimate(fit: Estimate, ax: Any) -> Any:
@@ -24,9 +26,11 @@ def plot_estimate(fit: Estimate, ax: Any) -> Any:
         _map(ax, fit, fit.data, places, None)
         return ax
     style = nth_style(sum(not line.get_label().startswith("_") for line in ax.lines))
+    [x] = _places(fit.data, [fit], 600)
+    _frame(ax, fit.data, x)
     if not ax.lines:
         _rug(ax, fit.data)
-    _curve(ax, fit, _places(fit.data, [fit], 600)[0], label=fit._title(), **style)
+    _curve(ax, fit, x, label=fit._title(), **style)
     if isinstance(fit, HistogramFit):
         lower, upper = fit.band((fit.edges[:-1] + fit.edges[1:]) / 2)
         label = f"{CI_PROB:.0%} credible band"
@@ -51,6 +55,7 @@ def plot_comparison(table: DensityComparison, ax: Any) -> Any:
     ]
     if _is_flat(data):
         ax, [x] = one_axes(ax), _places(data, fits, 600)
+        _frame(ax, data, x)
         if not any(isinstance(fit, HistogramFit) for fit in fits):
             bars = Histogram()._fit(data)
             ax.stairs(np.exp(bars._log_heights), bars.edges, fill=True, color="0.9")
@@ -73,16 +78,43 @@ def _is_flat(data: Points) -> bool:
 
 
 def _places(data: Points, fits: list[Any], count: int) -> list[np.ndarray]:
-    """Along each axis: even places, and more where the data is, in case of a far outlier."""
+    """Along each axis: even places over the view, and more where the data is."""
     found = []
     for j, column in enumerate(data.values.T):
-        widths = [np.atleast_1d(f.bandwidth)[j] for f in fits if isinstance(f, KernelFit)]
-        low, high = column.min(), column.max()
-        margin = max(0.08 * (high - low), 2.5 * max(widths, default=0)) or 1.0
-        even = np.linspace(low - margin, high + margin, count)
+        low, high = _view(np.sort(column), j, fits)
         close = np.quantile(column[:: len(column) // 10_000 + 1], np.linspace(0, 1, count // 3))
-        found.append(np.unique(np.append(even, close)))
+        found.append(np.unique(np.append(np.linspace(low, high, count), close.clip(low, high))))
     return found
+
+
+def _view(column: np.ndarray, j: int, fits: list[Any]) -> tuple[float, float]:
+    """Where the mass is: the sorted values without far outliers, and their bins or kernels."""
+    least, most = fences(column)
+    bulk = column[(column >= least) & (column <= most)]
+    low, high = bulk[[0, -1]]
+    if len(fits) == 1 and isinstance(fits[0], HistogramFit):
+        edges = fits[0].grid[j]
+        first, last = locate(edges, np.array([low, np.nextafter(high, low)]))
+        low, high = edges[first], edges[last + 1]
+    reach = 2.5 * max([np.ravel(f.bandwidth)[j] for f in fits if isinstance(f, KernelFit)] + [0])
+    if len(fits) > 1:  # a kernel that an outlier has widened must not hide the others
+        reach = min(reach, high - low)
+    margin = max(0.08 * (high - low), reach) or 1.0
+    return low - margin, high + margin
+
+
+def _beyond(data: Points, *views: Any) -> str:
+    """A note for an axis label on the points that lie outside the view of some column."""
+    low, high = np.array([(min(view), max(view)) for view in views]).T
+    count = ((data.values < low) | (data.values > high)).any(axis=1).sum()
+    return f" ({count:,} of {len(data.values):,} {_BEYOND})" if count else ""
+
+
+def _frame(ax: Any, data: Points, x: np.ndarray) -> None:
+    """Before drawing: keep far outliers out of view, and what the axes already show in it."""
+    if _BEYOND in ax.get_xlabel() or (ax.get_autoscalex_on() and _beyond(data, x)):
+        shown = np.append(x, ax.get_xlim() if ax.has_data() else [])
+        ax.set_xlim(shown.min(), shown.max())
 
 
 def _name(data: Points, j: int) -> str:
@@ -108,7 +140,8 @@ def _curve(ax: Any, fit: Any, x: np.ndarray, **style: Any) -> None:
 
 def _finish(ax: Any, data: Points, title: str | None = None) -> Any:
     room = 1.15 + 0.08 * min(len(ax.get_legend_handles_labels()[0]), 5)  # for the legend
-    ax.set(xlabel=_name(data, 0), ylabel="density", ylim=(0, room * ax.dataLim.y1))
+    xlabel = _name(data, 0) + _beyond(data, ax.get_xlim())
+    ax.set(xlabel=xlabel, ylabel="density", ylim=(0, room * ax.dataLim.y1))
     ax.legend(frameon=False, fontsize="small", title=title, title_fontsize="small")
     return ax
 
@@ -128,7 +161,7 @@ def _map(ax: Any, fit: Any, data: Points, places: list[np.ndarray], top: float |
             *places, density.clip(max=scale), levels, cmap="Blues", vmin=-scale / 8
         )
     ax.scatter(*_some(data).T, s=5, color=COLORS[4], alpha=0.7, linewidths=0)
-    ax.set(xlabel=_name(data, 0), ylabel=_name(data, 1))
+    ax.set(xlabel=_name(data, 0) + _beyond(data, *places), ylabel=_name(data, 1))
     ax.set(xlim=places[0][[0, -1]], ylim=places[1][[0, -1]])
     if top is None:
         ax.figure.colorbar(shading, ax=ax, label="density", format="%.2g")

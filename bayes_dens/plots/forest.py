@@ -24,8 +24,10 @@ def plot_forest(
 ) -> Any:
     """The median, the central 50% and the ``ci_prob`` interval of each scalar of one unknown."""
     marginal, name = fit.marginal(var_name), var_name or fit.model.unknowns[0]
+    # The lines of an entry such as "p[red]" are labelled by their groups alone.
+    stem = name.partition("[")[0] if marginal.batch_shape else name
     outer, inner, middle = (
-        summarize({name: marginal}, prob, kind).iloc[:, 2:]
+        summarize({stem: marginal}, prob, kind).iloc[:, 2:]
         for prob, kind in ((ci_prob, ci_kind), (0.5, ci_kind), (1e-9, "eti"))
     )
     count, median = len(outer), middle.to_numpy()[:, 0]

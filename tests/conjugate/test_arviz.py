@@ -60,3 +60,28 @@ def test_bayes_factors_by_group():
     fit = coin.fit(data, by=arms)
     assert fit.bayes_factor(null=0.5).to_numpy() == pytest.approx([4 / 3, 2])
     assert fit.bayes_factor(null=coin.fit(data)) == pytest.approx((1 / 3) * (1 / 4) / (1 / 60))
+
+
+def test_bayes_factor_against_another_prior():
+    fit = bd.BetaBinomial().fit([70, 40], trials=100, by=["a", "b"])
+    exact = 1 / 101 / stats.betabinom.pmf([70, 40], 100, 50, 50)
+    for null in bd.Beta(50, 50), stats.beta(50, 50):
+        assert fit.bayes_factor(null=null).to_numpy() == pytest.approx(exact)
+    for null in bd.Normal(0.5, 0.1), {"p": bd.Beta(50, 50)}, "reference", bd.BetaBinomial():
+        with pytest.raises(TypeError, match=r"null must be .*Beta"):
+            fit.bayes_factor(null=null)
+
+
+def test_a_null_prior_is_matched_by_name():
+    fit = bd.DirichletCategorical().fit(list("aaaabbc"))
+    one, two = (stats.dirichlet_multinomial.pmf([4, 2, 1], a, 7) for a in ([1, 1, 1], [9, 3, 2]))
+    for null in bd.Dirichlet({"c": 2, "a": 9, "b": 3}), bd.Dirichlet([9, 3, 2]):
+        assert fit.bayes_factor(null=null) == pytest.approx(one / two)
+    with pytest.raises(ValueError, match="3 entries"):
+        fit.bayes_factor(null=bd.Dirichlet([1, 1]))
+
+    rows, noise = bd.datasets.old_faithful()[:5], np.diag([1.0, 30])
+    null = bd.MvNormal([70, 3], [[90, 5], [5, 2]], names=["waiting", "eruptions"])
+    fit = bd.MvNormalMean(bd.MvNormal([0, 0], 1e4 * np.eye(2)), noise).fit(rows)
+    refit = bd.MvNormalMean(bd.MvNormal([3, 70], [[2, 5], [5, 90]]), noise).fit(rows)
+    assert fit.bayes_factor(null=null) == pytest.approx(fit.bayes_factor(null=refit))

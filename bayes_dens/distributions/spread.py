@@ -1,0 +1,44 @@
+"""The mean and scatter of a sample that must have a density."""
+
+import numpy as np
+
+from ..data.labels import Names
+from ..display import listing
+from ..numerics.posdef import PosDef
+from ..numerics.scatter import centred_root, column_noise
+from ..numerics.special import quiet
+from ..numerics.triangular import squares
+
+#: Deviations are squared, which must not underflow.
+_LEAST = 1e-150
+
+
+@quiet
+def scatter_of(
+    rows: np.ndarray, names: Names | None, precision: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The mean, the Cholesky factor of the scatter, and which columns are constant or collinear.
+
+    ``precision`` is that of `Sample`.
+    """
+    origin, offset, root = centred_root(rows)
+    mean, count, spread = origin + offset, len(rows), np.sqrt(squares(root))
+    if faint := [j for j in np.flatnonzero(spread < _LEAST).tolist() if np.ptp(rows[:, j])]:
+        raise ValueError(
+            f"X varies by only {np.ptp(rows[:, faint[0]]):.3g} in column "
+            f"{listing([names[faint[0]] if names else faint[0]])}, too little for its variance to "
+            f"be a float. Rescale it to a spread above {_LEAST:g}."
+        )
+    noise = column_noise(count, mean, root)
+    tied = PosDef(root).dependent(noise)
+    if tied.any() or not precision.any():
+        return mean, root, tied
+    # A sum of all columns gathers the rounding of each. The cap spares one that is merely coarse.
+    rounding = precision * len(mean) ** 0.5 / 2 * np.hypot(count**0.5 * mean, spread)
+    noise = np.maximum(noise, np.minimum(rounding, spread / 4))
+    if PosDef(root).dependent(noise).any():
+        vectors, values, _ = np.linalg.svd(root / noise[:, None])
+        # By chance every column has a part in the relation, but one below the noise.
+        part = np.sqrt(squares(vectors * (values <= 1))) * spread / noise
+        tied = part > min(1, part.max() / 2)
+    return mean, root, tied

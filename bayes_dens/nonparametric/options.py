@@ -1,0 +1,61 @@
+"""Options that have an entry for each column, given by the columns' names."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ..data.arrays import floats, is_a
+from ..data.labels import Names, axes_of, names_from, positions
+from ..data.points import Points
+
+
+@dataclass(frozen=True)
+class ByName:
+    """Entries with their labels. A table can be read by rows or by columns, so it has two."""
+
+    readings: tuple[tuple[Names, tuple[Any, ...]], ...]
+
+    def entries(self, data: Points, name: str) -> tuple[Any, ...]:
+        """An entry for each column of the data; by position if those have no names."""
+        want = data.names or tuple(range(data.values.shape[1]))
+        labels, entries = max(self.readings, key=lambda each: len(set(each[0]) & set(want)))
+        if not data.names and set(labels) != set(want):
+            return self.readings[0][1]
+        return tuple(entries[i] for i in positions(labels, want, name))
+
+    def run(self, data: Points) -> tuple[Any, ...] | None:
+        """The entries, if they are numbers whose labels name no column, as quantiles are."""
+        labels, entries = self.readings[0]
+        flat = len(entries) > 1 and not any(isinstance(entry, tuple) for entry in entries)
+        return entries if flat and not set(labels) & set(data.names or ()) else None
+
+    def __repr__(self) -> str:
+        return repr(dict(zip(*self.readings[0], strict=True)))
+
+
+def by_name(value: Any, name: str) -> ByName | None:
+    """A dict or a labelled container as an immutable value; None for anything else."""
+    if isinstance(value, ByName):
+        return value
+    value = value.to_dict() if is_a(value, "polars", "DataFrame") else value
+    axes = axes_of(value) or []
+    if isinstance(value, Mapping):
+        readings = [(tuple(value), list(value.values()))]
+    elif len(axes) in (1, 2):
+        values = value.to_numpy()
+        readings = [
+            (tuple(index), list(along))
+            for (_, index), along in zip(axes, (values, values.T), strict=False)
+        ]
+        if not any(index.is_unique and names_from(index, name) for _, index in axes):
+            return None
+    else:
+        return None
+    return ByName(tuple((keys, _frozen(entries, name)) for keys, entries in readings))
+
+
+def _frozen(entries: list[Any], name: str) -> tuple[Any, ...]:
+    arrays = [floats(entry, name) for entry in entries]
+    if not arrays or any(array.ndim > 1 for array in arrays):
+        raise ValueError(f"{name} must have a number or a list of numbers for each column.")
+    return tuple(tuple(array.tolist()) if array.ndim else array.item() for array in arrays)
