@@ -64,6 +64,8 @@ def one_label(value: Any, name: str) -> Any:
         value = np.asarray(value)[()]
     if not isinstance(value, Hashable) or type(value).__name__ in ("NAType", "LazyFrame"):
         raise TypeError(f"{name} must be one label, not a {type(value).__name__}.")
+    if isinstance(value, int) and abs(value) > 1e308:
+        raise ValueError(f"{name} is a number too large to be a label; write it as text.")
     return value
 
 

@@ -46,12 +46,12 @@ def factorize(
         )
     try:
         codes, found = pd.factorize(flat, sort=True)
-    except TypeError:
+        index = pd.Index(found, tupleize_cols=False)
+        index = index if index.dtype == "str" else index_of(index.tolist())
+    except (TypeError, OverflowError):
         raise TypeError(
             f"{name} must hold one label a row, such as text, a number or a date."
         ) from None
-    index = pd.Index(found, tupleize_cols=False)
-    index = index if index.dtype == "str" else index_of(index.tolist())
     refuse_variants(index, name, trusted)
     return codes.reshape(shape), index
 

@@ -77,7 +77,8 @@ def _checksum(tree: xr.DataTree) -> str:
 
 
 def _moment(moment: datetime.datetime) -> list[str | None]:
-    return [moment.isoformat(), getattr(moment.tzinfo, "key", None)]
+    zone = moment.tzinfo  # named by `key` in zoneinfo, and by `zone` in pandas 2's pytz
+    return [moment.isoformat(), getattr(zone, "key", None) or getattr(zone, "zone", None)]
 
 
 def _period(ordinal: int, frequency: str) -> pd.Period:

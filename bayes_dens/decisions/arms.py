@@ -138,7 +138,7 @@ def dimension(labels: Labels | None, over: Hashable) -> tuple[Labels, int]:
 
 
 def _position(index: Any, baseline: Hashable, over: Hashable) -> int:
-    found = index.get_indexer_for([baseline]) if isinstance(baseline, Hashable) else []
+    found = index.get_indexer_for([one_label(baseline, "baseline")])
     if len(found) != 1 or found[0] < 0:
         raise ValueError(
             f"baseline must be one label of {over!r} ({listing(index)}), not {baseline!r}."
