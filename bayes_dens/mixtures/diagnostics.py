@@ -4,17 +4,20 @@ Every fit needs them to decide whether to go on. ArviZ takes longer to import th
 loops over parameters.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
-from ..numerics.mixture import pack, unpack
+from ..numerics.mixture import log_densities, pack, unpack
 from ..numerics.threads import in_threads
 from ..numerics.triangular import invert
+from .problem import Problem
 
 MAX_RHAT = 1.01
 MIN_ESS_A_CHAIN = 100
+_SCORING_RHAT, _SCORING_ESS, _PROBED_ROWS = 1.05, 100, 500
 
 
 class Diagnosis(NamedTuple):
@@ -43,6 +46,17 @@ def diagnose(draws: np.ndarray, free: np.ndarray) -> Diagnosis:
     stuck = rhat > 1.3 and autocorrelation_time(ranks[None])[0] < draws.shape[1] / 25
     converged = rhat <= MAX_RHAT and ess >= MIN_ESS_A_CHAIN * len(draws)
     return Diagnosis(rhat, ess, converged, bool(stuck))
+
+
+def densities_agree(draws: np.ndarray, problem: Problem) -> bool:
+    """Whether the rows' log densities, which are all that a score needs, have mixed well enough.
+
+    At this ESS, the Monte Carlo error of the worst row's score is a tenth of its posterior spread.
+    """
+    probe = np.ascontiguousarray(problem.columns[:, :: math.ceil(problem.n / _PROBED_ROWS)])
+    values = log_densities(probe, draws.reshape(-1, *draws.shape[2:]), problem.prior.diagonal)
+    rhat, ess = rhat_and_ess(values.T.reshape(-1, *draws.shape[:2]))
+    return bool(rhat.max() <= _SCORING_RHAT and ess.min() >= _SCORING_ESS)
 
 
 def rhat_and_ess(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -6,7 +6,7 @@ It shares no code with the sampler that it checks.
 import math
 
 import numpy as np
-from scipy.special import gammaln, logsumexp
+from scipy.special import gammaln, logsumexp, softmax
 
 from .problem import Problem
 
@@ -28,7 +28,7 @@ def log_predictive(problem: Problem, places: np.ndarray) -> np.ndarray:
     """The log posterior predictive density at standardised (M, D) ``places``."""
     # Labels are exchangeable, so the last row may as well stay in the first component.
     total, k = problem.k ** (problem.n - 1), problem.k
-    step = max(_CHUNK // (k * problem.d * len(places)), 1)
+    step = max(_CHUNK // (k * problem.d * len(places) * len(problem.prior.kappa)), 1)
     masses, densities = [], []
     for start in range(0, total, step):
         codes = np.arange(start, min(start + step, total))
@@ -40,7 +40,19 @@ def log_predictive(problem: Problem, places: np.ndarray) -> np.ndarray:
 
 
 def _given(problem: Problem, members: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, ...]:
-    """For (A, K, N) memberships: each one's log mass, and its Student t mixture at the places.
+    """For (A, K, N) memberships: each one's log mass, and its Student t mixture at the places."""
+    prior, counts = problem.prior, members.sum(axis=2)
+    kinds = zip(prior.kappa, prior.psi, strict=True)
+    evidence, density = zip(*(_of_kind(problem, members, places, *k) for k in kinds), strict=True)
+    log_mass = (logsumexp(evidence, axis=0) + gammaln(prior.alpha + counts)).sum(axis=1)
+    weights = (prior.alpha + counts) / (problem.k * prior.alpha + problem.n)
+    return log_mass, np.einsum("sak,sakm->am", weights * softmax(evidence, axis=0), density)
+
+
+def _of_kind(
+    problem: Problem, members: np.ndarray, places: np.ndarray, strength: float, psi: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each component's log evidence and Student t density, if its prior has this kappa and psi.
 
     A diagonal covariance is D independent blocks of size 1, and a full one is a single block.
     Axes are assignment, component, block, and then the block's own.
@@ -50,11 +62,11 @@ def _given(problem: Problem, members: np.ndarray, places: np.ndarray) -> tuple[n
     x, places, mu = (
         v.reshape(len(v), -1, size) for v in (problem.columns.T, places, prior.mu[None])
     )
-    psi = np.diag(prior.psi)[:, None, None] if prior.diagonal else prior.psi
+    psi = np.diag(psi)[:, None, None] if prior.diagonal else psi
     counts = members.sum(axis=2)
-    kappa = (prior.kappa + counts)[..., None]
-    mean = (np.tensordot(members, x, 1) + prior.kappa * mu) / kappa[..., None]
-    scatter = np.tensordot(members, _outer(x), 1) + prior.kappa * _outer(mu)
+    kappa = (strength + counts)[..., None]
+    mean = (np.tensordot(members, x, 1) + strength * mu) / kappa[..., None]
+    scatter = np.tensordot(members, _outer(x), 1) + strength * _outer(mu)
     scatter -= kappa[..., None, None] * _outer(mean)
     nu = prior.nu + counts[..., None]
     if prior.tied:
@@ -62,19 +74,16 @@ def _given(problem: Problem, members: np.ndarray, places: np.ndarray) -> tuple[n
     values, vectors = np.linalg.eigh(psi + scatter)
     log_det = np.log(values).sum(axis=-1)
     gammas = gammaln((nu[..., None] - np.arange(size)) / 2).sum(axis=-1)
-    log_mass = (
-        (gammas - nu / 2 * log_det).sum(axis=(1, 2))
-        - problem.d / 2 * np.log(kappa).sum(axis=(1, 2))
-        + gammaln(prior.alpha + counts).sum(axis=1)
-    )
+    evidence = (gammas - nu / 2 * log_det).sum(axis=2) / (problem.k if prior.tied else 1)
+    evidence = evidence + problem.d / 2 * np.log(strength / kappa[..., 0])
+    evidence += prior.nu / 2 * np.linalg.slogdet(psi)[1].sum()
     offsets = (places.swapaxes(0, 1) - mean[..., None, :]) @ vectors
     distance = (offsets**2 / values[..., None, :]).sum(axis=-1)
     shrink = kappa / (kappa + 1)
     constant = gammaln((nu + 1) / 2) - gammaln((nu + 1 - size) / 2)
     constant = constant + (size * np.log(shrink / np.pi) - log_det) / 2
     log_t = constant[..., None] - (nu[..., None] + 1) / 2 * np.log1p(shrink[..., None] * distance)
-    weights = (prior.alpha + counts) / (problem.k * prior.alpha + problem.n)
-    return log_mass, np.einsum("ak,akm->am", weights, np.exp(log_t.sum(axis=2)))
+    return evidence, np.exp(log_t.sum(axis=2))
 
 
 def _outer(vectors: np.ndarray) -> np.ndarray:

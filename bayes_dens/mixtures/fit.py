@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..data.arguments import CI_PROB, affordable
+from ..display import listing
 from ..numerics.mixture import log_densities
 from .density import MixtureDensity
 from .diagnostics import MAX_RHAT, MIN_ESS_A_CHAIN, Diagnosis
@@ -61,7 +62,10 @@ class MixtureFit(MixtureDensity):
 
     @property
     def prior(self) -> Any:
-        """The NormalInverseWishart prior of each component, in the data's units."""
+        """The NormalInverseWishart prior of each component, in the data's units.
+
+        If the components differ much in width, it is a batch, and each has one of them at random.
+        """
         return in_data_units(self.setup.problem.prior, self.names, self.setup.units)
 
     @cached_property
@@ -129,4 +133,8 @@ class MixtureFit(MixtureDensity):
         chains, draws = self.packed.shape[:2]
         state = "converged" if self.converged else "NOT converged"
         worst = f"R-hat {self.diagnosis.rhat:.3f}, ESS {self.diagnosis.ess:,.0f}"
-        return f"Posterior means from {chains} chains of {draws:,} draws; {state} ({worst})"
+        status = f"Posterior means from {chains} chains of {draws:,} draws; {state} ({worst})"
+        if self.setup.offsets is None:
+            return status
+        coarse = [self.setup.variables[j] for j in np.flatnonzero(self.setup.offsets.any(axis=1))]
+        return f"{status}; ties in column {listing(coarse)} spread to undo rounding"

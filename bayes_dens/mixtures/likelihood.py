@@ -9,9 +9,10 @@ import numpy as np
 from ..numerics.mixture import unpack
 from ..numerics.triangular import diagonal
 from .density import MixtureDensity
-from .preparation import Setup, rounding_variance, total_covariance
+from .preparation import Setup, total_covariance
 from .problem import Problem
-from .search import climb, relocations, restarts
+from .rounding import rounding_variance
+from .search import climb, divided, relocations, restarts
 
 #: How many of the best short runs are carried on to convergence.
 _FINALISTS = 3
@@ -67,7 +68,7 @@ def maximise(
     def merit(theta: np.ndarray) -> float:
         return -np.inf if _collapsed(problem, theta, floor) else problem.expect(theta)[0]
 
-    runs = restarts(problem, floor, n_init, rng)
+    runs = [*restarts(problem, floor, n_init, rng), divided(problem, floor)]
     runs += relocations(problem, max(runs, key=merit), floor, merit)
     finished: list[tuple[bool, float, np.ndarray, bool]] = []
     for theta in sorted(runs, key=merit, reverse=True):
@@ -80,8 +81,8 @@ def maximise(
     if not sound:
         warnings.warn(
             "In every EM run a component shrank onto tied or too few points, where the likelihood "
-            "has no maximum, so its width was held at a floor. Use fewer components, "
-            "covariance='tied', or fit(), whose prior prevents this.",
+            "has no maximum, so its width was held at a floor. Use fewer components, leave out "
+            "columns with few distinct values, or use fit(), which allows for rounding.",
             stacklevel=3,
         )
     elif not converged:

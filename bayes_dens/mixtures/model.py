@@ -69,7 +69,8 @@ class GaussianMixture:
         )
 
     def _read(self, X: Any) -> preparation.Setup:
-        return preparation.read(X, self.n_components, self.covariance, self.prior)
+        data = preparation.read(X, self.n_components, self.covariance, self.prior)
+        return preparation.without_coarse_ties(data) if self.prior is None else data
 
     def _fit(
         self,
@@ -79,6 +80,7 @@ class GaussianMixture:
         chains: int = 4,
         random_seed: Seed = None,
         progressbar: bool = True,
+        scoring: bool = False,
     ) -> MixtureFit:
         """`fit` without its warning, for callers that report convergence in their own way."""
         draws, tune = whole_number(draws, "draws", 20), whole_number(tune, "tune", 0)
@@ -90,7 +92,7 @@ class GaussianMixture:
             setup = preparation.with_prior(data, self.prior, self.concentration)
             starts = starting_points(setup.problem, chains, rng, setup.known)
             running = Chains(setup.problem, starts, rng.spawn(chains), progress.advance)
-            return MixtureFit(setup, *sample(running, draws, tune, progress))
+            return MixtureFit(setup, *sample(running, draws, tune, progress, scoring))
 
     def fit(
         self,

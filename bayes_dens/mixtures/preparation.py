@@ -10,8 +10,10 @@ from ..data.points import read_points
 from ..display import listing
 from ..numerics.mixture_updates import Prior
 from ..numerics.posdef import PosDef
+from .preliminary import preliminary
 from .prior import arranged, default_prior, standardised
 from .problem import Problem, Units
+from .rounding import dither, rounding_variance
 
 MAX_COLUMNS = 200
 #: A smaller spread has a square too near the smallest float.
@@ -30,6 +32,8 @@ class Setup:
         Whether the data came as a vector rather than a table.
     known
         Mixtures that EM has already found.
+    offsets
+        What was added to the standardised (D, N) columns to spread their ties, if anything.
     """
 
     points: np.ndarray
@@ -39,6 +43,19 @@ class Setup:
     units: Units
     problem: Problem
     known: list[np.ndarray] = field(default_factory=list)
+    offsets: np.ndarray | None = None
+
+    @property
+    def modelled(self) -> np.ndarray:
+        """The points that the likelihood sees, in the data's units."""
+        return self.points + (0 if self.offsets is None else self.offsets.T * self.units.scale)
+
+    def spread(self, offsets: np.ndarray | None) -> "Setup":
+        """The same setup, with ``offsets`` added to its columns."""
+        if offsets is None:
+            return self
+        columns = np.ascontiguousarray(self.problem.columns + offsets)
+        return replace(self, problem=replace(self.problem, columns=columns), offsets=offsets)
 
     @property
     def variables(self) -> Names:
@@ -58,9 +75,8 @@ class Setup:
 
 def flat_prior(d: int, covariance: str, alpha: float = 0.0) -> Prior:
     """The prior under which EM is maximum likelihood."""
-    return Prior(
-        alpha, np.zeros(d), 0.0, 0.0, np.zeros((d, d)), covariance == "diag", covariance == "tied"
-    )
+    kappa, psi = np.zeros(1), np.zeros((1, d, d))
+    return Prior(alpha, np.zeros(d), kappa, 0.0, psi, covariance == "diag", covariance == "tied")
 
 
 def read(X: Any, k: int, covariance: str, prior: Any = None) -> Setup:
@@ -94,6 +110,26 @@ def read(X: Any, k: int, covariance: str, prior: Any = None) -> Setup:
     return Setup(points, data.names, is_vector, data.n_missing, units, problem)
 
 
+def without_coarse_ties(setup: Setup) -> Setup:
+    """Spread the ties on which a component would collapse.
+
+    A column of two values may divide the rows only if the other columns show no clusters. It is
+    then spread half as far, which leaves a gap between the values.
+    """
+    columns, k = setup.problem.columns, setup.problem.k
+    even, blended = dither(columns, k, blend=False), dither(columns, k, blend=True)
+    if even is None or blended is None or np.array_equal(even, blended):
+        return setup.spread(even)
+    two_valued = (even != blended).any(axis=1)
+    others = (columns + even)[~two_valued]
+    if not len(others):
+        return setup.spread(even)
+    prior = flat_prior(len(others), "diag" if setup.problem.prior.diagonal else "full")
+    floor = rounding_variance(others)
+    theta = preliminary(Problem(others, k, prior), np.diag(others.var(axis=1)), floor)[0]
+    return setup.spread(blended if len(theta) > 1 else even * np.where(two_valued, 0.5, 1)[:, None])
+
+
 def with_prior(setup: Setup, prior: Any, alpha: float) -> Setup:
     """Put the user's prior, or else the default, in place of the flat one."""
     problem = setup.problem
@@ -105,19 +141,6 @@ def with_prior(setup: Setup, prior: Any, alpha: float) -> Setup:
         shaped = replace(problem, prior=shape._replace(mu=problem.columns.mean(axis=1)))
         chosen, known = default_prior(shaped, total_covariance(setup, floor), floor)
     return replace(setup, problem=replace(problem, prior=chosen), known=known)
-
-
-def rounding_variance(columns: np.ndarray) -> np.ndarray:
-    """(h t)² / 12 for each column, where h is its usual gap between values and t its share of ties.
-
-    For rounded data this is the variance that rounding hides; without ties it is next to nothing.
-    """
-    floor = np.full(len(columns), 1e-20)
-    for j, column in enumerate(columns):
-        gaps = np.diff(np.sort(column))
-        distinct = gaps[gaps > 1e-12]
-        floor[j] += (np.median(distinct) * (1 - len(distinct) / len(gaps))) ** 2 / 12
-    return floor
 
 
 def total_covariance(setup: Setup, floor: np.ndarray) -> np.ndarray:

@@ -1,7 +1,5 @@
 """The default prior, and users' priors in standardised coordinates."""
 
-import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,89 +7,28 @@ import numpy as np
 from .. import display, distributions
 from ..data.labels import Names, positions
 from ..distributions.convert import convert
-from ..numerics.mixture import unpack
 from ..numerics.mixture_updates import Prior
-from ..numerics.posdef import PosDef
-from ..numerics.triangular import cholesky, invert
+from .preliminary import preliminary
 from .problem import Problem, Units, symmetric
-from .search import log_mass, restarts, settle, without_weakest
-
-_MOST_ROWS = 20_000
 
 
 def default_prior(
     flat: Problem, total: np.ndarray, floor: np.ndarray
 ) -> tuple[Prior, list[np.ndarray]]:
-    """nu = 2 D + 1, psi = D W and kappa = 1 / Δ², and the EM runs that gave W.
+    """nu = 2 D + 1, psi = D W and kappa = D / Δ², and the EM run that gave W.
 
     W is the covariance of a typical component, and so the prior mean of each; Δ is the distance
     under W from the data's mean to its farthest row. A prior scaled to the ``total`` covariance
     would widen components that are far apart, and a vaguer one merges them in many dimensions.
-    Nothing here is random.
+    Components too unlike to share a W get one each, as kinds. Nothing here is random.
     """
-    broad = flat.prior._replace(alpha=1.0, kappa=0.01, nu=1.0, psi=total / flat.k ** (2 / flat.d))
-    rough = Problem(_representative(flat.columns), flat.k, broad)
-    found = restarts(rough, floor, 8, np.random.default_rng(0))
-
-    theta = _supported(rough, max(found, key=lambda theta: rough.expect(theta)[0]), floor)
+    theta, widths = preliminary(flat, total, floor)
+    reach = np.array([w.squared_distance(flat.columns.T, flat.prior.mu).max() for w in widths])
+    psi = flat.block * symmetric(np.tril([within.matrix() for within in widths]))
+    prior = flat.prior._replace(kappa=flat.block / reach, nu=2.0 * flat.block + 1, psi=psi)
     spare = np.repeat(theta[:1], flat.k - len(theta), axis=0)
     spare[:, -1, -1] = -700
-    found.append(np.concatenate([theta, spare]))
-    return _matched(flat.prior, _typical(rough, theta, floor), flat.columns), found
-
-
-def _supported(rough: Problem, theta: np.ndarray, floor: np.ndarray) -> np.ndarray:
-    """Drop components that only split a cluster: they would shrink W, which favours the split.
-
-    A component stays if the evidence is for it with the model's covariances or with a tied one,
-    which has the power to see clusters in many dimensions.
-    """
-    tied = replace(rough, prior=rough.prior._replace(tied=True))
-
-    def evidence(problem: Problem, theta: np.ndarray) -> float:
-        theta = settle(problem, theta, floor)
-        prior = _matched(problem.prior, _typical(problem, theta, floor), problem.columns)
-        return log_mass(replace(problem, prior=prior), theta)
-
-    while len(theta) > 1:
-        fewer = settle(rough, without_weakest(rough, theta), floor)
-        if any(evidence(p, theta) > evidence(p, fewer) for p in (tied, rough)):
-            break
-        theta = fewer
-    return theta
-
-
-def _block(prior: Prior) -> int:
-    """The D of the formulas: a diagonal covariance is made of one-dimensional ones."""
-    return 1 if prior.diagonal else len(prior.mu)
-
-
-def _typical(rough: Problem, theta: np.ndarray, floor: np.ndarray) -> PosDef:
-    """The harmonic mean of the components' covariances, each shrunk towards that mean."""
-    counts, first, second = unpack(rough.expect(theta)[1])
-    counts, nu = counts[:, None, None] + 1e-300, 2 * _block(rough.prior) + 1
-    scatter = symmetric(second) - first[:, :, None] * first[:, None] / counts
-    scatter *= np.eye(rough.d) if rough.prior.diagonal else 1
-    within = PosDef(cholesky(rough.prior.psi))
-    for _ in range(10):
-        each = (scatter + nu * within.matrix()) / (np.maximum(counts - 1, 0) + nu) + np.diag(floor)
-        roots = np.sqrt(counts / rough.n) * invert(cholesky(each)).mT
-        within = PosDef.from_inverse_roots(*roots)
-    return within
-
-
-def _matched(shape: Prior, within: PosDef, columns: np.ndarray) -> Prior:
-    kappa = 1 / float(within.squared_distance(columns.T, shape.mu).max())
-    psi = _block(shape) * symmetric(np.tril(within.matrix()))
-    return shape._replace(kappa=kappa, nu=2.0 * _block(shape) + 1, psi=psi)
-
-
-def _representative(columns: np.ndarray) -> np.ndarray:
-    """Evenly spaced sorted rows, with at most √N copies of any, so that ties cannot shrink W."""
-    order = np.lexsort(columns)[:: math.ceil(columns.shape[1] / _MOST_ROWS)]
-    rows, most = columns[:, order], math.isqrt(len(order))
-    spare = (rows[:, most:] == rows[:, :-most]).all(axis=0)
-    return np.ascontiguousarray(np.delete(rows, np.flatnonzero(spare), axis=1))
+    return prior, [np.concatenate([theta, spare])]
 
 
 def read_prior(prior: Any) -> Any:
@@ -134,18 +71,19 @@ def standardised(prior: Any, names: Names | None, units: Units, shape: Prior) ->
     psi = psi / units.scale / units.scale[:, None]
     return shape._replace(
         mu=(mu - units.centre) / units.scale,
-        kappa=float(prior.kappa),
+        kappa=np.array([prior.kappa], float),
         nu=float(prior.nu) - (d - 1) * shape.diagonal,
-        psi=np.ascontiguousarray(np.diag(np.diag(psi)) if shape.diagonal else psi),
+        psi=np.ascontiguousarray(np.diag(np.diag(psi)) if shape.diagonal else psi)[None],
     )
 
 
 def in_data_units(prior: Prior, names: Names | None, units: Units) -> Any:
-    """The inverse of `standardised`."""
+    """The inverse of `standardised`. Several kinds make a batch."""
+    kinds = slice(None) if len(prior.kappa) > 1 else 0
     return distributions.NormalInverseWishart(
         units.centre + units.scale * prior.mu,
-        prior.kappa,
+        prior.kappa[kinds],
         prior.nu + (len(units.scale) - 1) * prior.diagonal,
-        prior.psi * units.scale * units.scale[:, None],
+        prior.psi[kinds] * units.scale * units.scale[:, None],
         names=names,
     )

@@ -56,6 +56,11 @@ class Problem:
         return self.columns.shape[1]
 
     @property
+    def block(self) -> int:
+        """The D of the prior's formulas: a diagonal covariance is made of one-dimensional ones."""
+        return 1 if self.prior.diagonal else self.d
+
+    @property
     def cost(self) -> float:
         """Rough nanoseconds for one EM step or Gibbs sweep."""
         return pass_cost(self.n, self.k, self.d)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..numerics.mixture_moves import Leapfrog, advance, log_posterior
 from ..numerics.threads import in_threads
-from .diagnostics import Diagnosis, autocorrelation_time, diagnose
+from .diagnostics import Diagnosis, autocorrelation_time, densities_agree, diagnose
 from .labels import align
 from .problem import Problem
 from .progress import Progress
@@ -24,7 +24,7 @@ _LEAST_TO_ADAPT = 100
 _ACCEPTANCE, _MOST_STEPS = 0.7, 32
 _WINDOWS, _UPDATES = 3, 10
 #: Limits on the work a kept draw, in transitions and in rough nanoseconds.
-_MAX_THIN, _MAX_COST = 64, 5e6
+_MAX_THIN, _SCORING_THIN, _MAX_COST = 64, 10, 5e6
 
 
 class Transition(NamedTuple):
@@ -157,13 +157,14 @@ def _powers(matrix: np.ndarray, *exponents: float) -> list[np.ndarray]:
 
 
 def sample(
-    chains: Chains, draws: int, tune: int, progress: Progress
+    chains: Chains, draws: int, tune: int, progress: Progress, scoring: bool = False
 ) -> tuple[np.ndarray, Diagnosis, str]:
     """Aligned draws, their diagnosis, and how they were made.
 
     A run that has not converged becomes warm-up for a longer, thinned one, up to a limit of work.
+    When only ``scoring`` the fit, it is enough that the density has converged.
     """
-    problem, thin = chains.problem, 1
+    problem, thin, most_thin = chains.problem, 1, _SCORING_THIN if scoring else _MAX_THIN
     progress.stage("tuning", tune)
     transition = warm_up(chains, tune)
     while True:
@@ -171,11 +172,13 @@ def sample(
         progress.stage("sampling" + note, draws)
         kept = align(chains.run(transition, draws, thin)[0], chains.states[0])[0]
         diagnosis = diagnose(kept, problem.free())
+        if scoring and not diagnosis.converged and densities_agree(kept, problem):
+            diagnosis = diagnosis._replace(converged=True, stuck=False)
         method = f"{transition}{note}"
         if diagnosis.converged or diagnosis.ess > len(kept) * draws / 2:
             return kept, diagnosis, method
         spent, before = transition.passes * thin, chains.states
-        limit = min(_MAX_THIN * transition.passes, _MAX_COST / problem.cost)
+        limit = min(most_thin * transition.passes, _MAX_COST / problem.cost)
         if diagnosis.stuck:
             chains.states = rescue(problem, before)
         if spent * 2 > limit or (diagnosis.stuck and chains.states is before):

@@ -10,14 +10,16 @@ import numpy as np
 from scipy.special import gammaln
 
 from ..numerics.mixture import log_densities, pack, unpack
-from ..numerics.mixture_updates import em, normalise_weights, update
-from ..numerics.posdef import PosDef
+from ..numerics.mixture_updates import em, kind_odds, normalise_weights, update
 from ..numerics.threads import in_threads
 from ..numerics.triangular import cholesky, diagonal, invert, squares
 from .problem import Problem, symmetric
+from .splitting import splits, with_outlier
 
 _SEEDING_POINTS = 2000
 _STEPS = 60
+#: How many of the most promising components a relocation tries to split.
+_CUTS = 2
 #: A precision at which every point belongs wholly to its nearest centre.
 _SHARP = 1e12
 #: A mode with e⁻⁵ of the best one's mass, under 1%, gets no chain.
@@ -103,7 +105,7 @@ def _spread_out(
 def relocations(
     problem: Problem, theta: np.ndarray, floor: np.ndarray, merit: Callable[[np.ndarray], float]
 ) -> list[np.ndarray]:
-    """EM runs with the least useful component moved to split each other one, while that helps.
+    """EM runs with the least useful component moved to a split or an outlier, while that helps.
 
     With many components, even the best of many starts may put two on one cluster and one on two.
     """
@@ -114,7 +116,8 @@ def relocations(
     found = [theta]
     for _ in range(problem.k - 2):
         rest = without_weakest(problem, theta)
-        starts = [_split(rest, k) for k in range(len(rest))]
+        cuts = sorted(splits(problem, rest), key=lambda cut: -cut.gain)
+        starts = [*(cut.theta for cut in cuts[:_CUTS]), with_outlier(problem, rest)]
         pieces = in_threads(partial(run, starts), len(starts), 20 * problem.cost)
         found.append(max(itertools.chain(*pieces), key=merit))
         if not merit(found[-1]) > merit(theta) + 2:
@@ -131,13 +134,13 @@ def without_weakest(problem: Problem, theta: np.ndarray) -> np.ndarray:
     return max(rests, key=lambda rest: problem.expect(rest)[0])
 
 
-def _split(theta: np.ndarray, k: int) -> np.ndarray:
-    """Halve component ``k`` across its longest axis."""
-    values, vectors = PosDef(invert(unpack(theta[k])[2])).eigen()
-    halves = theta[[k, k]]
-    halves[:, -1, :-1] += np.outer([-0.8, 0.8], np.sqrt(values[0]) * vectors[:, 0])
-    halves[:, -1, -1] -= math.log(2)
-    return np.concatenate([np.delete(theta, k, axis=0), halves])
+def divided(problem: Problem, floor: np.ndarray) -> np.ndarray:
+    """An EM run from one component, cut again and again where that gains most."""
+    theta = pack(np.zeros(1), np.zeros((1, problem.d)), np.eye(problem.d))
+    while len(theta) < problem.k:
+        theta = max(splits(problem, theta), key=lambda cut: cut.gain).theta
+        theta = climb(problem, theta, floor, 3, 0.01)[0]
+    return settle(problem, theta, floor)
 
 
 def log_mass(problem: Problem, theta: np.ndarray) -> float:
@@ -151,7 +154,9 @@ def log_mass(problem: Problem, theta: np.ndarray) -> float:
     (log_weights, _, root), (counts, _, scatter) = unpack(theta), unpack(moments)
     pivots = np.log(diagonal(root)).sum(axis=1)
     expected = counts @ (log_weights + pivots) - 0.5 * np.sum(root @ symmetric(scatter) * root)
-    behind, _, psi = unpack(update(theta, moments, prior)[: 1 if prior.tied else None])
+    odds = kind_odds(theta, moments, prior)
+    kinds, distinct = odds.argmax(axis=1), slice(1 if prior.tied else None)
+    behind, _, psi = unpack(update(theta, moments, prior, kinds)[distinct])
     k, lost = len(theta), np.zeros(d) if prior.diagonal else np.arange(d)
 
     def normaliser(counts: np.ndarray, behind: np.ndarray, psi: np.ndarray) -> float:
@@ -159,14 +164,15 @@ def log_mass(problem: Problem, theta: np.ndarray) -> float:
         return (
             gammaln(prior.alpha + counts).sum()
             - gammaln(k * prior.alpha + counts.sum())
-            - d / 2 * np.log(prior.kappa + counts).sum()
+            - d / 2 * np.log(prior.kappa[kinds] + counts).sum()
             + gammaln((nu[:, None] - lost) / 2).sum()
             - np.sum(nu * np.linalg.slogdet(psi)[1]) / 2
         )
 
     evidence = normaliser(counts, behind, symmetric(psi)) - normaliser(
-        0 * counts, 0 * behind, prior.psi
+        0 * counts, 0 * behind, prior.psi[kinds[distinct]]
     )
+    evidence += np.log(np.exp(odds - odds.max(axis=1, keepdims=True)).mean(axis=1)).sum()
     return float(evidence + gammaln(k + 1) + log_likelihood - expected)
 
 

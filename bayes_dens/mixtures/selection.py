@@ -36,8 +36,8 @@ def select_components(
     -------
     DataFrame
         ``az.compare``'s table, unrounded, indexed by K with the best first. Two more columns, which
-        also raise warnings: ``converged``, and ``high_pareto_k``, the number of rows of ``X`` at
-        which PSIS is unreliable.
+        also raise warnings: ``converged``, which is judged on the density rather than on the
+        components, and ``high_pareto_k``, the number of rows of ``X`` at which PSIS is unreliable.
     """
     from arviz_stats import compare
 
@@ -52,11 +52,13 @@ def select_components(
     ks = [model.n_components for model in models]
     if not ks or len(set(ks)) < len(ks):
         raise ValueError(f"n_components must hold distinct numbers, like range(1, 7), not {ks}.")
-    data, rng = models[0]._read(X), generator(random_seed)
+    # Scores compare only on the same rows, so ties are spread for all or none.
+    reader = min(models, key=lambda model: (model.n_components == 1, model.n_components))
+    data, rng = reader._read(X), generator(random_seed)
     scores, converged = {}, {}
     for k, model in zip(ks, models, strict=True):
         same = replace(data, problem=replace(data.problem, k=k))
-        fit = model._fit(same, draws, tune, chains, rng, progressbar)
+        fit = model._fit(same, draws, tune, chains, rng, progressbar, scoring=True)
         scores[k], converged[k] = fit.loo(), fit.converged
     # ArviZ exponentiates pointwise scores, which overflows in some units. Only differences count.
     top = np.max([score.elpd_i for score in scores.values()], axis=0)

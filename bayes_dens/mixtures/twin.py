@@ -9,6 +9,7 @@ from pymc.step_methods.compound import BlockedStep
 from scipy.special import log_softmax
 
 from ..numerics.mixture import pack, unpack
+from ..numerics.mixture_updates import Prior
 from ..numerics.special import LOG_2PI
 from ..numerics.triangular import cholesky, diagonal, invert, times
 from .distribution import observe
@@ -39,25 +40,39 @@ def build(setup: Setup) -> pm.Model:
         if len(below[0]):
             normals = pm.Normal("bartlett_normal", shape=(distinct, len(below[0])))
             bartlett = bartlett[:, *below].set(normals)
-        root = (bartlett[..., None] * invert(cholesky(prior.psi))).sum(axis=2)
+        root = (bartlett[..., None] * invert(cholesky(prior.psi[0]))).sum(axis=2)
         root = pt.broadcast_to(root, (k, d, d))
         z = pm.CustomDist(
             "mu_standardised",
             np.tile(prior.mu, (k, 1)),
-            prior.kappa**0.5 * root,
+            prior.kappa[0] ** 0.5 * root,
             logp=_normal_logp,
             random=_normal_random,
             support_point=_normal_centre,
             signature="(d),(d,d)->(d)",
         )
+        if len(prior.kappa) > 1:
+            pm.Potential("kinds", _over_kinds(prior, z, root))
         mu = pm.Deterministic("mu", units.centre + units.scale * z, dims=("component", "feature"))
         chol = units.scale[:, None] * pt.linalg.solve_triangular(root, np.eye(d), lower=True)
         pm.Deterministic("cov", chol @ chol.mT, dims=("component", "feature", "feature_bis"))
         observe(
-            "x", weights, mu, root / units.scale, observed=setup.points, dims=("row", "feature")
+            "x", weights, mu, root / units.scale, observed=setup.modelled, dims=("row", "feature")
         )
     model.mixture_setup = setup
     return model
+
+
+def _over_kinds(prior: Prior, mu: Any, root: Any) -> Any:
+    """The log of each component's prior averaged over the kinds, less that under the first kind."""
+    chol = cholesky(prior.psi)
+    constant = prior.nu * np.log(diagonal(chol)).sum(axis=1) + len(prior.mu) / 2 * np.log(
+        prior.kappa
+    )
+    distance = ((root * (mu - prior.mu)[:, None]).sum(axis=2) ** 2).sum(axis=1)
+    trace = ((root[:, None, :, :, None] * chol[:, None]).sum(axis=3) ** 2).sum(axis=(2, 3))
+    logs = constant - (trace + distance[:, None] * prior.kappa) / 2
+    return pt.logsumexp(logs, axis=1) - np.log(len(chol)) - logs[:, 0]
 
 
 def _normal_logp(x: Any, mu: Any, root: Any) -> Any:
@@ -82,7 +97,7 @@ def _below(problem: Problem) -> tuple[np.ndarray, ...]:
 def to_point(problem: Problem, theta: np.ndarray) -> dict[str, np.ndarray]:
     """A packed mixture as values of the model's free variables, on PyMC's unconstrained scale."""
     log_weights, mu, root = unpack(theta)
-    bartlett = root[: 1 if problem.prior.tied else None] @ cholesky(problem.prior.psi)
+    bartlett = root[: 1 if problem.prior.tied else None] @ cholesky(problem.prior.psi[0])
     point = {
         "weights_simplex__": log_weights[:-1] - log_weights.mean(),
         "bartlett_chi2_log__": 2 * np.log(diagonal(bartlett)),
@@ -97,7 +112,7 @@ def from_point(problem: Problem, point: dict[str, np.ndarray]) -> np.ndarray:
     simplex = point.get("weights_simplex__", np.empty(0))
     bartlett = np.exp(point["bartlett_chi2_log__"] / 2)[..., None] * np.eye(problem.d)
     bartlett[:, *_below(problem)] = point.get("bartlett_normal", 0)
-    root = bartlett @ invert(cholesky(problem.prior.psi))
+    root = bartlett @ invert(cholesky(problem.prior.psi[0]))
     return pack(log_softmax(np.append(simplex, -simplex.sum())), point["mu_standardised"], root)
 
 
@@ -123,7 +138,7 @@ class MixtureStep(BlockedStep):
     ) -> None:
         model = pm.modelcontext(model)
         setup = getattr(model, "mixture_setup", None)
-        if setup is None or model.potentials or not _is_own(model, setup.problem):
+        if setup is None or not _is_own(model, setup.problem):
             raise ValueError(
                 "MixtureStep samples only an unchanged model from GaussianMixture.to_pymc. "
                 "For a model of your own, use NormalMixture with PyMC's default sampler."
@@ -148,7 +163,8 @@ class MixtureStep(BlockedStep):
 
 
 def _is_own(model: pm.Model, problem: Problem) -> bool:
-    """Whether the model's random variables are just those that `build` made."""
+    """Whether the model's variables and potentials are just those that `build` made."""
     standard = pack(np.zeros(problem.k), np.zeros((problem.k, problem.d)), np.eye(problem.d))
     names = {variable.name for variable in model.value_vars}
-    return names == set(to_point(problem, standard)) and len(model.observed_RVs) == 1
+    terms = len(model.observed_RVs), len(model.potentials)
+    return names == set(to_point(problem, standard)) and terms == (1, len(problem.prior.kappa) > 1)

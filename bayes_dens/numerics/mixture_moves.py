@@ -12,7 +12,7 @@ import numpy as np
 from .jit import jit
 from .mixture import gradient, sweep
 from .mixture_labels import match
-from .mixture_updates import Prior, degrees, gibbs, normalise_weights
+from .mixture_updates import Prior, degrees, gibbs, kind_constant, normalise_weights
 
 # A vague prior lets an empty component widen without end; its covariance must stay finite.
 _SMALLEST_PIVOT = 1e-70
@@ -48,6 +48,32 @@ class Leapfrog(NamedTuple):
 
 
 @jit
+def _kind_shares(part: np.ndarray, prior: Prior, constants: np.ndarray, out: np.ndarray) -> float:
+    """Write the chance of each kind given a component; return their mean constant plus entropy.
+
+    That and the exponent of their mean kappa and psi add up to the log of the sum over kinds.
+    """
+    d, top, total, result = len(prior.mu), -np.inf, 0.0, 0.0
+    for kind in range(len(out)):
+        out[kind] = constants[kind]
+        for i in range(d):
+            white = 0.0
+            for j in range(i + 1):
+                white += part[i, j] * (part[d, j] - prior.mu[j])
+                for c in range(i + 1):
+                    out[kind] -= 0.5 * part[i, j] * prior.psi[kind, j, c] * part[i, c]
+            out[kind] -= 0.5 * prior.kappa[kind] * white**2
+        top = max(top, out[kind])
+    for kind in range(len(out)):
+        total += math.exp(out[kind] - top)
+    for kind in range(len(out)):
+        log_share = out[kind] - top - math.log(total)
+        out[kind] = math.exp(log_share)
+        result += out[kind] * (constants[kind] - log_share)
+    return result
+
+
+@jit
 def log_posterior(
     columns: np.ndarray, theta: np.ndarray, prior: Prior, free: np.ndarray
 ) -> tuple[float, np.ndarray]:
@@ -56,15 +82,24 @@ def log_posterior(
     logp, moments = sweep(columns, theta, prior.diagonal, np.int64(0), np.empty(0))
     # The prior's exponent has the form of the likelihood's, so it joins the moments.
     pseudo = np.zeros(theta.shape)
+    kinds = len(prior.kappa)
+    shares, constants = np.ones(kinds), np.zeros(kinds)
+    for kind in range(kinds if kinds > 1 else 0):
+        constants[kind] = kind_constant(prior, kind)
     for k in range(len(theta)):
         logp += prior.alpha * theta[k, d, d]
-        for i in range(d):
-            pseudo[k, d, i] = prior.kappa * (prior.mu[i] - theta[k, d, i])
-            moments[k, d, i] += pseudo[k, d, i]
-            for j in range(i + 1):
-                pseudo[k, i, j] = pseudo[k, d, i] * (prior.mu[j] - theta[k, d, j])
-                pseudo[k, i, j] += 0.0 if prior.tied and k else prior.psi[i, j]
-                moments[k, i, j] += pseudo[k, i, j]
+        if kinds > 1:
+            logp += _kind_shares(theta[k], prior, constants, shares)
+        for kind in range(kinds):
+            for i in range(d):
+                pull = shares[kind] * prior.kappa[kind] * (prior.mu[i] - theta[k, d, i])
+                pseudo[k, d, i] += pull
+                moments[k, d, i] += pull
+                for j in range(i + 1):
+                    term = pull * (prior.mu[j] - theta[k, d, j])
+                    term += 0.0 if prior.tied and k else shares[kind] * prior.psi[kind, i, j]
+                    pseudo[k, i, j] += term
+                    moments[k, i, j] += term
     slope, exponent = gradient(theta, moments), gradient(theta, pseudo)
     for k in range(len(theta)):
         slope[k, d, d] += prior.alpha - math.exp(theta[k, d, d]) * (

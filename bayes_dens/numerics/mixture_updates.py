@@ -18,13 +18,16 @@ _SMALLEST_CHI2 = 1e-100
 class Prior(NamedTuple):
     """w ~ Dirichlet(alpha), Σₖ ~ InverseWishart(nu, psi), μₖ ~ N(mu, Σₖ / kappa).
 
+    ``kappa`` is (S,) and ``psi`` (S, D, D): each component is of one of S kinds, with equal odds.
+    A ``tied`` covariance is of the first kind.
+
     If ``diagonal``, each variance is a one-dimensional inverse Wishart with ``nu`` degrees of
     freedom. With ``alpha``, ``kappa``, ``nu`` and ``psi`` at zero, EM is maximum likelihood.
     """
 
     alpha: float
     mu: np.ndarray
-    kappa: float
+    kappa: np.ndarray
     nu: float
     psi: np.ndarray
     diagonal: bool
@@ -65,13 +68,15 @@ def _factor(part: np.ndarray, floor: np.ndarray) -> None:
 
 
 @jit
-def update(theta: np.ndarray, moments: np.ndarray, prior: Prior) -> np.ndarray:
+def update(theta: np.ndarray, moments: np.ndarray, prior: Prior, kinds: np.ndarray) -> np.ndarray:
     """Each component's posterior psi (lower half), its posterior mu, and the points behind psi."""
     d = len(prior.mu)
     out, offset = np.zeros(theta.shape), np.empty(d)
     for k in range(len(theta)):
         home, count = 0 if prior.tied else k, max(moments[k, d, d], 1e-300)
-        share = count / (prior.kappa + count)
+        kind = kinds[k]
+        kappa = prior.kappa[kind]
+        share = count / (kappa + count)
         out[home, d, d] += moments[k, d, d]
         for i in range(d):
             shift = moments[k, d, i] / count
@@ -81,10 +86,59 @@ def update(theta: np.ndarray, moments: np.ndarray, prior: Prior) -> np.ndarray:
                 scatter = moments[k, i, j] - shift * moments[k, d, j]
                 out[home, i, j] += (
                     (max(scatter, 0.0) if i == j else scatter)  # tied rows may round below zero
-                    + prior.kappa * share * offset[i] * offset[j]
-                    + (prior.psi[i, j] if k == home else 0.0)
+                    + kappa * share * offset[i] * offset[j]
+                    + (prior.psi[kind, i, j] if k == home else 0.0)
                 )
     return out
+
+
+@jit
+def _log_normaliser(part: np.ndarray, kappa: float, nu: float) -> float:
+    """log(kappa^(D/2) |psi|^(nu/2)), for the psi in ``part``, which is overwritten."""
+    d = len(part) - 1
+    _factor(part, np.zeros(d))
+    total = d / 2 * math.log(kappa)
+    for i in range(d):
+        total += nu * math.log(part[i, i])
+    return total
+
+
+@jit
+def kind_constant(prior: Prior, kind: int) -> float:
+    """The part of the prior's log normalising constant that depends on the kind."""
+    d = len(prior.mu)
+    part = np.empty((d + 1, d + 1))
+    for i in range(d):
+        for j in range(i + 1):
+            part[i, j] = prior.psi[kind, i, j]
+    return _log_normaliser(part, prior.kappa[kind], prior.nu)
+
+
+@jit
+def kind_odds(theta: np.ndarray, moments: np.ndarray, prior: Prior) -> np.ndarray:
+    """(K, S) log odds of each component's kind, given its points alone."""
+    odds = np.zeros((len(theta), 1 if prior.tied else len(prior.kappa)))
+    if odds.shape[1] > 1:
+        kinds = np.zeros(len(theta), np.int64)
+        for kind in range(odds.shape[1]):
+            for k in range(len(theta)):
+                kinds[k] = kind
+            after, constant = update(theta, moments, prior, kinds), kind_constant(prior, kind)
+            for k in range(len(theta)):
+                count = moments[k, -1, -1]
+                kappa, nu = prior.kappa[kind] + count, prior.nu + count
+                odds[k, kind] = constant - _log_normaliser(after[k], kappa, nu)
+    return odds
+
+
+@jit
+def _likeliest(odds: np.ndarray) -> np.ndarray:
+    kinds = np.zeros(len(odds), np.int64)
+    for k in range(len(odds)):
+        for kind in range(1, odds.shape[1]):
+            if odds[k, kind] > odds[k, kinds[k]]:
+                kinds[k] = kind
+    return kinds
 
 
 @jit
@@ -126,7 +180,7 @@ def em(
         if abs(log_likelihood - previous) < tolerance:
             return theta, steps - step
         previous = log_likelihood
-        theta = update(theta, moments, prior)
+        theta = update(theta, moments, prior, _likeliest(kind_odds(theta, moments, prior)))
         for k in range(len(theta)):
             if prior.tied and k:
                 _share(theta, k)
@@ -154,12 +208,17 @@ def _log_gamma_draw(shape: float, rng: np.random.Generator) -> float:
 def gibbs(
     columns: np.ndarray, theta: np.ndarray, prior: Prior, rng: np.random.Generator
 ) -> np.ndarray:
-    """Draw every point's component, then weights, covariances and means from their posterior."""
+    """Draw every point's component, then the kinds, weights, covariances and means."""
     d = len(prior.mu)
     seed = (np.int64(rng.random() * 2.0**53) << 9) + 1
     row = np.zeros(d)
     moments = sweep(columns, theta, prior.diagonal, seed, np.empty(0))[1]
-    theta = update(theta, moments, prior)
+    odds = kind_odds(theta, moments, prior)
+    for k in range(len(theta) if odds.shape[1] > 1 else 0):
+        for kind in range(odds.shape[1]):
+            odds[k, kind] -= math.log(-math.log(rng.random()))  # Gumbel noise makes the best a draw
+    kinds = _likeliest(odds)
+    theta = update(theta, moments, prior, kinds)
     for k in range(len(theta)):
         part, count = theta[k], moments[k, d, d]
         if prior.tied and k:
@@ -180,7 +239,7 @@ def gibbs(
                     for j in range(c + 1):
                         part[i, j] += normal * part[c, j]
         for i in range(d):
-            total = rng.standard_normal() / math.sqrt(prior.kappa + count)
+            total = rng.standard_normal() / math.sqrt(prior.kappa[kinds[k]] + count)
             for j in range(i):
                 total -= part[i, j] * row[j]
             row[i] = total / part[i, i]

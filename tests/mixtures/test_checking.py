@@ -1,13 +1,14 @@
 """The sampler against closed forms, and the closed forms against plain sums."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy import special
 
 import bayes_dens as bd
-from bayes_dens.mixtures import checking, exact, preparation, sampler
+from bayes_dens.mixtures import checking, exact, preparation, sampler, search
 from bayes_dens.mixtures.fit import MixtureFit
 
 COVARIANCES = ["full", "diag", "tied"]
@@ -72,3 +73,30 @@ def test_enumeration_is_a_ratio_of_sums_of_conjugate_evidences(faithful):
 def test_too_many_assignments_are_refused(faithful):
     with pytest.raises(ValueError, match=r"3\^272 assignments.*at most 12 rows"):
         bd.GaussianMixture(3).check(faithful)
+
+
+@pytest.mark.parametrize("covariance", ["full", "diag"])
+def test_both_moves_keep_the_exact_posterior_under_two_kinds(faithful, covariance):
+    prior = bd.NormalInverseWishart([3.5, 70], 0.5, 9, [[3, 20], [20, 600]])
+    setup = preparation.with_prior(preparation.read(faithful[:8], 2, covariance), prior, 3.0)
+    one = setup.problem.prior
+    two = one._replace(kappa=one.kappa * [1, 0.3], psi=one.psi * [[[1]], [[0.4]]])
+    setup = replace(setup, problem=replace(setup.problem, prior=two))
+    rng = np.random.default_rng(1)
+    starts = search.starting_points(setup.problem, 4, rng, [])
+    chains = sampler.Chains(setup.problem, starts, rng.spawn(4))
+    swept = chains.run(sampler.Transition(), 4000, thin=3)[0]
+    tuned = sampler.adapt(chains, swept, sampler.Transition(sweeps=100), 300)
+    for draws in swept, chains.run(tuned._replace(sweeps=0), 4000, thin=3)[0]:
+        report = checking.against_enumeration(MixtureFit(setup, draws, None, ""), "")
+        assert report.verdict == "agree", report
+
+
+def test_the_check_holds_with_kinds_and_spread_ties():
+    rng = np.random.default_rng(0)
+    X = np.c_[np.r_[rng.normal(0, 1e-3, 7), rng.normal(9, 1, 7)], np.arange(14) % 2]
+    mix = bd.GaussianMixture(2)
+    fit = mix.fit(X, random_seed=1)
+    assert fit.prior.batch_shape == (2,)
+    assert "ties" in repr(fit)
+    assert mix.check(X, random_seed=1).verdict == "agree"

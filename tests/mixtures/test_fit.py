@@ -88,7 +88,7 @@ def test_many_components_or_columns(k, d):
 def test_spare_components_do_not_narrow_the_default_prior():
     X = np.random.default_rng(0).normal([[0], [6]], 1, (75, 2, 8)).reshape(-1, 8)
     two, four = (with_prior(read(X, k, "full"), None, 1.0).problem.prior for k in (2, 4))
-    np.testing.assert_allclose(four.psi, two.psi, rtol=0.01)
+    np.testing.assert_allclose(four.psi, two.psi, rtol=0.01, atol=1e-3)
 
 
 def test_chains_in_different_modes_are_reported():

@@ -88,10 +88,14 @@ def test_the_distribution_draws_and_rejects_bad_parameters():
 
 
 @pytest.mark.usefixtures("uncompiled")
+@pytest.mark.parametrize("awkward", [False, True])
 @pytest.mark.parametrize(("k", "covariance"), [(2, "full"), (2, "diag"), (2, "tied"), (1, "full")])
-def test_the_model_is_the_posterior_that_the_sampler_targets(faithful, k, covariance):
-    mix = bd.GaussianMixture(k, covariance, concentration=2)
-    fit, model = mix.fit(faithful, random_seed=1), mix.to_pymc(faithful)
+def test_the_model_is_the_posterior_that_the_sampler_targets(faithful, k, covariance, awkward):
+    mix, X = bd.GaussianMixture(k, covariance, concentration=2), faithful
+    if awkward:  # clusters of two kinds, and a coarse column
+        X = np.c_[X["eruptions"] * np.where(X["eruptions"] > 3, 100, 1), X["waiting"] // 10]
+    fit, model = mix.fit(X, random_seed=1), mix.to_pymc(X)
+    assert bool(model.potentials) == (awkward and k > 1 and covariance != "tied")
     problem, outputs = fit.setup.problem, [model[name] for name in ("weights", "mu", "cov")]
     outputs = [model.logp(), *model.replace_rvs_by_values(outputs)]
     evaluate, gaps = model.compile_fn(outputs, inputs=model.value_vars), []

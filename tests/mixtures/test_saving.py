@@ -28,5 +28,5 @@ def test_a_saved_fit_comes_back_the_same(faithful, tmp_path, covariance):
 def test_format_1_is_still_read(fit, faithful):
     old = bd.load(Path(__file__).with_name("format_1.nc"))
     assert (old.names, old.n, old.covariance) == (("eruptions", "waiting"), 272, "full")
-    np.testing.assert_allclose(old.prior.psi, fit.prior.psi, rtol=0.01)
+    np.testing.assert_allclose(old.prior.psi, [[0.22928, 1.32659], [1.32659, 69.9823]], rtol=1e-5)
     np.testing.assert_allclose(old.logpdf(faithful), fit.logpdf(faithful), atol=0.2)

@@ -1,0 +1,82 @@
+"""Cutting a component in two, by its own rows alone, so that its width does not matter."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import entr
+
+from ..numerics.mixture import mean_log_terms, pack
+from ..numerics.triangular import cholesky, invert
+from .problem import Problem
+
+_MOST_ROWS = 1000
+
+
+class Cut(NamedTuple):
+    """A mixture after a cut, the rough log likelihood gained, and whether that is beyond chance."""
+
+    theta: np.ndarray
+    gain: float
+    clear: bool
+
+
+def splits(problem: Problem, theta: np.ndarray) -> list[Cut]:
+    """``theta`` with each component cut in turn."""
+    owner = mean_log_terms(problem.columns, theta[None], problem.prior.diagonal).argmax(axis=0)
+    found = []
+    for k, part in enumerate(theta):
+        members = np.flatnonzero(owner == k)
+        rows = problem.columns[:, members[:: max(math.ceil(len(members) / _MOST_ROWS), 1)]]
+        gain, halves = -np.inf, np.stack([part, part])
+        halves[:, -1, -1] -= math.log(2)
+        if len(members) > 2 and np.ptp(rows, axis=1).any():
+            gain, left = _best_cut(rows)
+            halves = _halves(rows, left, problem.prior.diagonal)
+            halves[:, -1, -1] += part[-1, -1]
+        # On m Gaussian rows the gain a row has a standard deviation of about 0.5 / √m.
+        m = max(rows.shape[1], 1)
+        clear = gain > 2 / math.sqrt(m) + 2 * math.log(problem.n) / m
+        cut = np.concatenate([np.delete(theta, k, axis=0), halves])
+        found.append(Cut(cut, gain * max(len(members), 1), clear))
+    return found
+
+
+def with_outlier(problem: Problem, theta: np.ndarray) -> np.ndarray:
+    """``theta`` and one more component, on the row that it explains worst."""
+    terms = mean_log_terms(problem.columns, theta[None], problem.prior.diagonal)
+    row = terms.max(axis=0).argmin()
+    extra = theta[[terms[:, row].argmax()]]
+    extra[0, -1] = *problem.columns[:, row], -math.log(problem.n)
+    return np.concatenate([theta, extra])
+
+
+def _best_cut(rows: np.ndarray) -> tuple[float, np.ndarray]:
+    """The best threshold on any column or on the main axis: its gain a row, and the rows below."""
+    n, z = rows.shape[1], rows - rows.mean(axis=1, keepdims=True)
+    z = z[np.ptp(z, axis=1) > 0]
+    z /= z.std(axis=1, keepdims=True)
+    if len(z) > 1:
+        axis = np.linalg.eigh(z @ z.T)[1][:, -1]
+        along = np.sign(axis.sum() + 0.1) * axis @ z
+        z = np.vstack([z, along / along.std()])
+    share = np.arange(1, n) / n
+    between = (np.sort(z).cumsum(axis=1)[:, :-1] / n) ** 2 / (share * (1 - share))
+    gains = -np.log(np.maximum(1 - between, 1e-12)) / 2 - entr(share) - entr(1 - share)
+    # Cutting off one end costs next to nothing and gains nothing, so count from a Gaussian's gain.
+    gains += 0.75 * share * (1 - share)
+    j, last = np.unravel_index(gains.argmax(), gains.shape)
+    left = np.zeros(n, bool)
+    left[z[j].argsort(kind="stable")[: last + 1]] = True
+    return float(gains[j, last]), left
+
+
+def _halves(rows: np.ndarray, left: np.ndarray, diagonal: bool) -> np.ndarray:
+    """Two components on the two sets of rows, with their pooled covariance."""
+    means = np.stack([rows[:, side].mean(axis=1) for side in (left, ~left)])
+    residuals = rows - means.T[:, (~left).astype(int)]
+    pooled = residuals @ residuals.T / len(left)
+    variances = np.diag(np.diag(pooled) + 1e-12 * rows.var(axis=1) + 1e-30)
+    trust = 0 if diagonal else len(left) / (len(left) + len(rows))
+    root = invert(cholesky(trust * pooled + (1 - trust) * variances))
+    return pack(np.log([left.mean(), 1 - left.mean()]), means, root)
