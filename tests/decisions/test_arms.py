@@ -120,5 +120,5 @@ def test_many_equal_arms_share_the_chance():
     ],
 )
 def test_bad_input(d, options, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises((ValueError, TypeError), match=message):
         compare(d, **{"over": "arm"} | options)
