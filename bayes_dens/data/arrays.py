@@ -123,7 +123,7 @@ class Domain:
 
     def holds(self, values: np.ndarray) -> bool:
         """Whether all values are inside, in as few passes as possible."""
-        if values.size == 0:
+        if values.size == 0 or (values.size > 1000 and self._holds_in_one_pass(values)):
             return True
         ends = (values.item(),) if values.size == 1 else (values.min(), values.max())
         for end in map(float, ends):
@@ -132,6 +132,17 @@ class Domain:
                 return False
         fractional = self.whole and values.dtype.kind == "f"
         return not fractional or bool((values == np.floor(values)).all())
+
+    def _holds_in_one_pass(self, values: np.ndarray) -> bool:
+        """A sufficient test for the commonest large inputs."""
+        if not values.flags.c_contiguous:
+            return False
+        flat = values.ravel()
+        if flat.dtype == np.int64 and self.low == 0 and self.closed:  # negative numbers wrap round
+            return bool(flat.view(np.uint64).max() <= min(self.high, 2**62))
+        if flat.dtype == np.float64 and self.low == -self.high and not self.whole:
+            return bool(np.einsum("i,i->", flat, flat) ** 0.5 < self.high)
+        return False
 
     def require(
         self, values: np.ndarray, name: str, where: Callable[[int], str] | None = None

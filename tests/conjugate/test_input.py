@@ -157,6 +157,16 @@ def test_bad_input_names_its_cause(call, message):
         call()
 
 
+@pytest.mark.parametrize(
+    ("model", "value"), [(COIN, -1), (COIN, 2), (POISSON, -1), (NORMAL, np.inf), (NORMAL, 1e151)]
+)
+def test_one_bad_value_deep_in_a_large_array(model, value):
+    data = np.ones(10**6, dtype=type(value))
+    data[876_543] = value
+    with pytest.raises(ValueError, match="row 876543"):
+        model.fit(data)
+
+
 def test_pandas_columns_are_matched_by_index():
     table = pd.DataFrame(
         {"count": [1, 2, 4], "time": [1, 1, 3], "site": list("bab")}, index=[7, 8, 9]
