@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..numerics.mixture import pack, unpack
+from ..numerics.mixture import mean_log_terms, pack, unpack
 from ..numerics.posdef import PosDef
 from ..numerics.triangular import invert, squares
 from .problem import Problem
@@ -64,6 +64,11 @@ def preliminary(
         if fewer.score < best.score - 10 or any(c.clear for c in splits(rough, fewer.theta)):
             break
         best = max(fewer, best, key=_score)
+    while len(best.theta) < flat.k:
+        cuts = [cut for cut in splits(rough, best.theta) if cut.clear]
+        if not cuts:
+            break
+        best = _best_form(rough, max(cuts, key=lambda cut: cut.gain).theta, floor)
     each, counts = covariances(rough, best.theta, floor)
     if best.problem.prior.tied:
         return best.theta, [harmonic_mean(each, counts)]
@@ -71,6 +76,16 @@ def preliminary(
 
 
 def _log_likelihood(problem: Problem, theta: np.ndarray) -> float:
+    """The log likelihood, if a component with too few rows for a width takes its neighbour's.
+
+    Otherwise any stray row would gain as much as the narrowest cluster does by its width.
+    """
+    few = problem.n * np.exp(theta[:, -1, -1]) < problem.block + 4
+    if few.any() and not few.all():
+        others, theta = theta[~few], theta.copy()
+        centres = np.ascontiguousarray(theta[few, -1, :-1].T)
+        nearest = mean_log_terms(centres, others[None], problem.prior.diagonal).argmax(axis=0)
+        theta[few, :-1] = others[nearest, :-1]
     return problem.expect(theta)[0]
 
 
@@ -97,7 +112,7 @@ def _best_form(rough: Problem, theta: np.ndarray, floor: np.ndarray) -> Clusteri
 def _scored(problem: Problem, theta: np.ndarray) -> Clustering:
     """Schwarz's log evidence, which needs no scale."""
     price = math.log(problem.n) / 2 * len(replace(problem, k=len(theta)).free())
-    return Clustering(problem.expect(theta)[0] - price, problem, theta)
+    return Clustering(_log_likelihood(problem, theta) - price, problem, theta)
 
 
 def _representative(columns: np.ndarray) -> np.ndarray:

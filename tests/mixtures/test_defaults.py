@@ -113,3 +113,10 @@ def test_every_k_is_scored_on_the_same_spread_rows(rng):
     x = rng.normal(0, 0.6, 500).round()
     table = bd.select_components(x, [1, 2], random_seed=1, progressbar=False)
     assert table["elpd_diff"].abs().max() < 10
+
+
+def test_a_stray_row_of_a_wide_cluster_does_not_outbid_a_narrow_cluster(rng):
+    truth = np.repeat(range(3), 30)
+    centres = np.outer([0, 0.012, 12], np.ones(10) / np.sqrt(10))
+    X = centres[truth] + rng.normal(size=(90, 10)) * np.array([[1e-3], [1e-3], [1]])[truth]
+    assert recall(posterior(X, 3), X, truth) == 1
