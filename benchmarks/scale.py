@@ -1,4 +1,4 @@
-"""A billion generated rows through Dask."""
+"""A billion generated rows through Dask, with the peak memory (on Linux)."""
 
 import subprocess
 import sys
@@ -7,11 +7,14 @@ from collections.abc import Iterator
 from .harness import Row
 
 _SCRIPT = """
-import resource, time, dask, dask.array as da, bayes_dens as bd
+import time, dask, dask.array as da, bayes_dens as bd
 x = da.random.default_rng(1).normal(5, 2, 10**9, chunks=5 * 10**6)
 start = time.perf_counter()
 {job}
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+seconds = time.perf_counter() - start
+# getrusage would report the parent's peak, which a new process inherits.
+peak = open("/proc/self/status").read().partition("VmHWM:")[2].split()[0]
+print(seconds, int(peak) / 1024)
 """
 
 
