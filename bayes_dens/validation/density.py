@@ -51,15 +51,18 @@ def _sensitivity(
     """
     assert claim.log_density is not None
     largest = np.zeros(len(value))
-    for _ in range(3):
-        moved = {}
-        for name, v in points.items():
-            signs = rng.choice([-1.0, 1.0], v.shape)
+    for _ in range(2):
+        signs = {name: rng.choice([-1.0, 1.0], v.shape) for name, v in points.items()}
+        for name, v in signs.items():
             if v.ndim > 2 and v.shape[-1] == v.shape[-2]:  # a symmetric matrix stays so
-                signs = np.tril(signs) + np.tril(signs, -1).mT
-            moved[name] = v * (1 + 16 * EPS * signs) if v.dtype.kind == "f" else v
-        change = np.abs(claim.log_density(moved) - value)
-        largest = np.maximum(largest, np.where(np.isfinite(change), change, 0))
+                signs[name] = np.tril(v) + np.tril(v, -1).mT
+        for step in (16 * EPS, -16 * EPS):  # one way alone may cross the mode to the same height
+            moved = {
+                name: v * (1 + step * signs[name]) if v.dtype.kind == "f" else v
+                for name, v in points.items()
+            }
+            change = np.abs(claim.log_density(moved) - value)
+            largest = np.maximum(largest, np.where(np.isfinite(change), change, 0))
     return largest
 
 
