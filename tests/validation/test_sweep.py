@@ -1,4 +1,4 @@
-"""A right formula is never "disagree", however extreme the prior, the units or the amount of data."""
+"""A right formula is never "disagree", however extreme the prior, the units or the data."""
 
 import itertools
 
