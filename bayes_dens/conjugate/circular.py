@@ -11,7 +11,7 @@ from ..data.groups import Rows
 from ..data.observations import Column
 from ..distributions.base import Parameter
 from ..distributions.circular import VonMises, VonMisesSum
-from ..numerics.special import LOG_2PI
+from ..numerics.special import LOG_2PI, within_half_turn
 from .model import ConjugateModel
 from .rule import Rule
 from .statistics import Statistic, Statistics
@@ -78,7 +78,7 @@ class VonMisesMean(ConjugateModel):
         prior, (versine, sine) = self.prior, s.x.about(self.prior.mu)
         along, across = prior.kappa + self.kappa * (s.n - versine), self.kappa * sine
         mu = prior.mu + np.arctan2(across, along)
-        mu = np.where(s.n > 0, mu - 2 * np.pi * np.round(mu / (2 * np.pi)), prior.mu)
+        mu = np.where(s.n > 0, within_half_turn(mu), prior.mu)
         return VonMises.from_arrays(mu=mu, kappa=np.hypot(along, across))
 
     def log_likelihood(self, s: Statistics, mu: Any) -> Any:

@@ -6,6 +6,7 @@ import numpy as np
 
 from .. import display
 from ..data.groups import Rows
+from ..data.immutable import Immutable
 from ..data.labels import Labels, Names, Split, align, split
 from ..data.observations import Column
 from ..distributions.base import Distribution, Parameter
@@ -14,7 +15,7 @@ from .rule import Rule
 from .statistics import Statistics
 
 
-class Contract:
+class Contract(Immutable):
     """A prior and known values, with the formulas of one model.
 
     The formulas see plain NumPy arrays that broadcast over a batch of groups: ``self.prior`` has no
@@ -179,9 +180,6 @@ class Contract:
         return made
 
     # A value object
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        raise AttributeError(f"{type(self).__name__} is immutable; build a new one instead.")
 
     def __eq__(self, other: object) -> bool:
         return (

@@ -9,6 +9,7 @@ import numpy as np
 
 from .. import display
 from ..data.arrays import Domain
+from ..data.immutable import Immutable
 from ..data.labels import Labels, Names, Split, align, arrange, finish, index_of, names_from, split
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ class Parameter(NamedTuple):
     ndim: int = 0
 
 
-class Batch:
+class Batch(Immutable):
     """Immutable parameters: of one distribution, or of a batch of them.
 
     Attributes
@@ -128,9 +129,6 @@ class Batch:
 
         take, labels = select(self.labels, (indexers or {}) | more)
         return self.map_batch(take).relabel(labels)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        raise AttributeError(f"{type(self).__name__} is immutable; build a new one instead.")
 
     def __eq__(self, other: object) -> bool:
         return (

@@ -8,7 +8,7 @@ from scipy import special
 
 from ..data.arrays import NON_NEGATIVE, POSITIVE, REAL
 from ..numerics.roots import increasing_root
-from ..numerics.special import LOG_2PI
+from ..numerics.special import LOG_2PI, within_half_turn
 from .base import Parameter
 from .univariate import Univariate
 
@@ -49,7 +49,7 @@ class _Circular(Univariate):
         return self.mu - np.pi, self.mu + np.pi
 
     def _unwrap(self, x: Any) -> Any:
-        return x - 2 * np.pi * np.round((x - self.mu) / (2 * np.pi))
+        return within_half_turn(x, self.mu)
 
     def _logpdf(self, x: Any) -> Any:
         return np.where(np.isinf(x), -np.inf, self._log_height(x - self.mu))

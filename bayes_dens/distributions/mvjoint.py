@@ -117,7 +117,7 @@ class MvNormalInverseGamma(Joint, Factored):
 
     def _marginal(self, variable: str) -> Distribution:
         if variable == "sigma2":
-            return self._spread().map_batch(lambda v: np.broadcast_to(v, self.batch_shape))
+            return self._spread().broadcast(self.batch_shape)
         chol = self.posdef.scaled(self.beta / self.alpha).chol
         return MvStudentT.from_arrays(None, self.names, nu=2 * self.alpha, mu=self.mu, chol=chol)
 

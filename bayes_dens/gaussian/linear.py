@@ -6,6 +6,7 @@ import numpy as np
 
 from .. import display
 from ..data.arrays import REAL
+from ..data.immutable import Immutable
 from ..data.labels import Labels, Names, Split, align, arrange, positions, split
 from ..distributions.factored import one_form
 from ..distributions.maps import as_vectors, is_number, read_map
@@ -14,7 +15,7 @@ from ..numerics.posdef import PosDef
 from ..numerics.triangular import beside, times
 
 
-class LinearGaussian:
+class LinearGaussian(Immutable):
     """``x ~ prior`` and ``y | x ~ MvNormal(A x + b, cov)``.
 
     Parameters
@@ -117,9 +118,6 @@ class LinearGaussian:
         while set(first) & set(second):
             second = tuple(f"y_{name}" for name in second)
         return first + second
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        raise AttributeError("LinearGaussian is immutable; build a new one instead.")
 
     def __repr__(self) -> str:
         arrays = {key: self._parts[key].values for key in "Ab"} | {"cov": self.noise.plain.cov}

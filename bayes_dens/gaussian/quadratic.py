@@ -8,6 +8,7 @@ import numpy as np
 
 from .. import display
 from ..data.arrays import REAL
+from ..data.immutable import Immutable
 from ..data.labels import Names, align, names_from, positions, split
 from ..data.points import read_points
 from ..distributions.convert import as_distribution
@@ -15,7 +16,7 @@ from ..distributions.mvnormal import MvNormal
 from ..numerics.posdef import ROUNDING, PosDef
 
 
-class QuadraticForm:
+class QuadraticForm(Immutable):
     """``q(x) = uᵀ A u + bᵀ u + c``, where ``u = x - origin``.
 
     Only the symmetric part of ``A`` matters, and that is what is kept. ``b`` and ``origin`` are 0
@@ -144,9 +145,6 @@ class QuadraticForm:
         """The signs of the eigenvalues, which a change of units keeps."""
         values = np.linalg.eigvalsh(self._balanced()[1])
         return np.sign(values) * (np.abs(values) > ROUNDING * len(values))
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        raise AttributeError("QuadraticForm is immutable; build a new one instead.")
 
     def __repr__(self) -> str:
         keys = ["A", "b", "c"] + ["origin"] * bool(self.origin.any())

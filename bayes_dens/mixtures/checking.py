@@ -15,6 +15,7 @@ from ..validation.comparison import (
     McmcResult,
     arviz_columns,
     blocks,
+    detectable_shift,
     judge,
     summary_table,
     threshold,
@@ -80,7 +81,7 @@ def against_enumeration(fit: MixtureFit, title: str) -> CheckReport:
     table = pd.DataFrame(arviz_columns(ratios), index=names).assign(exact_mean=1.0)
     table["z_mean"] = (table["mean"] - 1) / table["mcse_mean"]
     draws, z, limit = Draws({"density": ratios}, {}), table["z_mean"].abs(), threshold(len(table))
-    detectable = float((limit + 1.645) / np.sqrt(table["ess_bulk"].min()))
+    detectable = detectable_shift(limit, table["ess_bulk"].min())
     if reason := trouble(table.astype(float), draws):
         verdict = "inconclusive"
     else:

@@ -170,6 +170,11 @@ def student_cdf(nu: Any, t: Any) -> Any:
     return special.stdtr(nu * (1 + EPS), t)
 
 
+def within_half_turn(angle: Any, centre: Any = 0.0) -> Any:
+    """The same direction as ``angle``, within π of ``centre``."""
+    return angle - 2 * np.pi * np.round((angle - centre) / (2 * np.pi))
+
+
 def log_gamma_draws(rng: np.random.Generator, a: Any, shape: tuple[int, ...]) -> np.ndarray:
     """Logs of gamma draws, which stay finite where the draws would underflow."""
     return np.log(rng.standard_gamma(a + 1, shape)) - rng.standard_exponential(shape) / a

@@ -9,7 +9,7 @@ from cachetools import LRUCache
 from pytensor.compile import SharedVariable
 from pytensor.graph import ancestors
 
-from .graphs import BUILDING, Graphs
+from .graphs import BUILDING, Graphs, require_model
 from .target import Target
 
 #: How many compiled models are kept.
@@ -32,8 +32,7 @@ def cached_target(key: Hashable, build: Callable[[], pm.Model], data: dict[str, 
 
 def model_target(model: Any) -> Target:
     """The target for a user's model. The last few are kept, to try claim after claim on them."""
-    if not isinstance(model, pm.model.core.BaseModel):
-        raise TypeError(f"model must be a pm.Model, not {type(model).__name__}.")
+    require_model(model)
     with BUILDING:
         key = (id(model), _fingerprint(model))  # the entry keeps the model, and so its id, alive
         if key not in _models:

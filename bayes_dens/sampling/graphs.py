@@ -14,6 +14,7 @@ from pymc.initial_point import make_initial_point_expression
 from pymc.logprob.basic import conditional_logp
 from pymc.logprob.utils import replace_rvs_by_values
 
+from ..numerics.special import within_half_turn
 from .evaluation import Evaluator
 
 #: PyTensor's settings are global, so graphs are built by one thread at a time.
@@ -42,12 +43,17 @@ def _once[T](build: Callable[[Any], T]) -> Any:
     return property(functools.wraps(build)(get))
 
 
+def require_model(model: Any) -> None:
+    """Refuse anything but a PyMC model."""
+    if not isinstance(model, pm.model.core.BaseModel):
+        raise TypeError(f"model must be a pm.Model, not {type(model).__name__}.")
+
+
 class Graphs:
     """All that is built from a model once, whatever the values of its data."""
 
     def __init__(self, model: pm.Model) -> None:
-        if not isinstance(model, pm.model.core.BaseModel):
-            raise TypeError(f"model must be a pm.Model, not {type(model).__name__}.")
+        require_model(model)
         if not model.free_RVs:
             raise ValueError("The model has no free variables, so there is no posterior.")
         self.model = model
@@ -139,5 +145,5 @@ class Graphs:
     def in_range(self, name: str, values: np.ndarray) -> np.ndarray:
         """Angles within the one turn that PyMC accepts; other values as they are."""
         if isinstance(self.variables[name].transform, CircularTransform):
-            return values - 2 * np.pi * np.round(values / (2 * np.pi))
+            return within_half_turn(values)
         return values

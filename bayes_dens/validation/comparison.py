@@ -199,6 +199,11 @@ def threshold(comparisons: int) -> float:
     return float(-ndtri(FALSE_ALARM / (2 * comparisons)))
 
 
+def detectable_shift(limit: float, ess: float) -> float:
+    """The shift, in posterior sds, that exceeds the z-score ``limit`` in 95% of runs."""
+    return float((limit + 1.645) / np.sqrt(ess))
+
+
 def judge(table: pd.DataFrame, draws: Draws) -> McmcResult:
     """The verdict on a `summary_table`."""
     if "z_mean" not in table.columns:
@@ -213,7 +218,7 @@ def judge(table: pd.DataFrame, draws: Draws) -> McmcResult:
         return McmcResult("inconclusive", "the claim has no CDF to compare the draws with")
     row, column = np.unravel_index(np.nanargmax(z), z.shape)
     limit, largest = threshold(z.size), float(z[row, column])
-    detectable = float((limit + 1.645) / np.sqrt(table["ess_bulk"].to_numpy()[claimed].min()))
+    detectable = detectable_shift(limit, table["ess_bulk"].to_numpy()[claimed].min())
     if largest > limit:
         place = f"the {MEASURES[column]} of {table.index[claimed][row]}"
         reason = f"{place} is off by {largest:.1f} Monte Carlo errors; chance explains {limit:.1f}"
