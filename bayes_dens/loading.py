@@ -5,8 +5,8 @@ from typing import Any
 
 import bayes_dens
 
+from ._data import netcdf
 from .conjugate import saving
-from .data import netcdf
 
 
 def load(path: str | os.PathLike[str], model: Any = None) -> Any:

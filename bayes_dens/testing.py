@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from .validation.check import check
-from .validation.report import CheckReport
+from .checking.check import check
+from .checking.report import CheckReport
 
 __all__ = ["assert_posterior"]
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 import bayes_dens as bd
-from tests.validation.misprints import WRONG
+from tests.checking.misprints import WRONG
 
 
 def right_case(index: int, rng: np.random.Generator) -> tuple[Any, Any, dict[str, Any]]:

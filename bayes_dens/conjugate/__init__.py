@@ -1,6 +1,6 @@
 """Conjugate models. The names here are what a model of one's own is written with."""
 
-from ..data.arrays import (
+from .._data.arrays import (
     BINARY,
     COUNT,
     MEASUREMENT,
@@ -10,8 +10,8 @@ from ..data.arrays import (
     REAL,
     Domain,
 )
-from ..data.groups import Rows
-from ..data.observations import Column
+from .._data.groups import Rows
+from .._data.observations import Column
 from ..distributions.base import Parameter
 from .model import ConjugateModel
 from .rule import Rule

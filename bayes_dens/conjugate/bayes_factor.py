@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ..data.labels import Split, align, finish, split
+from .._data.labels import Split, align, finish, split
+from .._numerics.special import quiet
 from ..display import listing
 from ..distributions.convert import as_distribution
 from ..distributions.joint import marginals
 from ..distributions.univariate import Univariate
 from ..errors import ImproperError
-from ..numerics.special import quiet
 from .fit import Fit
 
 
@@ -89,8 +89,8 @@ def _against_point(fit: Fit, null: Any) -> tuple[Any, Any]:
         ratio, inside = evidence - model.log_likelihood(statistics, *at), _possible(model.prior, at)
     else:  # Savage and Dickey's ratio of the marginal densities
         [(name, value)] = values.items()
-        prior = marginals(model.prior, model.unknowns)[name]._logpdf(value)
-        ratio, inside = prior - posteriors[name].plain._logpdf(value), prior > -np.inf
+        prior = marginals(model.prior, model.unknowns)[name].raw.logpdf(value)
+        ratio, inside = prior - posteriors[name].raw.logpdf(value), prior > -np.inf
     if np.any(np.isnan(ratio) | ~inside):
         raise ValueError(f"null is outside the range of {listing(point)}: {null!r}.")
     return ratio, labels if labels is not None and labels.dims else None
@@ -98,7 +98,7 @@ def _against_point(fit: Fit, null: Any) -> tuple[Any, Any]:
 
 def _possible(prior: Any, point: list[Any]) -> Any:
     """Whether the point is in the prior's support, its edge included."""
-    inside = prior._logpdf(*point) > -np.inf
+    inside = prior.raw.logpdf(*point) > -np.inf
     if isinstance(prior, Univariate):
-        return inside | (point[0] == prior._support()[0]) | (point[0] == prior._support()[1])
+        return inside | (point[0] == prior.raw.support()[0]) | (point[0] == prior.raw.support()[1])
     return inside

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..data.arguments import affordable
-from ..data.groups import Rows
-from ..data.observations import Observations
-from ..numerics.special import quiet
+from .._data.arguments import check_size_limit
+from .._data.groups import Rows
+from .._data.observations import Observations
+from .._numerics.special import quiet
 from .fit import Fit
 from .statistics import Statistics
 
@@ -32,7 +32,9 @@ class Table(NamedTuple):
         # The prior or a known value has cells of its own, each of which sees the same rows.
         order = np.argsort(np.broadcast_to(source, shape), axis=None, kind="stable")
         cells = order.reshape(source.size, -1)
-        affordable(len(codes) * cells.shape[1], "The observations", "Use fewer priors at a time.")
+        check_size_limit(
+            len(codes) * cells.shape[1], "The observations", "Use fewer priors at a time."
+        )
         columns = {key: np.repeat(v, cells.shape[1], axis=0) for key, v in columns.items()}
         return cls(columns, cells[codes].ravel(), np.arange(len(columns["x"])))
 

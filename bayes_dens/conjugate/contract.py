@@ -5,11 +5,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from .. import display
-from ..data.groups import Rows
-from ..data.immutable import Immutable
-from ..data.labels import Labels, Names, Split, align, split
-from ..data.observations import Column
+from .._data.groups import Rows
+from .._data.immutable import Immutable
+from .._data.labels import Labels, Names, Split, align, split
+from .._data.observations import Column
 from ..distributions.base import Distribution, Parameter
+from ..distributions.batch import take_cells
 from ..distributions.convert import as_distribution
 from .rule import Rule
 from .statistics import Statistics
@@ -88,9 +89,9 @@ class Contract(Immutable):
 
     def evidence(self, s: Statistics, posterior: Distribution) -> Any:
         """The log evidence: likelihood × prior / posterior, which is the same at every point."""
-        point = self.values(posterior._anchor())
-        prior = self.prior._logpdf(*point)
-        return self.log_likelihood(s, *point) + (prior - posterior._logpdf(*point))
+        point = self.values(posterior.raw.anchor())
+        prior = self.prior.raw.logpdf(*point)
+        return self.log_likelihood(s, *point) + (prior - posterior.raw.logpdf(*point))
 
     def maximum_likelihood(self, s: Statistics) -> Any:
         """The estimate of the unknown, or a tuple of those of several."""
@@ -174,9 +175,9 @@ class Contract(Immutable):
     def at_cells(self, shape: tuple[int, ...], cells: Any) -> Self:
         """A bound model, at flat positions in its batch of shape ``shape``."""
         made = object.__new__(type(self))
-        made.__dict__.update(self.__dict__, prior=take_cells(self.prior, shape, cells))
+        made.__dict__.update(self.__dict__, prior=self.prior.at_cells(shape, cells))
         for key, (_, ndim) in self.known.items():
-            made.__dict__[key] = _take(np.asarray(getattr(self, key)), ndim, shape, cells)
+            made.__dict__[key] = take_cells(np.asarray(getattr(self, key)), ndim, shape, cells)
         return made
 
     # A value object
@@ -200,19 +201,3 @@ class Contract(Immutable):
             f"{key}={display.array(part.values, digits=12)}" for key, part in self._known.items()
         ]
         return f"{type(self).__name__}({', '.join(fields)})"
-
-
-def take_cells[D: Distribution](distribution: D, shape: tuple[int, ...], cells: Any) -> D:
-    """A plain distribution at flat positions in the batch of shape ``shape`` that it fits."""
-    arrays = {
-        key: _take(np.asarray(value), distribution.parameters[key].ndim, shape, cells)
-        for key, value in distribution.arrays.items()
-    }
-    return distribution.from_arrays(None, distribution.names, **arrays).plain
-
-
-def _take(values: np.ndarray, ndim: int, shape: tuple[int, ...], cells: Any) -> Any:
-    if values.ndim == ndim:
-        return values[()]
-    event = values.shape[values.ndim - ndim :]
-    return np.broadcast_to(values, shape + event)[np.unravel_index(cells, shape)]

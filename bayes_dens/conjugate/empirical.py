@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from scipy import optimize, special
 
+from .._numerics.special import quiet
 from ..distributions.base import Distribution
-from ..numerics.special import quiet
 from .statistics import Statistics
 
 if TYPE_CHECKING:

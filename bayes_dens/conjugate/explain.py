@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._numerics.special import quiet
 from ..display import listing, number
 from ..distributions.joint import Joint, marginals
-from ..numerics.special import quiet
 from . import typeset
-from .contract import take_cells
 from .fit import Fit
 
 _FUNCTIONS = {"sqrt": np.sqrt, "max": np.maximum, "sum": np.sum, "outer": np.outer}
@@ -131,7 +130,7 @@ def explain(fit: Fit) -> Explanation:
     if 0 in shape:
         raise ValueError("This fit has no groups, so there is no update to explain.")
     if shape:
-        model, posterior = model.at_cells(shape, 0), take_cells(posterior, shape, 0)
+        model, posterior = model.at_cells(shape, 0), posterior.at_cells(shape, 0)
         statistics = statistics.map(lambda v: v[(0,) * source.ndim])
     symbols = {"n": (statistics.n, "observations")} | model.symbols(statistics)
     symbols |= {key: (getattr(model, key), "") for key in model.known}

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ..data.arguments import Seed, affordable, generator, whole_number
-from ..data.labels import Labels, index_of
-from ..data.observations import CHUNK, Observations
+from .._data.arguments import Seed, check_size_limit, generator, whole_number
+from .._data.labels import Labels, index_of
+from .._data.observations import CHUNK, Observations
+from .._numerics.special import quiet
 from ..distributions.layouts import frame_layouts, to_tree
-from ..numerics.special import quiet
 from .cells import Table
 from .fit import Fit
 
@@ -32,10 +32,10 @@ def to_arviz(
     )
     layouts = frame_layouts(fit.posterior, model.unknowns)
     scalars = sum(math.prod(layout.shape) for layout in layouts.values())
-    affordable(2 * scalars * math.prod(size), "The draws", "Ask for fewer draws or groups.")
+    check_size_limit(2 * scalars * math.prod(size), "The draws", "Ask for fewer draws or groups.")
 
     def sample(distribution: Any) -> dict[str, Any]:
-        values = model.values(distribution._sample(rng, size + shape))
+        values = model.values(distribution.raw.sample(rng, size + shape))
         return dict(zip(model.unknowns, values, strict=True))
 
     x = table.columns["x"]
@@ -47,7 +47,7 @@ def to_arviz(
     }
     if pointwise:
         fix = "Ask for fewer draws, or pass pointwise=False; model.loo needs no draws."
-        affordable(2 * x.size * math.prod(size), "The replicates and log likelihoods", fix)
+        check_size_limit(2 * x.size * math.prod(size), "The replicates and log likelihoods", fix)
         replicates, log_likelihood = _pointwise(fit, table, groups["posterior"], size, rng)
         groups |= {
             "posterior_predictive": {"x": replicates},

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..data.arguments import CI_PROB
-from ..data.labels import ANONYMOUS, Labels, Names, Split, align, finish, split
-from ..data.observations import with_defaults
-from ..data.selection import select
+from .._data.arguments import CI_PROB
+from .._data.labels import ANONYMOUS, Labels, Names, Split, align, finish, split
+from .._data.observations import with_defaults
+from .._data.selection import select
+from .._numerics.special import quiet
 from ..distributions.base import Distribution
 from ..distributions.joint import Joint, marginals
 from ..errors import ImproperError
-from ..numerics.special import quiet
 from . import comparing, merging, text
 from .statistics import Statistics
 
@@ -98,7 +98,7 @@ class Fit:
         posterior = model.update(statistics).plain
         if shape and posterior.batch_shape != shape:
             posterior = posterior.broadcast(shape)
-        if not (proper := posterior._proper()).all():
+        if not (proper := posterior.raw.proper()).all():
             raise ImproperError(text.improper(self, np.broadcast_to(proper, shape)))
         names = model.names if posterior.event_ndim or posterior.size > 1 else posterior.names
         return posterior.from_arrays(labels, names, **posterior.arrays)
@@ -238,7 +238,7 @@ class Fit:
 
     def plot(self, ax: Any = None) -> Any:
         """Draw prior, scaled likelihood and posterior; with groups, each group's posterior."""
-        from ..plots.fits import plot_fit
+        from .plots.fits import plot_fit
 
         return plot_fit(self, ax)
 
@@ -250,13 +250,13 @@ class Fit:
         ax: Any = None,
     ) -> Any:
         """Draw the median and intervals of each group or entry, one a line."""
-        from ..plots.forest import plot_forest
+        from .plots.forest import plot_forest
 
         return plot_forest(self, var_name, ci_prob, ci_kind, ax)
 
     def plot_predictive(self, data: Any = None, ax: Any = None, **future: Any) -> Any:
         """Draw the predictive distribution, over ``data`` if that is given."""
-        from ..plots.predictive import plot_predictive
+        from .plots.predictive import plot_predictive
 
         return plot_predictive(self, data, ax, **future)
 

@@ -7,12 +7,11 @@ import numpy as np
 import xarray as xr
 from arviz_stats.utils import ELPDDataLOO
 
-from ..data.arguments import affordable
-from ..data.observations import Observations
+from .._data.arguments import check_size_limit
+from .._data.observations import Observations
+from .._numerics.special import quiet
 from ..errors import ImproperError
-from ..numerics.special import quiet
 from .cells import Table
-from .contract import take_cells
 from .fit import Fit
 from .statistics import Statistics
 
@@ -32,24 +31,28 @@ def leave_one_out(fit: Fit, observations: Observations) -> ExactLoo:
     if not len(table.cells):
         raise ValueError("Leave-one-out needs at least one observation, but data has none.")
     width = sum(np.size(v) for v in fit.statistics.arrays().values()) // np.size(fit.statistics.n)
-    affordable(8 * width * len(table.cells), "The rows' statistics", "Use a sample of the rows.")
+    check_size_limit(
+        8 * width * len(table.cells), "The rows' statistics", "Use a sample of the rows."
+    )
     model, own = table.each(fit)
     order = np.argsort(table.cells, kind="stable")
     back = np.argsort(order)
     others = _all_but_one(own.map(lambda v: v[order]), table.cells[order]).map(lambda v: v[back])
     without, whole = (
         model.update(others),
-        take_cells(fit.posterior.plain, fit.aligned.shape, table.cells),
+        fit.posterior.at_cells(fit.aligned.shape, table.cells),
     )
-    if not np.all(proper := without._proper()):
+    if not np.all(proper := without.raw.proper()):
         raise ImproperError(
             f"Without row {table.index[np.argmin(proper)]}, the posterior is improper. "
             "Use a proper prior."
         )
 
     def log_predictive(before: Any, after: Any) -> np.ndarray:
-        point = model.values(after._anchor())
-        return model.log_likelihood(own, *point) + (before._logpdf(*point) - after._logpdf(*point))
+        point = model.values(after.raw.anchor())
+        return model.log_likelihood(own, *point) + (
+            before.raw.logpdf(*point) - after.raw.logpdf(*point)
+        )
 
     pointwise = log_predictive(without, whole)
     within = log_predictive(whole, model.update(others.merge(own).merge(own)))

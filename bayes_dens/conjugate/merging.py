@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..data.arguments import affordable
-from ..data.keys import refuse_variants
-from ..data.labels import Labels, Names, index_of, union
-from ..data.reading import MAX_GROUPS
+from .._data.arguments import check_size_limit
+from .._data.keys import refuse_variants
+from .._data.labels import Labels, Names, index_of, union
+from .._data.reading import MAX_GROUPS
+from .._numerics.special import quiet
 from ..display import listing
-from ..numerics.special import quiet
 from .statistics import Statistics
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ def _groups(first: Fit, second: Fit) -> Labels | None:
             "same names."
         )
     labels = Labels(a.dims, tuple(union(index, b.coords[dim]) for dim, index in a.coords.items()))
-    affordable(math.prod(labels.shape), "The grid of groups", "Use fewer groups.", MAX_GROUPS)
+    check_size_limit(math.prod(labels.shape), "The grid of groups", "Use fewer groups.", MAX_GROUPS)
     return labels
 
 

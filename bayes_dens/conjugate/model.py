@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from ..data.arguments import Seed
-from ..data.groups import Rows
-from ..data.labels import Split, align
-from ..data.observations import Observations, with_defaults
-from ..data.reading import Expected, read_observations
-from ..numerics.special import quiet
+from .._data.arguments import Seed
+from .._data.groups import Rows
+from .._data.labels import Split, align
+from .._data.observations import Observations, with_defaults
+from .._data.reading import Expected, read_observations
+from .._numerics.special import quiet
 from .contract import Contract
 from .fit import Fit
 from .statistics import Statistic, Statistics
 
 if TYPE_CHECKING:
-    from ..validation.report import CheckReport
+    from ..checking.report import CheckReport
 
 
 class ConjugateModel(Contract):
@@ -116,7 +116,7 @@ class ConjugateModel(Contract):
 
     def plot_learning(self, data: Any, sizes: Any = None, ax: Any = None, **extras: Any) -> Any:
         """Draw the posterior after the first 0, 1, 2, 10, ... observations, or after ``sizes``."""
-        from ..plots.learning import plot_learning
+        from .plots.learning import plot_learning
 
         return plot_learning(self, data, sizes, ax, **extras)
 

@@ -9,9 +9,9 @@ import dask
 import dask.array as da
 import numpy as np
 
-from ..data.arrays import is_a
-from ..data.keys import named_keys
-from ..data.reading import Expected
+from .._data.arrays import is_a
+from .._data.keys import named_keys
+from .._data.reading import Expected
 from .fit import Fit
 
 #: How many fits one task merges.

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..data import netcdf
-from ..data.groups import Rows
-from ..data.labels import Labels, index_of
+from .._data import netcdf
+from .._data.groups import Rows
+from .._data.labels import Labels, index_of
+from .._numerics.special import quiet
 from ..distributions.base import Distribution
-from ..numerics.special import quiet
 from .fit import Fit
 from .model import ConjugateModel
 

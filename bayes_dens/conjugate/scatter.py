@@ -6,11 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..data.arguments import MAX_VALUES, affordable
-from ..data.groups import Rows
-from ..numerics.posdef import PosDef
-from ..numerics.scatter import centred_root, column_noise, grouped_root, stacked_root
-from ..numerics.triangular import beside
+from .._data.arguments import MAX_VALUES, check_size_limit
+from .._data.groups import Rows
+from .._numerics.posdef import PosDef
+from .._numerics.scatter import centred_root, column_noise, grouped_root, stacked_root
+from .._numerics.triangular import beside
 from .statistics import Statistic, ratio
 
 
@@ -34,7 +34,9 @@ class Scatter(Statistic):
             return cls(rows.count, *centred_root(*tables))
         x = beside(*tables)
         numbers = math.prod(rows.shape) * x.shape[-1] ** 2
-        affordable(numbers, "The groups' scatter matrices", "Use fewer groups.", MAX_VALUES // 4)
+        check_size_limit(
+            numbers, "The groups' scatter matrices", "Use fewer groups.", MAX_VALUES // 4
+        )
         if rows.codes is None:
             return cls(rows.count, *stacked_root(np.moveaxis(x, 0, -2)))
         parts = grouped_root(x, rows.codes, rows.count.ravel().astype(np.intp))

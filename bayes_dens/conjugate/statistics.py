@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..data.groups import Rows
-from ..numerics import special as exact
+from .._data.groups import Rows
+from .._numerics import special as exact
 
 
 class Statistic:

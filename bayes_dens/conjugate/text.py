@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .. import display
-from ..data.arrays import BINARY
+from .._data.arrays import BINARY
 from ..errors import ImproperError
 
 if TYPE_CHECKING:

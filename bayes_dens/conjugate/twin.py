@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
-from ..data.groups import Rows
-from ..data.observations import Observations
-from ..sampling import matrix_priors  # noqa: F401 (registers its families)
-from ..sampling.cache import cached_target
-from ..sampling.priors import Site, add_dims, build
-from ..sampling.target import Target
-from ..validation.check import check_target
-from ..validation.report import CheckReport
+from .._data.groups import Rows
+from .._data.observations import Observations
+from ..checking.check import check_target
+from ..checking.report import CheckReport
+from ..ppl import matrix_priors  # noqa: F401 (registers its families)
+from ..ppl.cache import cached_target
+from ..ppl.priors import Site, add_dims, build
+from ..ppl.target import Target
 from .cells import Table
 from .fit import Fit
 

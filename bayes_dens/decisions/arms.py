@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..data.arguments import CI_PROB, choice, one_label, probability
-from ..data.labels import Labels
+from .._data.arguments import CI_PROB, choice, one_label, probability
+from .._data.labels import Labels
+from .._numerics.special import quiet
 from ..display import listing
 from ..distributions.axis import Arms
 from ..distributions.order import chances, exceedance, gap_quantile, regrets
 from ..distributions.univariate import Univariate
-from ..numerics.special import quiet
 from .pairs import ordered
 
 MAX_ARMS = 10_000
@@ -72,7 +72,7 @@ def compare(
     shape, present = present.shape, present.reshape(-1, len(index))
     first = int(present.any(axis=0).argmax())
     base = first if baseline is None else _position(index, baseline, over)
-    if relative and np.any(distribution.plain._support()[0] < 0):
+    if relative and np.any(distribution.raw.support()[0] < 0):
         raise ValueError(
             f"relative=True needs a positive quantity, and a {type(distribution).__name__} can be "
             "negative. Leave it out to get the lift as a difference."
@@ -147,7 +147,9 @@ def _position(index: Any, baseline: Hashable, over: Hashable) -> int:
 
 
 def _lift(arm: Univariate, control: Univariate, relative: bool) -> np.ndarray:
-    a, b = arm._mean(), control._mean()
+    a, b = arm.raw.mean(), control.raw.mean()
     if (endless := np.isinf(a) | np.isinf(b)).any():
-        a, b = (np.where(endless, d._ppf(np.float64(0.5)), m) for d, m in ((arm, a), (control, b)))
+        a, b = (
+            np.where(endless, d.raw.ppf(np.float64(0.5)), m) for d, m in ((arm, a), (control, b))
+        )
     return np.where(a == b, 0, a / b - 1 if relative else a - b)

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ..data.arrays import REAL, floats
-from ..data.labels import Labels, align, finish, split
+from .._data.arrays import REAL, floats
+from .._data.labels import Labels, align, finish, split
+from .._numerics.special import quiet
 from ..display import listing
 from ..distributions.axis import Arms
 from ..distributions.continuous import Normal
@@ -13,7 +14,6 @@ from ..distributions.convert import as_distribution, convert
 from ..distributions.joint import Joint
 from ..distributions.order import exceedance, shortfall
 from ..distributions.univariate import Univariate
-from ..numerics.special import quiet
 
 
 @quiet
@@ -36,8 +36,8 @@ def prob_greater(a: Any, b: Any) -> Any:
     """
     a, b, labels = _aligned(a, b)
     if not isinstance(b, Univariate):
-        return finish(a._sf(b), labels)
-    return finish(exceedance(a, b) if isinstance(a, Univariate) else b._cdf(a), labels)
+        return finish(a.raw.sf(b), labels)
+    return finish(exceedance(a, b) if isinstance(a, Univariate) else b.raw.cdf(a), labels)
 
 
 @quiet

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from ..numerics.special import beta_cdf
+from .._numerics.special import beta_cdf
 from .continuous import Beta, Normal, StudentT
 from .univariate import Univariate
 
@@ -37,10 +37,10 @@ class Arms(NamedTuple):
     def of(cls, distribution: Univariate, shape: tuple[int, ...], arms: int = 1) -> Arms:
         """Broadcast a plain distribution to ``shape``, and flatten it to rows of ``arms``."""
         flat = distribution.map_batch(lambda v: np.broadcast_to(v, shape).reshape(-1, arms))
-        anchor = flat._anchor()
+        anchor = flat.raw.anchor()
         if not np.isfinite(anchor).all():
-            anchor = np.where(np.isfinite(anchor), anchor, flat._ppf(np.float64(0.5)))
-        width = np.fmin(flat._std(), 0.5 * np.exp(-flat._logpdf(anchor)))
+            anchor = np.where(np.isfinite(anchor), anchor, flat.raw.ppf(np.float64(0.5)))
+        width = np.fmin(flat.raw.std(), 0.5 * np.exp(-flat.raw.logpdf(anchor)))
         width = np.clip(width, 1e-300, 1e300)
         return cls(flat, anchor, width, np.zeros_like(width), np.ones_like(width))
 
@@ -56,7 +56,7 @@ class Axis:
 
     def __init__(self, groups: Sequence[Arms], common: bool) -> None:
         self.groups = groups
-        supports = [[g.placed(end) for end in g.distribution._support()] for g in groups]
+        supports = [[g.placed(end) for end in g.distribution.raw.support()] for g in groups]
         lows, highs = (np.hstack(ends) for ends in zip(*supports, strict=True))
         low = (np.max if common else np.min)(lows, axis=1, keepdims=True)
         self.high = np.maximum((np.min if common else np.max)(highs, axis=1, keepdims=True), low)
@@ -150,7 +150,7 @@ class Axis:
             if family in (Normal, StudentT):  # subtract first, so that a far origin costs no digits
                 x = ((origin - anchor) - shift + offset) / own["sigma"]
                 own.update(mu=0, sigma=1)
-                small, lower = family.from_arrays(**own)._cdf(-np.abs(x)), x < 0
+                small, lower = family.from_arrays(**own).raw.cdf(-np.abs(x)), x < 0
             elif family is Beta:
                 x = (origin - shift + offset) / scale
                 y = 1 - x

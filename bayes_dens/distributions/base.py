@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..data.arguments import Seed, affordable, generator, sample_shape
-from ..data.labels import finish
-from ..numerics.special import quiet
-from ..numerics.threads import in_threads
+from .._data.arguments import Seed, check_size_limit, generator, sample_shape
+from .._data.labels import finish
+from .._numerics.special import quiet
+from .._numerics.threads import in_threads
 from .batch import Batch, Parameter
+from .formulas import Formulas
 
 if TYPE_CHECKING:
     from .univariate import Univariate
@@ -28,6 +29,17 @@ _BLOCK = 2**16
 
 class Distribution(Batch):
     """An immutable distribution, or a batch of them; `Batch` lists the attributes."""
+
+    @property
+    def raw(self) -> Formulas:
+        """The formulas on plain arrays, for code that has aligned and checked its input."""
+        return Formulas(*self._formulas())
+
+    def _formulas(self) -> tuple[Any, ...]:
+        plain = self.plain
+        densities = plain._logpdf, plain._pdf, plain._sample
+        moments = plain._mean, plain._var, plain._std, plain._mode, plain._entropy
+        return *densities, *moments, plain._anchor, plain._proper
 
     @quiet
     def _apply(self, formula: str, **inputs: tuple[Any, int]) -> Any:
@@ -72,7 +84,7 @@ class Distribution(Batch):
     @quiet
     def entropy(self) -> Any:
         """The entropy in nats."""
-        return self._wrap(self.plain._entropy())
+        return self._wrap(self.raw.entropy())
 
     def logpdf(self, x: Any) -> Any:
         """The log density at ``x``; ``-inf`` outside the support, NaN where ``x`` is missing."""
@@ -87,8 +99,8 @@ class Distribution(Batch):
         """Independent draws, of shape ``size + batch_shape + event_shape``."""
         shape = sample_shape(size)
         count = math.prod(shape + self.batch_shape) * self.size ** max(self.event_ndim, 1)
-        affordable(count, "The sample", "Ask for fewer draws.")
-        draws = self.plain._sample(generator(random_seed), shape + self.batch_shape)
+        check_size_limit(count, "The sample", "Ask for fewer draws.")
+        draws = self.raw.sample(generator(random_seed), shape + self.batch_shape)
         names = {0: (), 1: ("draw",), 2: ("chain", "draw")}
         leading = names.get(len(shape)) or tuple(f"draw_{i}" for i in range(len(shape)))
         return self._wrap_draws(draws, leading)
@@ -106,18 +118,18 @@ class Distribution(Batch):
         if not math.prod(self.batch_shape):
             return None
         few = self.map_batch(lambda values: values[(slice(4),) * len(self.batch_shape)])
-        ends = (entry._eti(0.5) for entry in few.entries().values())
+        ends = (entry.raw.eti(0.5) for entry in few.entries().values())
         return min(float(np.min(upper - lower)) for lower, upper in ends)
 
     def plot(self, ax: Any = None, **style: Any) -> Any:
         """Draw the density, and return the axes."""
-        from ..plots.distributions import plot_distribution
+        from .plots.densities import plot_distribution
 
         return plot_distribution(self, ax, **style)
 
     def to_pymc(self, name: str | None = None) -> Any:
         """Add this distribution, as a prior called ``name``, to the PyMC model in context."""
-        from ..sampling.priors import add_prior
+        from ..ppl.priors import add_prior
 
         return add_prior(self, name)
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from .. import display
-from ..data.arrays import Domain
-from ..data.immutable import Immutable
-from ..data.labels import Labels, Names, Split, align, arrange, finish, index_of, names_from, split
+from .._data.arrays import Domain
+from .._data.immutable import Immutable
+from .._data.labels import Labels, Names, Split, align, arrange, finish, index_of, names_from, split
 
 if TYPE_CHECKING:
     pass
@@ -123,9 +123,17 @@ class Batch(Immutable):
         }
         return self.from_arrays(None, self.names, **arrays).plain
 
+    def at_cells(self, shape: tuple[int, ...], cells: Any) -> Self:
+        """The plain distribution at flat positions in the batch of shape ``shape`` that it fits."""
+        arrays = {
+            key: take_cells(np.asarray(value), self.parameters[key].ndim, shape, cells)
+            for key, value in self.arrays.items()
+        }
+        return self.from_arrays(None, self.names, **arrays).plain
+
     def sel(self, indexers: dict[Any, Any] | None = None, **more: Any) -> Self:
         """Select groups by label, as in ``posterior.sel(sex="female")``."""
-        from ..data.selection import select
+        from .._data.selection import select
 
         take, labels = select(self.labels, (indexers or {}) | more)
         return self.map_batch(take).relabel(labels)
@@ -245,6 +253,13 @@ class Batch(Immutable):
         rows = zip(cells, *(values.flat for values in shown.values()), strict=True)
         title = f"{type(self).__name__} over {self.labels}"
         return display.html_card(title, table=display.html_table(["", *shown], rows))
+
+
+def take_cells(values: np.ndarray, ndim: int, shape: tuple[int, ...], cells: Any) -> Any:
+    """A parameter with ``ndim`` event axes, at flat positions in the batch of shape ``shape``."""
+    if values.ndim == ndim:
+        return values[()]
+    return np.broadcast_to(values, shape + _event(values, ndim))[np.unravel_index(cells, shape)]
 
 
 def _frozen(value: Any) -> Any:

@@ -5,11 +5,11 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.special import entr
 
-from ..data.arrays import COUNT, POSITIVE, UNIT
-from ..data.keys import factorize
-from ..data.labels import axes_of, index_of, labels_from
+from .._data.arrays import COUNT, POSITIVE, UNIT
+from .._data.keys import factorize
+from .._data.labels import axes_of, index_of, labels_from
+from .._numerics import special as exact
 from ..display import listing
-from ..numerics import special as exact
 from .base import Distribution, Parameter
 from .counts import Polya
 from .dirichlet import Dirichlet, OverCategories
@@ -110,12 +110,14 @@ class MultivariatePolya(OverCategories):
     def _logpdf(self, x: Any) -> Any:
         counts = np.where(COUNT.contains(x), x, 0)
         prior, posterior = Dirichlet.from_arrays(a=self.a), Dirichlet.from_arrays(a=self.a + counts)
-        p = posterior._anchor()
+        p = posterior.raw.anchor()
         likelihood = exact.log_poisson(counts, np.asarray(self.n)[..., None] * p).sum(axis=-1)
-        result = likelihood - exact.poisson_peak(self.n) + prior._logpdf(p) - posterior._logpdf(p)
+        result = (
+            likelihood - exact.poisson_peak(self.n) + prior.raw.logpdf(p) - posterior.raw.logpdf(p)
+        )
         possible = (counts == x).all(axis=-1) & (x.sum(axis=-1) == self.n)
         return np.where(possible, result, np.where(np.isnan(x).any(axis=-1), np.nan, -np.inf))
 
     def _sample(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
-        p = Dirichlet.from_arrays(a=self.a)._sample(rng, shape)
+        p = Dirichlet.from_arrays(a=self.a).raw.sample(rng, shape)
         return rng.multinomial(self.n.astype(np.int64), p)

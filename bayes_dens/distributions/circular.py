@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special
 
-from ..data.arrays import NON_NEGATIVE, POSITIVE, REAL
-from ..numerics.roots import increasing_root
-from ..numerics.special import LOG_2PI, within_half_turn
+from .._data.arrays import NON_NEGATIVE, POSITIVE, REAL
+from .._numerics.roots import increasing_root
+from .._numerics.special import LOG_2PI, within_half_turn
 from .base import Parameter
 from .univariate import Univariate
 

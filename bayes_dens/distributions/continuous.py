@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special
 
-from ..data.arrays import POSITIVE, REAL
-from ..numerics import special as exact
-from ..numerics.special import EPS, HUGE, LOG_2PI, TINY, moderate, xlogy
+from .._data.arrays import POSITIVE, REAL
+from .._numerics import special as exact
+from .._numerics.special import EPS, HUGE, LOG_2PI, TINY, moderate, xlogy
 from .base import Parameter
 from .univariate import Univariate, inside
 

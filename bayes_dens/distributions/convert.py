@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .. import distributions as ours
-from ..data.labels import axes_of
+from .._data.labels import axes_of
 from .base import Distribution
 
 #: Parameters that carry the same name in PreliZ, by class name.

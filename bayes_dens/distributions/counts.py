@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..data.arrays import COUNT, POSITIVE
-from ..numerics import special as exact
+from .._data.arrays import COUNT, POSITIVE
+from .._numerics import special as exact
 from .base import Parameter
 from .continuous import Beta
 from .discrete import Discrete
@@ -138,7 +138,7 @@ class Polya(_BetaMixture):
         return self.n * self.alpha / (self.alpha + self.beta)
 
     def _var(self) -> Any:
-        spread = Beta.from_arrays(alpha=self.alpha, beta=self.beta)._var()
+        spread = Beta.from_arrays(alpha=self.alpha, beta=self.beta).raw.var()
         return self.n * (self.alpha + self.beta + self.n) * spread
 
     def _mode(self) -> Any:

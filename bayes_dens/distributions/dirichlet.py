@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special
 
-from ..data.arguments import one_label
-from ..data.arrays import POSITIVE
-from ..numerics import special as exact
+from .._data.arguments import one_label
+from .._data.arrays import POSITIVE
+from .._numerics import special as exact
 from .base import Distribution, Parameter
 from .continuous import Beta
 from .univariate import Univariate
@@ -50,10 +50,10 @@ class OverCategories(Distribution):
         return {(k,): every.map_batch(lambda v, k=k: v[..., k]) for k in range(self.size)}  # type: ignore[misc]
 
     def _mean(self) -> Any:
-        return self._marginals()._mean()
+        return self._marginals().raw.mean()
 
     def _var(self) -> Any:
-        return self._marginals()._var()
+        return self._marginals().raw.var()
 
 
 class Dirichlet(OverCategories):

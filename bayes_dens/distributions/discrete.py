@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..data.arguments import affordable
-from ..numerics.roots import first_integer
+from .._data.arguments import check_size_limit
+from .._numerics.roots import first_integer
 from .univariate import Univariate
 
 #: Masses closer than this, relatively, count as equal, so rounding cannot move a quantile.
@@ -83,6 +83,6 @@ class Discrete(Univariate):
         lower, upper = self._ppf(np.float64(1e-15)), self._isf(np.float64(1e-15))
         count = min(float(np.max(upper - lower)) + 1, 1e18)
         fix = "The distribution is too wide or heavy-tailed to sum over."
-        affordable(int(count) * np.size(lower), "The entropy's sum", fix, 10_000_000)
+        check_size_limit(int(count) * np.size(lower), "The entropy's sum", fix, 10_000_000)
         logs = self._logpdf(lower + np.arange(count).reshape(-1, *(1,) * np.ndim(lower)))
         return -np.where(logs > -np.inf, logs * np.exp(logs), 0).sum(axis=0)

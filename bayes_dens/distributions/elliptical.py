@@ -4,9 +4,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..data.arguments import CI_PROB, affordable, probability, whole_number
-from ..data.labels import Labels, Names, finish, index_of
-from ..numerics.special import quiet
+from .._data.arguments import CI_PROB, check_size_limit, probability, whole_number
+from .._data.labels import Labels, Names, finish, index_of
+from .._numerics.special import quiet
 from .factored import Factored
 from .maps import as_vectors
 from .univariate import Univariate
@@ -80,15 +80,17 @@ class Elliptical(Factored):
                 f"An ellipse needs two variables, not {self.size}; choose them with .marginal()."
             )
         count, plain = whole_number(n_points, "n_points", 4), self.plain
-        affordable(2 * count * int(np.prod(self.batch_shape)), "The ellipses", "Use fewer points.")
+        check_size_limit(
+            2 * count * int(np.prod(self.batch_shape)), "The ellipses", "Use fewer points."
+        )
         radius = np.asarray(plain._radius(probability(prob, "prob")))[..., None]
         turn = np.linspace(0, 2 * np.pi, count).reshape(-1, *[1] * len(self.batch_shape))
         circle = np.stack([np.cos(turn), np.sin(turn)], axis=-1)
         return self._wrap(plain.mu + radius * plain.posdef.unwhiten(circle), 1, ("point",))
 
     def plot(self, ax: Any = None, **style: Any) -> Any:
-        """Draw probability ellipses; see `bayes_dens.plots.gaussian.plot_ellipses`."""
-        from ..plots.gaussian import plot_ellipses
+        """Draw probability ellipses that hold ``prob=``, over any ``data=``."""
+        from .plots.gaussian import plot_ellipses
 
         return plot_ellipses(self, ax, **style)
 

@@ -5,12 +5,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ..data.arguments import one_label
-from ..data.arrays import REAL
-from ..data.labels import Names
+from .._data.arguments import one_label
+from .._data.arrays import REAL
+from .._data.labels import Names
+from .._numerics.posdef import PosDef
+from .._numerics.triangular import diagonal, triangulate
 from ..display import listing
-from ..numerics.posdef import PosDef
-from ..numerics.triangular import diagonal, triangulate
 from .base import Distribution, Parameter
 
 VECTOR, MATRIX = Parameter(REAL, 1), Parameter(REAL, 2)

@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special
 
-from ..data.arrays import POSITIVE, REAL, is_a
+from .._data.arrays import POSITIVE, REAL, is_a
+from .._numerics.special import HUGE, LOG_2PI, quiet
 from ..display import listing
-from ..numerics.special import HUGE, LOG_2PI, quiet
 from .base import Distribution, Parameter
 from .continuous import Gamma, InverseGamma, StudentT
 
@@ -50,7 +50,7 @@ class Joint(Distribution):
     @quiet
     def _moment(self, formula: str) -> Any:
         if formula == "_mode":
-            return self._wrap_draws(self.plain._mode(), None)
+            return self._wrap_draws(self.raw.mode(), None)
         return {name: self[name]._moment(formula) for name in self.variables}
 
     def width(self) -> float | None:
@@ -63,7 +63,7 @@ class Joint(Distribution):
         raise NotImplementedError
 
     def _anchor(self) -> Any:
-        return {name: self._marginal(name)._anchor() for name in self.variables}
+        return {name: self._marginal(name).raw.anchor() for name in self.variables}
 
 
 def marginals(distribution: Distribution, names: Sequence[str]) -> dict[str, Distribution]:
@@ -108,20 +108,20 @@ class _NormalWithSpread(Joint):
         sd = self._sd(spread)
         given = -0.5 * (((mu - self.mu) / sd) ** 2 + LOG_2PI) - np.log(sd)
         outside = (spread <= 0) | (spread == np.inf)
-        return np.where(outside, -np.inf, given + self._spread()._logpdf(spread))
+        return np.where(outside, -np.inf, given + self._spread().raw.logpdf(spread))
 
     def _sample(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
-        spread = self._spread()._sample(rng, shape)
+        spread = self._spread().raw.sample(rng, shape)
         mu = np.clip(self.mu + self._sd(spread) * rng.standard_normal(shape), -HUGE, HUGE)
         return dict(zip(self.variables, (mu, spread), strict=True))
 
     def _mode(self) -> Any:
-        spread = self.spread_family.from_arrays(alpha=self.alpha + 0.5, beta=self.beta)._mode()
+        spread = self.spread_family.from_arrays(alpha=self.alpha + 0.5, beta=self.beta).raw.mode()
         return dict(zip(self.variables, (self.mu, spread), strict=True))
 
     def _entropy(self) -> Any:
         log_variance = np.log(self.beta / self.kappa) - special.digamma(self.alpha)
-        return self._spread()._entropy() + (1 + LOG_2PI + log_variance) / 2
+        return self._spread().raw.entropy() + (1 + LOG_2PI + log_variance) / 2
 
 
 class NormalGamma(_NormalWithSpread):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ..data.labels import Labels, index_of
+from .._data.labels import Labels, index_of
 from .base import Distribution
 from .joint import marginals
 

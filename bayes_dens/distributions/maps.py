@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..data.arrays import MEASUREMENT, floats, is_a, sequence
-from ..data.labels import Names, Split, arrange, labels_from, names_from, split
+from .._data.arrays import MEASUREMENT, floats, is_a, sequence
+from .._data.labels import Names, Split, arrange, labels_from, names_from, split
 from .base import Distribution
 
 

@@ -5,10 +5,10 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special
 
-from ..data.arrays import POSITIVE
-from ..numerics.posdef import PosDef
-from ..numerics.special import HUGE, LOG_2PI
-from ..numerics.triangular import cholesky
+from .._data.arrays import POSITIVE
+from .._numerics.posdef import PosDef
+from .._numerics.special import HUGE, LOG_2PI
+from .._numerics.triangular import cholesky
 from .base import Distribution, Parameter
 from .continuous import InverseGamma
 from .factored import MATRIX, VECTOR, Factored
@@ -60,7 +60,7 @@ class NormalInverseWishart(Joint, Factored):
 
     def _logpdf_factor(self, mu: Any, chol: np.ndarray) -> Any:
         given = MvNormal.from_arrays(mu=self.mu, chol=PosDef(chol).scaled(1 / self.kappa).chol)
-        return given._logpdf(mu) + self._spread()._logpdf_factor(chol)
+        return given.raw.logpdf(mu) + self._spread()._logpdf_factor(chol)
 
     def _sample(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
         chol = self._spread()._sample_factor(rng, shape)
@@ -75,7 +75,7 @@ class NormalInverseWishart(Joint, Factored):
         shapes = self._spread()._pivots()[0].alpha
         log_det = self.posdef.log_det() - (special.digamma(shapes) + np.log(2)).sum(axis=-1)
         given = self.size * (1 + LOG_2PI - np.log(self.kappa)) + log_det
-        return self._spread()._entropy() + given / 2
+        return self._spread().raw.entropy() + given / 2
 
     def _proper(self) -> Any:
         return super()._proper() & (self.nu > self.size - 1)
@@ -125,10 +125,10 @@ class MvNormalInverseGamma(Joint, Factored):
         volume = self.posdef.log_det() + self.size * (LOG_2PI + np.log(sigma2))
         given = -(self.posdef.squared_distance(coef, self.mu) / sigma2 + volume) / 2
         outside = (sigma2 <= 0) | (sigma2 == np.inf)
-        return np.where(outside, -np.inf, given + self._spread()._logpdf(sigma2))
+        return np.where(outside, -np.inf, given + self._spread().raw.logpdf(sigma2))
 
     def _sample(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
-        sigma2 = self._spread()._sample(rng, shape)
+        sigma2 = self._spread().raw.sample(rng, shape)
         offsets = self.posdef.unwhiten(rng.standard_normal((*shape, self.size)))
         coef = self.mu + np.sqrt(sigma2)[..., None] * offsets
         return {"coef": np.clip(coef, -HUGE, HUGE), "sigma2": sigma2}
@@ -139,4 +139,4 @@ class MvNormalInverseGamma(Joint, Factored):
     def _entropy(self) -> Any:
         log_variance = np.log(self.beta) - special.digamma(self.alpha)
         given = self.size * (1 + LOG_2PI + log_variance) + self.posdef.log_det()
-        return self._spread()._entropy() + given / 2
+        return self._spread().raw.entropy() + given / 2

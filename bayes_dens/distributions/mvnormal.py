@@ -9,16 +9,16 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special
 
-from ..data.arguments import choice
-from ..data.arrays import REAL, is_a
-from ..data.labels import Labels, Names, align, finish, split
-from ..data.samples import Sample
+from .._data.arguments import choice
+from .._data.arrays import REAL, is_a
+from .._data.labels import Labels, Names, align, finish, split
+from .._data.samples import Sample
+from .._numerics.draws import normal_rows
+from .._numerics.posdef import ROUNDING, PosDef, least_squares
+from .._numerics.scatter import blame
+from .._numerics.special import LOG_2PI, quiet
+from .._numerics.triangular import BLOCK, beside, diagonal, squares, times
 from ..display import listing
-from ..numerics.draws import normal_rows
-from ..numerics.posdef import ROUNDING, PosDef, least_squares
-from ..numerics.scatter import blame
-from ..numerics.special import LOG_2PI, quiet
-from ..numerics.triangular import BLOCK, beside, diagonal, squares, times
 from .continuous import Normal
 from .convert import as_distribution, convert
 from .elliptical import Elliptical
@@ -133,7 +133,7 @@ class MvNormal(Elliptical):
         cov, gain = first._observed(np.eye(self.size), second.posdef)
         mu = first.mu + times(gain, second.mu - first.mu)
         both = PosDef.from_roots(first.chol, second.chol)
-        log_scale = self.from_arrays(mu=first.mu, chol=both.chol)._logpdf(second.mu)
+        log_scale = self.from_arrays(mu=first.mu, chol=both.chol).raw.logpdf(second.mu)
         return self.from_arrays(labels, names, mu=mu, chol=cov.chol), finish(log_scale, labels)
 
     def __add__(self, other: Any) -> MvNormal:

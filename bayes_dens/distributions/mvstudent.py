@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special
 
-from ..data.arrays import POSITIVE
-from ..numerics.special import HUGE, TINY, digamma_gap, log_rising
+from .._data.arrays import POSITIVE
+from .._numerics.special import HUGE, TINY, digamma_gap, log_rising
 from .base import Parameter
 from .continuous import StudentT
 from .elliptical import Elliptical

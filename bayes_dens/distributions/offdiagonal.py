@@ -10,10 +10,10 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special
 
-from ..data.arrays import POSITIVE, REAL
-from ..numerics.adaptive import integrate, interpolated
-from ..numerics.roots import increasing_root
-from ..numerics.special import TINY, poisson_peak, quiet
+from .._data.arrays import POSITIVE, REAL
+from .._numerics.adaptive import integrate, interpolated
+from .._numerics.roots import increasing_root
+from .._numerics.special import TINY, poisson_peak, quiet
 from .base import Parameter
 from .continuous import Normal, StudentT
 from .univariate import Univariate
@@ -98,17 +98,17 @@ class _OffDiagonal(Univariate):
         return integrate(integrand, edges)
 
     def _cdf(self, x: Any) -> Any:
-        return self._mass(lambda given, x: given._cdf(x), x, np.inf)
+        return self._mass(lambda given, x: given.raw.cdf(x), x, np.inf)
 
     def _sf(self, x: Any) -> Any:
-        return self._mass(lambda given, x: given._sf(x), x, -np.inf)
+        return self._mass(lambda given, x: given.raw.sf(x), x, -np.inf)
 
     def _mass(self, kernel: Callable[[Any, Any], Any], x: Any, end: float) -> Any:
         mass = np.minimum(self._average(kernel, x), 1.0)
         return np.where(np.isinf(x), x == end, mass)
 
     def _logpdf(self, x: Any) -> Any:
-        density = self._average(lambda given, x: given._pdf(x), x)
+        density = self._average(lambda given, x: given.raw.pdf(x), x)
         return np.where(np.isinf(x), -np.inf, np.log(density) - np.log(self.scale))
 
     def _place(self, s: Any) -> Any:
@@ -125,7 +125,7 @@ class _OffDiagonal(Univariate):
 
         def excess(s: np.ndarray, which: np.ndarray) -> np.ndarray:
             some = flat._at(which)
-            reached = special.ndtri(some._cdf(some._place(s + start[which])))
+            reached = special.ndtri(some.raw.cdf(some._place(s + start[which])))
             return np.arcsinh(reached) - start[which]
 
         s = increasing_root(excess, len(q), bound=690.0)
@@ -133,7 +133,7 @@ class _OffDiagonal(Univariate):
         return (sign * np.where(np.isfinite(score), x, score)).reshape(shape)
 
     def _isf(self, q: Any) -> Any:
-        return -self.from_arrays(**self.arrays | {"rho": -self.rho})._ppf(q)
+        return -self.from_arrays(**self.arrays | {"rho": -self.rho}).raw.ppf(q)
 
     @quiet
     def _mode(self) -> Any:
@@ -141,7 +141,7 @@ class _OffDiagonal(Univariate):
 
         def fall(s: np.ndarray, which: np.ndarray) -> np.ndarray:
             some = flat._at(which)
-            left, right = some._logpdf(some._place(s + np.array([[-1e-4], [1e-4]])))
+            left, right = some.raw.logpdf(some._place(s + np.array([[-1e-4], [1e-4]])))
             return np.where(np.isfinite(left + right), (left - right) / 2e-4, s)
 
         return flat._place(increasing_root(fall, len(x), 5.0, 1e-7)).reshape(shape)

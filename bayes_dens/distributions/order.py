@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ..numerics.roots import increasing_root
-from ..numerics.special import quiet
-from ..numerics.stieltjes import Factors, stieltjes
+from .._numerics.roots import increasing_root
+from .._numerics.special import quiet
+from .._numerics.stieltjes import Factors, stieltjes
 from .axis import Arms, Axis
 from .continuous import Normal
 from .positive import LogStudentT
@@ -139,8 +139,8 @@ def _mean_beyond_edges(axis: Axis) -> list[np.ndarray]:
     area = mass * np.abs(axis.offset(cells, axis.edges))[:, None] / (axis.powers - 1)
     sides = []
     for side in 0, 1:
-        unbounded = [np.isinf(g.placed(g.distribution._support()[side])) for g in axis.groups]
-        endless = np.hstack([np.isinf(g.distribution._mean()) for g in axis.groups])
+        unbounded = [np.isinf(g.placed(g.distribution.raw.support()[side])) for g in axis.groups]
+        endless = np.hstack([np.isinf(g.distribution.raw.mean()) for g in axis.groups])
         sides.append(np.where(np.hstack(unbounded), np.where(endless, np.inf, area[..., side]), 0))
     return sides
 

@@ -4,8 +4,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..data.arrays import POSITIVE
-from ..numerics.special import HUGE
+from .._data.arrays import POSITIVE
+from .._numerics.special import HUGE
 from .base import Parameter
 from .univariate import Univariate, inside
 

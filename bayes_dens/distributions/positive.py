@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special
 
-from ..data.arrays import POSITIVE
-from ..numerics import special as exact
+from .._data.arrays import POSITIVE
+from .._numerics import special as exact
 from .base import Parameter
 from .continuous import Beta, Gamma, StudentT
 from .univariate import Univariate, inside
@@ -79,7 +79,7 @@ class BetaPrime(Univariate):
     def _entropy(self) -> Any:
         a, b, psi = self.alpha, self.beta, special.digamma
         jacobian = (psi(a) - psi(b)) / self.power + 2 * psi(a + b) - psi(a) - psi(b)
-        entropy = Beta.from_arrays(alpha=a, beta=b)._entropy()
+        entropy = Beta.from_arrays(alpha=a, beta=b).raw.entropy()
         return entropy + jacobian + np.log(self.scale / self.power)
 
     def _sample(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
@@ -116,22 +116,22 @@ class _Exponentiated(Univariate):
         return np.log(np.maximum(x, 0) / self._unit())
 
     def _support(self) -> tuple[Any, Any]:
-        return self._unit() * np.exp(self._inner()._support()[0]), np.inf
+        return self._unit() * np.exp(self._inner().raw.support()[0]), np.inf
 
     def _logpdf(self, x: Any) -> Any:
-        return inside(x, 5e-324, np.inf, self._inner()._logpdf(self._log(x)) - np.log(x))
+        return inside(x, 5e-324, np.inf, self._inner().raw.logpdf(self._log(x)) - np.log(x))
 
     def _cdf(self, x: Any) -> Any:
-        return self._inner()._cdf(self._log(x))
+        return self._inner().raw.cdf(self._log(x))
 
     def _sf(self, x: Any) -> Any:
-        return self._inner()._sf(self._log(x))
+        return self._inner().raw.sf(self._log(x))
 
     def _ppf(self, q: Any) -> Any:
-        return self._unit() * np.exp(self._inner()._ppf(q))
+        return self._unit() * np.exp(self._inner().raw.ppf(q))
 
     def _isf(self, q: Any) -> Any:
-        return self._unit() * np.exp(self._inner()._isf(q))
+        return self._unit() * np.exp(self._inner().raw.isf(q))
 
     def _mean(self) -> Any:
         return np.inf
@@ -139,10 +139,10 @@ class _Exponentiated(Univariate):
     _var = _mean
 
     def _entropy(self) -> Any:
-        return self._inner()._entropy() + self._inner()._mean() + np.log(self._unit())
+        return self._inner().raw.entropy() + self._inner().raw.mean() + np.log(self._unit())
 
     def _sample(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
-        draws = self._unit() * np.exp(self._inner()._sample(rng, shape))
+        draws = self._unit() * np.exp(self._inner().raw.sample(rng, shape))
         return np.clip(draws, exact.TINY, exact.HUGE)
 
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ..data.labels import Names
+from .._data.labels import Names
+from .._numerics.posdef import PosDef
+from .._numerics.scatter import centred_root, column_noise
+from .._numerics.special import quiet
+from .._numerics.triangular import squares
 from ..display import listing
-from ..numerics.posdef import PosDef
-from ..numerics.scatter import centred_root, column_noise
-from ..numerics.special import quiet
-from ..numerics.triangular import squares
 
 #: Deviations are squared, which must not underflow.
 _LEAST = 1e-150

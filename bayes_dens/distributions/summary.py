@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..data.arguments import choice, probability
-from ..numerics.special import quiet
+from .._data.arguments import choice, probability
+from .._numerics.special import quiet
 from .base import Distribution
 from .univariate import Univariate
 
@@ -30,7 +30,11 @@ def row_names(name: str, distribution: Distribution, entries: Any) -> Iterator[s
 
 def exact_columns(entry: Univariate, ci_prob: float, ci_kind: str) -> tuple[Any, ...]:
     """Mean, sd and the ends of the interval of a plain scalar distribution."""
-    return entry._mean(), entry._std(), *(entry._eti if ci_kind == "eti" else entry._hdi)(ci_prob)
+    return (
+        entry.raw.mean(),
+        entry.raw.std(),
+        *(entry.raw.eti if ci_kind == "eti" else entry.raw.hdi)(ci_prob),
+    )
 
 
 @quiet

@@ -6,17 +6,28 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.special import expit
 
-from ..data.arguments import CI_PROB, probability
-from ..data.arrays import UNIT, floats
-from ..numerics.roots import increasing_root
-from ..numerics.special import quiet
+from .._data.arguments import CI_PROB, probability
+from .._data.arrays import UNIT, floats
+from .._numerics.roots import increasing_root
+from .._numerics.special import quiet
 from .base import Distribution
+from .formulas import ScalarFormulas
 
 
 class Univariate(Distribution):
     """A continuous distribution over one number."""
 
     symmetric: ClassVar[bool] = False
+
+    @property
+    def raw(self) -> ScalarFormulas:
+        """The formulas on plain arrays, for code that has aligned and checked its input."""
+        return ScalarFormulas(*self._formulas())
+
+    def _formulas(self) -> tuple[Any, ...]:
+        plain = self.plain
+        tails = plain._cdf, plain._sf, plain._ppf, plain._isf
+        return *super()._formulas(), *tails, plain._eti, plain._hdi, plain._support, plain._unwrap
 
     def cdf(self, x: Any) -> Any:
         """``P(X <= x)``."""
@@ -39,23 +50,23 @@ class Univariate(Distribution):
     @quiet
     def median(self) -> Any:
         """The median."""
-        return self._wrap(self.plain._ppf(np.float64(0.5)))
+        return self._wrap(self.raw.ppf(np.float64(0.5)))
 
     @quiet
     def eti(self, prob: float = CI_PROB) -> tuple[Any, Any]:
         """The equal-tailed interval with mass ``prob``, as ``lower, upper``."""
-        lower, upper = self.plain._eti(probability(prob, "prob"))
+        lower, upper = self.raw.eti(probability(prob, "prob"))
         return self._wrap(lower), self._wrap(upper)
 
     @quiet
     def hdi(self, prob: float = CI_PROB) -> tuple[Any, Any]:
         """The shortest single interval with mass ``prob``, as ``lower, upper``."""
-        lower, upper = self.plain._hdi(probability(prob, "prob"))
+        lower, upper = self.raw.hdi(probability(prob, "prob"))
         return self._wrap(lower), self._wrap(upper)
 
     def support(self) -> tuple[Any, Any]:
         """The ends of the range of values."""
-        lower, upper = self.plain._support()
+        lower, upper = self.raw.support()
         return self._wrap(lower), self._wrap(upper)
 
     def entries(self) -> dict[tuple[int, ...], "Univariate"]:
@@ -93,26 +104,26 @@ class Univariate(Distribution):
             return self._eti(prob)
         shape, rest = self.batch_shape, np.float64(1 - prob)
         flat = self.map_batch(lambda values: values.reshape(-1, *values.shape[len(shape) :]))
-        (first, last), mode = flat._support(), flat._mode()
+        (first, last), mode = flat.raw.support(), flat.raw.mode()
         inner = np.flatnonzero((mode > first) & (mode < last))
 
         def ends(s: np.ndarray, cells: np.ndarray) -> tuple[Any, Any, Any]:
             some = flat.map_batch(lambda values: values[cells]) if shape else self
-            return some, some._ppf(rest * expit(s)), some._isf(rest * expit(-s))
+            return some, some.raw.ppf(rest * expit(s)), some.raw.isf(rest * expit(-s))
 
         def imbalance(s: np.ndarray, which: np.ndarray) -> np.ndarray:
             some, lower, upper = ends(s, inner[which])
-            return some._logpdf(lower) - some._logpdf(upper)
+            return some.raw.logpdf(lower) - some.raw.logpdf(upper)
 
         options = np.full((3, 2, math.prod(shape)), np.nan)
         if len(inner):
             split = increasing_root(imbalance, len(inner), bound=700.0, tolerance=1e-8)
             options[0][:, inner] = ends(split, inner)[1:]
         # An edge can win only where the density does not vanish at it.
-        if np.any(flat._logpdf(first + 0 * mode) > -np.inf) or len(inner) < len(mode):
-            options[1] = np.broadcast_arrays(first, flat._isf(rest))
+        if np.any(flat.raw.logpdf(first + 0 * mode) > -np.inf) or len(inner) < len(mode):
+            options[1] = np.broadcast_arrays(first, flat.raw.isf(rest))
         if np.any(np.isfinite(last)) and len(inner) < len(mode):
-            options[2] = np.broadcast_arrays(flat._ppf(rest), last)
+            options[2] = np.broadcast_arrays(flat.raw.ppf(rest), last)
         widths = np.nan_to_num(options[:, 1] - options[:, 0], nan=np.inf)
         lower, upper = np.take_along_axis(options, widths.argmin(axis=0)[None, None], axis=0)[0]
         return lower.reshape(shape), upper.reshape(shape)

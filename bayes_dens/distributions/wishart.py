@@ -9,10 +9,10 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special
 
-from ..data.arrays import POSITIVE
-from ..numerics.posdef import PosDef, asymmetric
-from ..numerics.special import HUGE, LOG_2PI, TINY, quiet
-from ..numerics.triangular import cholesky, diagonal, invert, squares
+from .._data.arrays import POSITIVE
+from .._numerics.posdef import PosDef, asymmetric
+from .._numerics.special import HUGE, LOG_2PI, TINY, quiet
+from .._numerics.triangular import cholesky, diagonal, invert, squares
 from .base import Parameter
 from .continuous import Gamma, InverseGamma
 from .factored import MATRIX, Factored
@@ -71,7 +71,9 @@ class OverMatrices(Factored):
         """The log density at ``chol @ chol.T``."""
         triangle = invert(chol) @ self.chol if self.inverted else invert(self.chol) @ chol
         (law, powers), pivots = self._pivots(), diagonal(triangle) ** 2
-        terms = law._logpdf(pivots) - powers * np.log(pivots) - squares(np.tril(triangle, -1)) / 2
+        terms = (
+            law.raw.logpdf(pivots) - powers * np.log(pivots) - squares(np.tril(triangle, -1)) / 2
+        )
         return terms.sum(axis=-1) - self._log_volume()
 
     def _logpdf(self, x: Any) -> Any:
@@ -82,7 +84,7 @@ class OverMatrices(Factored):
         size = self.size
         triangle, (rows, columns) = np.zeros((*shape, size, size)), np.tril_indices(size, -1)
         triangle[..., rows, columns] = rng.standard_normal((*shape, len(rows)))
-        pivots = self._pivots()[0]._sample(rng, (*shape, size))
+        pivots = self._pivots()[0].raw.sample(rng, (*shape, size))
         triangle[..., range(size), range(size)] = np.sqrt(np.maximum(pivots, TINY))
         return self.chol @ (invert(triangle) if self.inverted else triangle)
 
@@ -91,7 +93,7 @@ class OverMatrices(Factored):
 
     def _entropy(self) -> Any:
         law, powers = self._pivots()
-        terms = law._entropy() + powers * (special.digamma(law.alpha) + np.log(2))
+        terms = law.raw.entropy() + powers * (special.digamma(law.alpha) + np.log(2))
         return terms.sum(axis=-1) + self._log_volume() + self.size * (self.size - 1) / 4
 
     def _anchor_factor(self) -> np.ndarray:

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._data.arrays import BINARY, REAL, Domain
 from ..conjugate.model import ConjugateModel
 from ..conjugate.twin import Twin
-from ..data.arrays import BINARY, REAL, Domain
-from ..sampling.graphs import Graphs
-from ..sampling.target import Target
+from ..ppl.graphs import Graphs
+from ..ppl.target import Target
 
 #: Round numbers, simplest first.
 ROUND = np.array([0, 1, 2, 3, -1, 4, 5, 0.5, -2, 6, 10, 0.1, -3, 8, 20, 0.2, -10, 50, 100, 0.01])

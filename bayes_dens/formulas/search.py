@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from .. import display
+from .._data.arguments import Seed, generator, whole_number
+from .._numerics.special import quiet
+from ..checking.check import check_target
+from ..checking.diagnosis import differences
+from ..checking.foreign import any_distribution
+from ..checking.identify import identify_target
 from ..conjugate.model import ConjugateModel
-from ..data.arguments import Seed, generator, whole_number
 from ..errors import NotConjugateError
-from ..numerics.special import quiet
-from ..validation.check import check_target
-from ..validation.diagnosis import differences
-from ..validation.foreign import any_distribution
-from ..validation.identify import identify_target
 from .problems import Case, ModelProblem, OwnProblem, Trial
 from .shrinking import shrink
 

@@ -6,12 +6,9 @@ import numpy as np
 import pandas as pd
 
 from .. import display
-from ..conjugate.mvnormal import MvNormalMeanCovariance
-from ..data.labels import Labels, index_of
-from ..distributions.layouts import Layout, frame_layouts
-from ..numerics.mixture import log_densities
-from ..sampling.target import Draws
-from ..validation.comparison import (
+from .._data.labels import Labels, index_of
+from .._numerics.mixture import log_densities
+from ..checking.comparison import (
     McmcResult,
     arviz_columns,
     blocks,
@@ -21,7 +18,10 @@ from ..validation.comparison import (
     threshold,
     trouble,
 )
-from ..validation.report import CheckReport
+from ..checking.report import CheckReport
+from ..conjugate.families.mvnormal import MvNormalMeanCovariance
+from ..distributions.layouts import Layout, frame_layouts
+from ..ppl.target import Draws
 from . import exact
 from .fit import MixtureFit
 
@@ -39,7 +39,7 @@ class PredictiveReport(CheckReport):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw each sampled density over the exact one, with the error that chance allows."""
-        from ..plots.mixtures import plot_predictive_check
+        from .plots import plot_predictive_check
 
         assert self.mcmc is not None
         return plot_predictive_check(self.summary, self.mcmc.threshold, ax)

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from .. import display
-from ..data.arguments import CI_PROB, Seed, affordable, generator, sample_shape
-from ..data.labels import Labels, Names, index_of
-from ..data.points import Points, read_points
-from ..numerics.mixture import BLOCK, mean_log_terms, unpack
-from ..numerics.threads import in_threads
-from ..numerics.triangular import diagonal, invert
+from .._data.arguments import CI_PROB, Seed, check_size_limit, generator, sample_shape
+from .._data.labels import Labels, Names, index_of
+from .._data.points import Points, read_points
+from .._numerics.mixture import BLOCK, mean_log_terms, unpack
+from .._numerics.threads import in_threads
+from .._numerics.triangular import diagonal, invert
 from .preparation import Setup
 
 
@@ -75,7 +75,7 @@ class MixtureDensity:
         problem, thetas = self.setup.problem, self.thetas
         points = read_points(X, dim=problem.d, names=self.names)
         n = len(points.values)
-        affordable(n * problem.k, "The memberships of X", "Pass fewer rows at a time.")
+        check_size_limit(n * problem.k, "The memberships of X", "Pass fewer rows at a time.")
         top, terms = np.empty(n), np.empty((n, problem.k))
 
         def work(start: int, stop: int) -> None:
@@ -114,7 +114,7 @@ class MixtureDensity:
     def sample(self, size: int | tuple[int, ...] | None = None, random_seed: Seed = None) -> Any:
         """New points, of shape ``size + (D,)``, or ``size`` if a vector was fitted."""
         shape, rng, d = sample_shape(size), generator(random_seed), self.setup.problem.d
-        affordable(count := math.prod(shape) * d, "The sample", "Ask for fewer points.")
+        check_size_limit(count := math.prod(shape) * d, "The sample", "Ask for fewer points.")
         log_weights, mu, root = unpack(self.packed.reshape(-1, d + 1, d + 1))
         chol, odds = invert(root), np.exp(log_weights).cumsum()
         points, step = rng.standard_normal((count // d, d)), 2**20 // d**2
@@ -146,7 +146,7 @@ class MixtureDensity:
         ci_prob
             The mass of the credible band in one dimension, and of the ellipses in two.
         """
-        from ..plots.mixtures import plot_mixture
+        from .plots import plot_mixture
 
         return plot_mixture(self, ax, variables, kind, ci_prob)
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from ..numerics.mixture import log_densities, pack, unpack
-from ..numerics.threads import in_threads
-from ..numerics.triangular import invert
+from .._numerics.mixture import log_densities, pack, unpack
+from .._numerics.threads import in_threads
+from .._numerics.triangular import invert
 from .problem import Problem
 
 MAX_RHAT = 1.01

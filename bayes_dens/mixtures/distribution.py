@@ -10,7 +10,7 @@ from pytensor.gradient import grad_not_implemented
 from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import register_funcify_and_cache_key
 
-from ..numerics.mixture_pointwise import pointwise, pointwise_gradient
+from .._numerics.mixture_pointwise import pointwise, pointwise_gradient
 
 
 class _Kernel(Op):

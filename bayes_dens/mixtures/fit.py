@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..data.arguments import CI_PROB, affordable
+from .._data.arguments import CI_PROB, check_size_limit
+from .._numerics.mixture import log_densities
 from ..display import listing
-from ..numerics.mixture import log_densities
 from .density import MixtureDensity
 from .diagnostics import MAX_RHAT, MIN_ESS_A_CHAIN, Diagnosis
 from .prior import in_data_units
@@ -92,7 +92,7 @@ class MixtureFit(MixtureDensity):
         problem = self.setup.problem
         columns = np.ascontiguousarray(problem.columns[:, rows])
         fix = "Use loo(), which works through the rows in pieces."
-        affordable(len(self.thetas) * columns.shape[1], "The pointwise log likelihood", fix)
+        check_size_limit(len(self.thetas) * columns.shape[1], "The pointwise log likelihood", fix)
         values = log_densities(columns, self.thetas, problem.prior.diagonal)
         values -= self.setup.units.log_volume
         return values.reshape(*self.packed.shape[:2], -1)

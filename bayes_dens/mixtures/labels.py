@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..numerics.mixture_labels import match_all
+from .._numerics.mixture_labels import match_all
 
 _ROUNDS = 5
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..numerics.mixture import unpack
-from ..numerics.triangular import diagonal
+from .._numerics.mixture import unpack
+from .._numerics.triangular import diagonal
 from .density import MixtureDensity
 from .preparation import Setup, total_covariance
 from .problem import Problem

@@ -8,7 +8,7 @@ from contextlib import closing
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from ..data.arguments import Seed, affordable, choice, generator, whole_number
+from .._data.arguments import Seed, check_size_limit, choice, generator, whole_number
 from . import preparation
 from .exact import require_small
 from .fit import MixtureFit
@@ -87,7 +87,7 @@ class GaussianMixture:
         chains, rng = whole_number(chains, "chains", 1, 1000), generator(random_seed)
         size = chains * max(draws, tune) * self.n_components * (data.problem.d + 1) ** 2
         fix = "Ask for fewer draws, chains or components, or use fewer columns."
-        affordable(size, "The posterior draws", fix, MAX_DRAWN)
+        check_size_limit(size, "The posterior draws", fix, MAX_DRAWN)
         with closing(Progress(progressbar, f"K = {self.n_components}")) as progress:
             setup = preparation.with_prior(data, self.prior, self.concentration)
             starts = starting_points(setup.problem, chains, rng, setup.known)

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..numerics.mixture import mean_log_terms, pack, unpack
-from ..numerics.posdef import PosDef
-from ..numerics.triangular import invert, squares
+from .._numerics.mixture import mean_log_terms, pack, unpack
+from .._numerics.posdef import PosDef
+from .._numerics.triangular import invert, squares
 from .problem import Problem
 from .search import divided, relocations, restarts, settle, without_weakest
 from .splitting import splits

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ..data.labels import Names, index_of
-from ..data.points import read_points
+from .._data.labels import Names, index_of
+from .._data.points import read_points
+from .._numerics.mixture_updates import Prior
+from .._numerics.posdef import PosDef
 from ..display import listing
-from ..numerics.mixture_updates import Prior
-from ..numerics.posdef import PosDef
 from .preliminary import preliminary
 from .prior import arranged, default_prior, standardised
 from .problem import Problem, Units

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from .. import display, distributions
-from ..data.labels import Names, positions
+from .._data.labels import Names, positions
+from .._numerics.mixture_updates import Prior
 from ..distributions.convert import convert
-from ..numerics.mixture_updates import Prior
 from .preliminary import preliminary
 from .problem import Problem, Units, symmetric
 

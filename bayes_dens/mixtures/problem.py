@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..numerics.mixture import pack, pass_cost, sweep, unpack
-from ..numerics.mixture_updates import Prior
-from ..numerics.triangular import invert
+from .._numerics.mixture import pack, pass_cost, sweep, unpack
+from .._numerics.mixture_updates import Prior
+from .._numerics.triangular import invert
 
 # Far enough for any log density to be below -1e250, and near enough for its square to be finite.
 _FARTHEST = 1e140

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..numerics.mixture_moves import Leapfrog, advance, log_posterior
-from ..numerics.threads import in_threads
+from .._numerics.mixture_moves import Leapfrog, advance, log_posterior
+from .._numerics.threads import in_threads
 from .diagnostics import Diagnosis, autocorrelation_time, densities_agree, diagnose
 from .labels import align
 from .problem import Problem
@@ -99,15 +99,15 @@ def adapt(
             return Transition(math.ceil(min(slowness, _SLOW) / 4))
     step_size = used.leapfrog.step_size if used.leapfrog else 0.4
     # On large data only a share of the transitions can afford the move.
-    affordable = max(_MAX_COST / problem.cost, 3.0)
+    check_size_limit = max(_MAX_COST / problem.cost, 3.0)
     for _ in range(_WINDOWS):
-        stride = math.ceil(draws.shape[1] / np.clip(50 * affordable, len(free) / 2, 300))
+        stride = math.ceil(draws.shape[1] / np.clip(50 * check_size_limit, len(free) / 2, 300))
         metric, momentum = _metric(problem, draws[:, ::stride], free)
         window = []
         for update in range(_UPDATES):
             # A short step betrays a curved ridge, along which longer paths pay.
             steps = min(math.ceil(1.8 / step_size**1.5), _MOST_STEPS)
-            share = min(affordable / (steps + 1), 1.0)
+            share = min(check_size_limit / (steps + 1), 1.0)
             leapfrog = Leapfrog(steps, step_size, 1.0, reference, free, metric, momentum)
             used = Transition(math.ceil(share * steps / 3), leapfrog)
             part, accepted = chains.run(used, math.ceil(share * tune / _WINDOWS / _UPDATES))

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..data import netcdf
-from ..numerics.mixture_updates import Prior
+from .._data import netcdf
+from .._numerics.mixture_updates import Prior
 from .diagnostics import Diagnosis
 from .fit import MixtureFit
 from .preparation import Setup

@@ -9,10 +9,10 @@ from functools import partial
 import numpy as np
 from scipy.special import gammaln
 
-from ..numerics.mixture import log_densities, pack, unpack
-from ..numerics.mixture_updates import em, kind_odds, normalise_weights, update
-from ..numerics.threads import in_threads
-from ..numerics.triangular import cholesky, diagonal, invert, squares
+from .._numerics.mixture import log_densities, pack, unpack
+from .._numerics.mixture_updates import em, kind_odds, normalise_weights, update
+from .._numerics.threads import in_threads
+from .._numerics.triangular import cholesky, diagonal, invert, squares
 from .problem import Problem, symmetric
 from .splitting import splits, with_outlier
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data.arguments import Seed, generator
+from .._data.arguments import Seed, generator
 from ..display import listing
 from .model import MAX_COMPONENTS, GaussianMixture
 from .sampler import TUNE

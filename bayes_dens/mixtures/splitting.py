@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import entr
 
-from ..numerics.mixture import mean_log_terms, pack
-from ..numerics.triangular import cholesky, invert
+from .._numerics.mixture import mean_log_terms, pack
+from .._numerics.triangular import cholesky, invert
 from .problem import Problem
 
 _MOST_ROWS = 1000

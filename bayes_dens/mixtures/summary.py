@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 from arviz_stats import summary
 
-from ..data.arguments import choice, probability
+from .._data.arguments import choice, probability
 from ..distributions.summary import interval_columns
 
 if TYPE_CHECKING:

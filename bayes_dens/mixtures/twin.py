@@ -8,10 +8,10 @@ import pytensor.tensor as pt
 from pymc.step_methods.compound import BlockedStep
 from scipy.special import log_softmax
 
-from ..numerics.mixture import pack, unpack
-from ..numerics.mixture_updates import Prior
-from ..numerics.special import LOG_2PI
-from ..numerics.triangular import cholesky, diagonal, invert, times
+from .._numerics.mixture import pack, unpack
+from .._numerics.mixture_updates import Prior
+from .._numerics.special import LOG_2PI
+from .._numerics.triangular import cholesky, diagonal, invert, times
 from .distribution import observe
 from .labels import align
 from .preparation import Setup

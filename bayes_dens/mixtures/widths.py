@@ -4,9 +4,9 @@ import itertools
 
 import numpy as np
 
-from ..numerics.mixture import mean_log_terms, unpack
-from ..numerics.posdef import PosDef
-from ..numerics.triangular import cholesky, diagonal, invert
+from .._numerics.mixture import mean_log_terms, unpack
+from .._numerics.posdef import PosDef
+from .._numerics.triangular import cholesky, diagonal, invert
 from .problem import Problem, symmetric
 
 #: A component with this many rows has a full say in a mean.

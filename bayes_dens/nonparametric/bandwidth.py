@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..data.samples import Sample
-from ..numerics.posdef import PosDef
+from .._data.samples import Sample
+from .._numerics.posdef import PosDef
 from .estimate import covariance
 from .ties import untie
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import gammaln
 
-from ..numerics.special import EPS
+from .._numerics.special import EPS
 from .ties import Untied
 
 MAX_CELLS = 10_000_000

@@ -11,8 +11,8 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from ..data.arguments import Seed, generator, whole_number
-from ..data.samples import Sample
+from .._data.arguments import Seed, generator, whole_number
+from .._data.samples import Sample
 from ..display import array, listing
 from ..distributions.mvnormal import MvNormal
 from .estimate import read_sample
@@ -28,7 +28,7 @@ class DensityComparison(pd.DataFrame):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the estimates over the data: together in one dimension, side by side in two."""
-        from ..plots.densities import plot_comparison
+        from .plots import plot_comparison
 
         return plot_comparison(self, ax)
 

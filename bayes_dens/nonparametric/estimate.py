@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from .. import display
-from ..data.arguments import Seed, affordable, generator, sample_shape
-from ..data.arrays import floats
-from ..data.labels import Names
-from ..data.points import Points, read_points
-from ..data.samples import Sample
+from .._data.arguments import Seed, check_size_limit, generator, sample_shape
+from .._data.arrays import floats
+from .._data.labels import Names
+from .._data.points import Points, read_points
+from .._data.samples import Sample
+from .._numerics.posdef import PosDef
+from .._numerics.scatter import blame
+from .._numerics.special import quiet
 from ..distributions.spread import scatter_of
-from ..numerics.posdef import PosDef
-from ..numerics.scatter import blame
-from ..numerics.special import quiet
 
 
 def read_sample(X: Any) -> Sample:
@@ -107,7 +107,7 @@ class Estimate:
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the estimate with its data, in one or two dimensions, and return the axes."""
-        from ..plots.densities import plot_estimate
+        from .plots import plot_estimate
 
         return plot_estimate(self, ax)
 
@@ -134,7 +134,7 @@ class ProperEstimate(Estimate):
     def sample(self, size: int | tuple[int, ...] | None = None, random_seed: Seed = None) -> Any:
         """New points from the density, of shape ``size + (D,)``, or just ``size`` in 1-D."""
         shape, columns = sample_shape(size), self.data.values.shape[1]
-        affordable(math.prod(shape) * columns, "The sample", "Ask for fewer points.")
+        check_size_limit(math.prod(shape) * columns, "The sample", "Ask for fewer points.")
         rows = self._sample(generator(random_seed), math.prod(shape))
         return rows.reshape(shape if columns == 1 else (*shape, columns))[()]
 

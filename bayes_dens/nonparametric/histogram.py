@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from ..data.arguments import CI_PROB, affordable, choice, probability, whole_number
-from ..data.arrays import MEASUREMENT, floats
-from ..data.samples import Sample
+from .._data.arguments import CI_PROB, check_size_limit, choice, probability, whole_number
+from .._data.arrays import MEASUREMENT, floats
+from .._data.samples import Sample
+from .._numerics.special import EPS, quiet
 from ..distributions.continuous import Beta
 from ..distributions.dirichlet import Dirichlet
-from ..numerics.special import EPS, quiet
 from .binning import MAX_CELLS, best_edges, locate, log_evidence, slack
 from .estimate import ProperEstimate, covariance, read_limits, read_sample, require_within
 from .options import ByName, by_name
@@ -147,7 +147,7 @@ def _read_bins(bins: Any, nested: bool = False) -> Any:
 
 def _stated_edges(each: list[Any], limits: np.ndarray) -> list[np.ndarray]:
     cells = math.prod(b if isinstance(b, int) else len(b) - 1 for b in each)
-    affordable(cells, "The histogram", "Ask for fewer bins.", MAX_CELLS)
+    check_size_limit(cells, "The histogram", "Ask for fewer bins.", MAX_CELLS)
     edges = [
         np.linspace(low, high, b + 1) if isinstance(b, int) else np.array(b)
         for b, (low, high) in zip(each, limits, strict=True)
@@ -207,7 +207,7 @@ class HistogramFit(ProperEstimate):
         cells = _cells(self._borders, places.values)
         counts, which = np.unique(self.counts.flat[cells], return_inverse=True)
         rest = self.n - counts + (self.counts.size - 1) * self.concentration
-        ends = Beta.from_arrays(alpha=counts + self.concentration, beta=rest)._eti(ci_prob)
+        ends = Beta.from_arrays(alpha=counts + self.concentration, beta=rest).raw.eti(ci_prob)
         height = np.where(self._inside(places.values), np.exp(-self._log_volumes[cells]), 0)
         lower, upper = (places.per_row(np.where(rest, end, 1)[which] * height) for end in ends)
         return lower, upper

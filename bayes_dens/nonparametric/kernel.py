@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from .. import display
-from ..data.arguments import choice
-from ..data.arrays import NON_NEGATIVE, Domain, floats
-from ..data.labels import Labels, Split, arrange, split
-from ..data.points import Points
-from ..data.samples import Sample
-from ..numerics.posdef import PosDef
-from ..numerics.special import LOG_2PI, quiet
+from .._data.arguments import choice
+from .._data.arrays import NON_NEGATIVE, Domain, floats
+from .._data.labels import Labels, Split, arrange, split
+from .._data.points import Points
+from .._data.samples import Sample
+from .._numerics.posdef import PosDef
+from .._numerics.special import LOG_2PI, quiet
 from .bandwidth import by_rule, leave_one_out_factor
 from .estimate import ProperEstimate, read_limits, read_sample, require_within
 from .options import ByName, by_name
@@ -191,7 +191,7 @@ def _log_sums(
 ) -> np.ndarray:
     """`log_kernel_sums`, by NumPy if the job is small."""
     if columns.size * len(places) > _FEW_PAIRS:
-        from ..numerics.kernel_sums import log_kernel_sums
+        from .._numerics.kernel_sums import log_kernel_sums
 
         return log_kernel_sums(columns, log_weights, places, skip)
     out, step = np.empty(len(places)), max(30_000 // len(log_weights), 1)

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ..data.arguments import whole_number
-from ..numerics.posdef import PosDef
-from ..numerics.special import EPS
+from .._data.arguments import whole_number
+from .._numerics.posdef import PosDef
+from .._numerics.special import EPS
 from .estimate import Estimate, covariance, read_sample
 from .ties import untie
 

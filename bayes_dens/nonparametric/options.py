@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..data.arrays import floats, is_a
-from ..data.labels import Names, axes_of, names_from, positions
-from ..data.points import Points
+from .._data.arrays import floats, is_a
+from .._data.labels import Names, axes_of, names_from, positions
+from .._data.points import Points
 
 
 @dataclass(frozen=True)

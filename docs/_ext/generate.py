@@ -17,11 +17,10 @@ from bayes_dens.datasets.examples import EXAMPLES, Example
 
 #: The API reference: a page's title, and the packages whose public names it lists.
 PAGES = {
-    "Conjugate models": ("conjugate", "loading", "plots"),
+    "Conjugate models": ("conjugate", "loading"),
     "Distributions": ("distributions",),
-    "Checking": ("validation", "formulas"),
+    "Checking": ("checking", "formulas"),
     "Decisions": ("decisions",),
-    "Gaussian algebra": ("gaussian",),
     "Mixtures": ("mixtures",),
     "Density estimates": ("nonparametric",),
     "Errors": ("errors",),
@@ -35,14 +34,14 @@ MORE = {
     ],
     "Distributions": [
         f"distributions.{name}" for name in bd.distributions.__all__ if name not in bd.__all__
-    ],
+    ]
+    + ["distributions.change.ChangedDensity"],
     "Checking": [
         "testing.assert_posterior",
         "formulas.search.FormulaReport",
         "formulas.search.Counterexample",
-        "validation.identify.Identified",
+        "checking.identify.Identified",
     ],
-    "Gaussian algebra": ["gaussian.change.ChangedDensity"],
     "Mixtures": ["mixtures.fit.MixtureFit", "mixtures.likelihood.MaximumLikelihoodFit"],
     "Density estimates": [
         "nonparametric.histogram.HistogramFit",
@@ -55,7 +54,7 @@ BASES = "Distribution, Univariate, Joint, ConjugateModel, Contract, BaseExceptio
 #: Members that only the package itself needs.
 PLUMBING = (
     "aligned, at_cells, bound, event_labels, from_parts, groups, map_batch, parts, reduce_rows, "
-    "relabel, values"
+    "raw, relabel, values"
 )
 
 

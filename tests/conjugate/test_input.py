@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import bayes_dens as bd
-from bayes_dens.data import observations
+from bayes_dens._data import observations
 
 COIN, NORMAL = bd.BetaBernoulli(), bd.NormalMeanVariance(bd.NormalInverseGamma(0, 1, 1, 1))
 POISSON, KINDS = bd.GammaPoisson(bd.Gamma(1, 1)), bd.DirichletCategorical()

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize, special, stats
 
+from bayes_dens._numerics import mixture
+from bayes_dens._numerics.mixture_labels import cheapest_assignment
 from bayes_dens.mixtures.diagnostics import rhat_and_ess
 from bayes_dens.mixtures.labels import align
-from bayes_dens.numerics import mixture
-from bayes_dens.numerics.mixture_labels import cheapest_assignment
 
 NO_SCALE = np.empty(0)
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from bayes_dens.numerics.fastexp import exp, log
-from bayes_dens.numerics.jit import jit
-from bayes_dens.numerics.threads import in_threads
+from bayes_dens._numerics.fastexp import exp, log
+from bayes_dens._numerics.jit import jit
+from bayes_dens._numerics.threads import in_threads
 
 
 def test_exp_and_log_match_numpy():

@@ -8,8 +8,8 @@ import pytest
 from scipy import stats
 
 import bayes_dens as bd
+from bayes_dens._numerics.mixture_moves import log_posterior
 from bayes_dens.mixtures import MixtureStep, NormalMixture, twin
-from bayes_dens.numerics.mixture_moves import log_posterior
 
 
 @pytest.fixture

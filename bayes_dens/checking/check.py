@@ -1,0 +1,164 @@
+"""Check a claimed posterior against any PyMC model."""
+
+import numbers
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .._data.arguments import Seed, check_size_limit, choice, generator, whole_number
+from ..distributions.base import Distribution
+from ..distributions.layouts import frame_layouts
+from ..ppl.cache import model_target
+from ..ppl.target import Target, read_draws
+from .claims import read_claim
+from .comparison import blocks, summary_table
+from .density import density_test
+from .diagnosis import diagnose
+from .mcmc import DRAWS, Run, compare, mcmc_test
+from .probes import join
+from .report import CheckReport
+
+METHODS = ("density", "mcmc")
+#: The most scalars that the MCMC test samples.
+MAX_SAMPLED = 5000
+
+
+def check(
+    model: Any,
+    claim: Any,
+    *,
+    methods: Sequence[str] = METHODS,
+    idata: Any = None,
+    log_evidence: float | None = None,
+    draws: int | None = None,
+    tune: int | None = None,
+    chains: int = 4,
+    random_seed: Seed = None,
+) -> CheckReport:
+    """Is ``claim`` the posterior of ``model``?
+
+    Parameters
+    ----------
+    model : pm.Model
+    claim
+        A distribution of all free variables; a dict of marginals by variable name, for some or all
+        of them; or a function of the variables, by name, that returns the log density up to a
+        constant. Distributions may be ours, SciPy's, PreliZ's or PyMC's ``.dist()``.
+    methods : sequence of {"density", "mcmc"}
+        The density identity, the comparison with draws, or both.
+    idata : DataTree, optional
+        Draws that you already have; nothing is then sampled.
+    log_evidence : float, optional
+        A claimed log evidence, which the density identity also tests.
+    draws, tune, chains : int, optional
+        The length of each chain and of its warm-up, and their number. By default a run has 2,000
+        draws a chain, and one that does not agree is repeated with 4,000.
+
+    Examples
+    --------
+    >>> import pymc as pm, scipy.stats
+    >>> with pm.Model() as coin:
+    ...     heads = pm.Binomial("heads", 50, pm.Beta("p", 2, 2), observed=14)
+    >>> check(coin, {"p": scipy.stats.beta(16, 38)}, methods=["density"]).verdict
+    'agree'
+    """
+    options: Any = {"draws": draws, "tune": tune, "chains": chains, "random_seed": random_seed}
+    target = model_target(model)
+    return check_target(
+        lambda: target, claim, methods, idata=idata, log_evidence=log_evidence, **options
+    )
+
+
+def check_target(
+    make_target: Callable[[], Target],
+    claim: Any,
+    methods: Any,
+    *,
+    draws: int | None = None,
+    tune: int | None = None,
+    chains: int = 4,
+    random_seed: Seed = None,
+    idata: Any = None,
+    log_evidence: float | None = None,
+    title: str = "Check",
+    variables: Sequence[str] = (),
+    frame: Distribution | None = None,
+    explain: bool = True,
+) -> CheckReport:
+    """`check` for a compiled model.
+
+    A conjugate model also passes its closed form as ``frame``, for the names of its ``variables``,
+    their labels, and where to start the chains.
+    """
+    methods = [methods] if isinstance(methods, str) else methods
+    if not isinstance(methods, list | tuple | set) or not methods:
+        raise ValueError(f"methods must list 'density', 'mcmc' or both, not {methods!r}.")
+    methods = {choice(method, "Each method", METHODS) for method in methods}
+    if log_evidence is not None and not (
+        isinstance(log_evidence, numbers.Real) and abs(log_evidence) < 1e308
+    ):
+        raise TypeError(f"log_evidence must be a finite number, not {log_evidence!r}.")
+    if log_evidence is not None and frame is None and "density" not in methods:
+        raise ValueError("Only the method 'density' can test log_evidence; add it to methods.")
+    options: dict[str, Any] = {
+        "draws": None if draws is None else whole_number(draws, "draws", 10),
+        "tune": None if tune is None else whole_number(tune, "tune", 1, 1e7),
+        "chains": whole_number(chains, "chains", 2, 64),
+    }
+    rng, target = generator(random_seed), make_target()
+    layouts = target.layouts() if frame is None else frame_layouts(frame, variables)
+    stated = read_claim(claim, layouts, variables)
+    guide = (
+        None
+        if frame is None
+        else stated
+        if claim is frame
+        else read_claim(frame, layouts, variables)
+    )
+
+    run: Run | None = None
+    if idata is not None:
+        run = compare(layouts, stated, read_draws(idata, target.variables), rng)
+    elif "mcmc" in methods or (stated.log_density and not stated.draw and guide is None):
+        fix = "Check fewer groups at a time, or use methods=['density']."
+        check_size_limit(target.graphs.size, "Each draw", fix, MAX_SAMPLED)
+        count = target.graphs.size * options["chains"] * (options["draws"] or 2 * DRAWS)
+        check_size_limit(count, "The draws", "Ask for fewer.", 100_000_000)
+        run = mcmc_test(target, layouts, stated, guide, options, rng)
+
+    density = None
+    if "density" in methods:
+        seen = [past.flat() for past in run.history] if run else []
+        seen += (
+            [guide.draw(rng, 64)]
+            if guide and guide.draw and guide is not stated and not seen
+            else []
+        )
+        prior = target.prior_draws(32, rng) if frame is None and stated.log_density else None
+        density = density_test(
+            target, stated, rng, join(*seen) if seen else None, prior, log_evidence
+        )
+        if log_evidence is not None and density.verdict == "not applicable":
+            density = density._replace(
+                verdict="inconclusive",
+                reason=f"the log evidence cannot be tested: {density.reason}",
+            )
+
+    mcmc = run.result if run and "mcmc" in methods else None
+    table = (
+        run.table
+        if run and run.draws
+        else summary_table(blocks(layouts, stated.marginals, None), rng)
+    )
+    wrong = any(result and result.verdict == "disagree" for result in (density, mcmc))
+    return CheckReport(
+        title,
+        stated.title,
+        table.drop(columns=["stuck", "coarse"], errors="ignore"),
+        density,
+        mcmc,
+        diagnose(target, layouts, stated) if wrong and explain else "",
+        run.draws if run else None,
+        layouts,
+        stated.marginals,
+        "exact" if claim is frame else "claim",
+    )

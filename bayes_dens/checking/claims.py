@@ -1,0 +1,218 @@
+"""What a user says the posterior is, matched to a model's variables."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._data.labels import Labels, Split, align, positions
+from .._numerics.special import quiet
+from ..display import listing
+from ..distributions.base import Distribution
+from ..distributions.dirichlet import Dirichlet
+from ..distributions.joint import Joint, marginals
+from ..distributions.layouts import Layout
+from ..distributions.mvnormal import MvNormal
+from ..ppl.target import Points
+from .foreign import any_distribution
+from .stack import Stack
+
+type Density = Callable[[Points], np.ndarray]
+type Draw = Callable[[np.random.Generator, int], Points]
+
+
+class Factor(NamedTuple):
+    """One distribution of some variables: a batch of shape ``batch``, each cell on its own."""
+
+    source: Distribution
+    batch: tuple[int, ...]
+    marginals: dict[str, Distribution]
+    log_density: Density
+    draw: Draw
+
+
+@dataclass(frozen=True)
+class Claim:
+    """Plain marginals by variable and, if the claim covers all variables, its joint density.
+
+    That density is the product of the ``factors``. It is the posterior if they are independent.
+    """
+
+    title: str
+    marginals: dict[str, Distribution] = field(default_factory=dict)
+    log_density: Density | None = None
+    draw: Draw | None = None
+    factors: Sequence[Factor] = ()
+
+
+def read_claim(claim: Any, layouts: dict[str, Layout], order: Sequence[str] = ()) -> Claim:
+    """Match ``claim`` to the variables; ``order`` names those of a joint family, if it is known."""
+    if isinstance(claim, Mapping):
+        if not claim:
+            raise ValueError(f"The claim is empty. Name some of the variables {listing(layouts)}.")
+        factors = [_factor(key, value, layouts) for key, value in claim.items()]
+        title = ", ".join(f"{', '.join(f.marginals)} ~ {f.source!r}" for f in factors)
+    elif (distribution := any_distribution(claim)) is not None:
+        factors = [_factor(_subjects(distribution, layouts, order), distribution, layouts)]
+        title = repr(distribution)
+    elif callable(claim) and not hasattr(claim, "rvs"):
+        return Claim("a log-density function", {}, _from_function(claim, list(layouts)))
+    else:
+        raise TypeError(
+            "claim must be a distribution with its parameters, a dict of them by variable name, "
+            f"or a log-density function, not {claim!r}."
+        )
+    parts = {name: part for factor in factors for name, part in factor.marginals.items()}
+    if len(parts) < sum(len(factor.marginals) for factor in factors):
+        raise ValueError(f"The claim names a variable twice: {listing(claim)}.")
+    if len(parts) < len(layouts):
+        return Claim(title, parts, factors=factors)
+    return Claim(
+        title,
+        parts,
+        quiet(lambda at: np.sum([factor.log_density(at) for factor in factors], axis=0)),
+        quiet(lambda rng, n: {k: v for factor in factors for k, v in factor.draw(rng, n).items()}),
+        factors,
+    )
+
+
+def _subjects(distribution: Distribution, layouts: dict[str, Layout], order: Sequence[str]) -> Any:
+    """The variables that a claim without names is about."""
+    if not isinstance(distribution, Joint):
+        if len(layouts) == 1 or isinstance(distribution, MvNormal):
+            return tuple(layouts)
+        raise ValueError(
+            f"The model has the variables {listing(layouts)}. Say which the claim is about, as in "
+            f"{{{next(iter(layouts))!r}: claim}}."
+        )
+    names = list(distribution.variables)
+    missing, spare = [n for n in names if n not in layouts], [n for n in layouts if n not in names]
+    if len(missing) > 1 and len(order) == len(names):
+        return tuple(order)
+    if len(missing) > 1 or (missing and len(spare) != 1):
+        raise ValueError(
+            f"{type(distribution).__name__} is about the variables {listing(names)}, but the model "
+            f"has {listing(layouts)}. Pair them, as in {{('my_mean', 'my_spread'): claim}}."
+        )
+    return tuple(name if name in layouts else spare[0] for name in names)
+
+
+@quiet
+def _factor(key: Any, value: Any, layouts: dict[str, Layout]) -> Factor:
+    names = list(key) if isinstance(key, tuple) else [key]
+    if strays := [name for name in names if name not in layouts]:
+        raise ValueError(
+            f"The model has no free variable {listing(strays)}; it has {listing(layouts)}."
+        )
+    source = any_distribution(value)
+    joint = isinstance(source, Joint)
+    if source is None or len(names) < 1 + joint:
+        raise TypeError(f"The claim for {key!r} must be its distribution, not {value!r}.")
+    ndims = list(source.variables.values()) if isinstance(source, Joint) else [source.event_ndim]
+    first, rest = (names[:-1], names[-1:]) if joint else (names, [])
+    # One Gaussian vector may stand for several variables, or for a scalar or a matrix.
+    gaussian = ndims[0] == 1 and not source.labelled_events and not source.batch_shape
+    stack = Stack({name: layouts[name] for name in first})
+    if stacked := len(first) > 1 or (
+        gaussian and len(stack.shapes[0]) != 1 and source.size == stack.size
+    ):
+        if not gaussian:
+            raise ValueError(f"{source!r} cannot be the joint distribution of {listing(names)}.")
+        layout = stack.layout()
+    else:
+        layout = layouts[first[0]]
+    plain = _fitted(source, ", ".join(first), layout, ndims[0])
+    for name in rest:
+        _fitted(source, name, layouts[name], ndims[1])
+    batch = layout.shape[: len(layout.shape) - ndims[0]]
+    head, *tail = marginals(plain, range(len(ndims))).values()  # type: ignore[arg-type]
+
+    def log_density(at: Points) -> np.ndarray:
+        lead = stack.join(at) if stacked else at[first[0]]
+        return (
+            plain.raw.logpdf(lead, *(at[name] for name in rest)).reshape(len(lead), -1).sum(axis=1)
+        )
+
+    def draw(rng: np.random.Generator, count: int) -> Points:
+        sample = plain.raw.sample(rng, (count, *batch))
+        lead, *others = sample.values() if joint else [sample]
+        return (stack.split(lead) if stacked else {first[0]: lead}) | dict(
+            zip(rest, others, strict=True)
+        )
+
+    parts = stack.marginals(head) if stacked else {first[0]: head}
+    return Factor(source, batch, parts | dict(zip(rest, tail, strict=True)), log_density, draw)
+
+
+def _fitted(distribution: Distribution, name: str, layout: Layout, ndim: int) -> Distribution:
+    """The plain distribution in the order of the variable's labels; ``ndim`` counts event axes."""
+    split = len(layout.shape) - ndim
+    batch, event = layout.shape[: max(split, 0)], layout.shape[max(split, 0) :]
+    labels = distribution.labels
+    if labels is not None and labels.dims and len(labels.dims) == len(batch):
+        named = set(labels.dims) == set(layout.axes.dims[:split])
+        own = Labels(
+            layout.axes.dims[:split] if named else labels.dims, layout.axes.indexes[:split]
+        )
+        if named or all(a.isin(b).any() for a, b in zip(own.indexes, labels.indexes, strict=True)):
+            parts = {"the model": Split(np.empty(batch), own)} | distribution.parts("the claim")
+            distribution = distribution.from_parts(align(parts)[0], distribution.names, "the claim")
+    names = distribution.names
+    if (
+        names
+        and event
+        and (want := tuple(layout.axes.indexes[-1])) != names
+        and {*want} == {*names}
+    ):
+        if isinstance(distribution, Dirichlet):
+            distribution = Dirichlet(distribution.plain.a[..., positions(names, want, name)], want)
+        elif isinstance(distribution, MvNormal):
+            distribution = distribution.marginal(list(want))
+        else:
+            raise ValueError(f"The claim for {name!r} must have its names in the order {want}.")
+    have = distribution.batch_shape
+    fits = len(have) <= len(batch) and all(
+        a in (1, b) for a, b in zip(have[::-1], batch[::-1], strict=False)
+    )
+    if not fits or event != (distribution.size,) * ndim:
+        raise ValueError(
+            f"The model's {name!r} has shape {layout.shape}, but the claim for it has "
+            f"{have + (distribution.size,) * ndim}."
+        )
+    return distribution.plain
+
+
+def _from_function(function: Any, names: list[str]) -> Callable[[Points], np.ndarray]:
+    """It takes the variables by name or, with one argument, the only variable or a dict of all."""
+    signature = inspect.signature(function)
+    try:
+        signature.bind(**dict.fromkeys(names))
+        by_name = True
+    except TypeError:
+        by_name = False
+        try:
+            signature.bind(None)
+        except TypeError:
+            raise TypeError(
+                f"A log-density function must take the model's variables, {listing(names)}, by "
+                f"name, but this one takes {signature}."
+            ) from None
+
+    def one(point: dict[str, Any]) -> float:
+        try:
+            value = (
+                function(**point)
+                if by_name
+                else function(point if len(names) > 1 else point[names[0]])
+            )
+        except ArithmeticError:
+            return np.nan
+        if hasattr(value, "owner"):
+            raise TypeError("The function must return a number; for a PyMC .dist(), pass it as is.")
+        return float(np.sum(value))
+
+    return quiet(
+        lambda at: np.array([one({k: at[k][i] for k in names}) for i in range(len(at[names[0]]))])
+    )

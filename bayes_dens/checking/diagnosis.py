@@ -1,0 +1,51 @@
+"""After a disagreement: what the posterior is, and where the claim departs from it."""
+
+import numpy as np
+
+from ..display import array
+from ..distributions.base import Distribution
+from ..distributions.convert import convert
+from ..distributions.layouts import Layout
+from ..errors import NotConjugateError
+from ..ppl.target import Target
+from .claims import Claim
+from .identify import MAX_SCALARS, identify_target
+
+
+def differences(claimed: object, true: object) -> list[str]:
+    """The parameters in which two distributions of the same family and shape differ."""
+    claimed = convert(claimed)
+    if claimed is None or not isinstance(true, Distribution) or type(claimed) is not type(true):
+        return []
+    found, stated = [], claimed.shown()
+    for key, value in true.shown().items():
+        if np.size(stated[key]) not in (1, np.size(value)):
+            return []
+        # A location is compared on the scale of the spread, and all else relatively.
+        scale = (true.width() or 0.0) if key == "mu" else np.abs(value)
+        scale = (
+            np.sqrt(np.einsum("...ii,...jj->...ij", value, value))
+            if np.ndim(value) - len(true.batch_shape) == 2
+            else scale
+        )
+        if np.any(np.abs(stated[key] - value) > 1e-8 * scale + 1e-14 * np.abs(value)):
+            texts = array(value), array(stated[key])
+            if texts[0] == texts[1]:
+                texts = (np.array2string(np.asarray(v), precision=14) for v in (value, stated[key]))  # type: ignore[assignment]
+            found.append("{} should be {}, not {}".format(key, *texts))
+    return found
+
+
+def diagnose(target: Target, layouts: dict[str, Layout], claim: Claim) -> str:
+    """A sentence or two for the report; empty if the posterior is in no known family."""
+    if target.graphs.size > MAX_SCALARS:
+        return ""
+    try:
+        truth = identify_target(target, layouts)
+    except NotConjugateError:
+        return ""
+    off = differences(claim.factors[0].source, truth.posterior) if len(claim.factors) == 1 else []
+    if not off:
+        for name, marginal in claim.marginals.items():
+            off += [f"for {name}, {text}" for text in differences(marginal, truth.marginals[name])]
+    return f"the posterior is {truth.posterior}" + (f": {'; '.join(off)}" if off else "")

@@ -1,0 +1,117 @@
+"""The result of a check."""
+
+import functools
+import textwrap
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .. import display
+from ..distributions.base import Distribution
+from ..distributions.layouts import Layout, to_tree
+from ..ppl.target import Draws
+from .comparison import MEASURES, McmcResult
+from .density import DensityResult
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CheckReport:
+    """Whether a claimed posterior is a model's posterior, and how that was found.
+
+    Attributes
+    ----------
+    summary : DataFrame
+        The columns of ``az.summary``, the claim's values (``exact_…``) and their differences in
+        units of Monte Carlo error (``z_…``). Without draws, only the claim's values.
+    density, mcmc : DensityResult, McmcResult or None
+        Each method's own verdict, reason and figures; None if it was not asked for.
+    diagnosis : str
+        After a disagreement: what the posterior is and which parameter is off, where it is known.
+    """
+
+    title: str
+    claim: str
+    summary: Any
+    density: DensityResult | None = None
+    mcmc: McmcResult | None = None
+    diagnosis: str = ""
+    draws: Draws | None = None
+    layouts: dict[str, Layout] = field(default_factory=dict)
+    marginals: dict[str, Distribution] = field(default_factory=dict)
+    #: What displays call the claimed values.
+    source: str = "exact"
+
+    @property
+    def verdict(self) -> str:
+        """Disagree if any method does, agree if all that apply do, and otherwise inconclusive."""
+        verdicts = {result.verdict for _, result in self._results()} - {"not applicable"}
+        if "disagree" in verdicts:
+            return "disagree"
+        return "agree" if verdicts == {"agree"} else "inconclusive"
+
+    @functools.cached_property
+    def idata(self) -> Any:
+        """The sampler's draws as an ArviZ DataTree; None if there was no sampling."""
+        if self.draws is None:
+            return None
+        groups = {"posterior": self.draws.points, "sample_stats": self.draws.statistics}
+        return to_tree(groups, {name: layout.axes for name, layout in self.layouts.items()})
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the sampler's draws under the claimed density, for the scalars that differ most."""
+        from .plots import plot_check
+
+        return plot_check(self, ax)
+
+    def __bool__(self) -> bool:
+        raise TypeError("A report is neither true nor false; test report.verdict == 'agree'.")
+
+    def _results(self) -> list[tuple[str, Any]]:
+        named = (("density identity", self.density), ("MCMC", self.mcmc))
+        return [(name, result) for name, result in named if result is not None]
+
+    def _lines(self) -> list[str]:
+        lines = [f"claim: {self.claim}"]
+        lines += [f"{name}: {result.verdict}; {result.reason}" for name, result in self._results()]
+        return lines + [self.diagnosis] * bool(self.diagnosis)
+
+    def _table(self) -> tuple[list[str], list[list[str]]] | None:
+        """MCMC and exact values a line each; of many scalars, those that differ most."""
+        if "z_mean" not in self.summary.columns:
+            return None
+        table = self.summary.dropna(subset="z_mean")
+        if len(table) > 10:
+            worst = table.filter(regex="^z_").abs().max(axis=1).to_numpy()
+            table = table.iloc[np.sort(np.argsort(-worst)[:9])]
+        rows = []
+        for name, row in table.iterrows():
+            width = row[MEASURES[3]] - row[MEASURES[2]]
+            sampled, exact = (
+                [
+                    display.number(row[prefix + key], None if key == "sd" else width / 3)
+                    for key in MEASURES
+                ]
+                for prefix in ("", "exact_")
+            )
+            rows.append([name, self.source, *exact, "", ""])
+            rows.append(["", "MCMC", *sampled, f"{row['ess_bulk']:.0f}", f"{row['r_hat']:.3f}"])
+            rows.append(["", "z", *(f"{row[f'z_{key}']:+.1f}" for key in MEASURES), "", ""])
+        return ["", "", *MEASURES, "ess_bulk", "r_hat"], rows
+
+    def _omitted(self) -> list[str]:
+        count = int(self.summary["z_mean"].count()) if "z_mean" in self.summary.columns else 0
+        return [f"shown: the 9 of {count:,} scalars that differ most; see .summary"] * (count > 10)
+
+    def __repr__(self) -> str:
+        lines = [textwrap.fill(line, 98, subsequent_indent="  ") for line in self._lines()]
+        lines += [display.text_table(*table)] if (table := self._table()) else []
+        return f"{self.title}: {self.verdict}\n" + textwrap.indent(
+            "\n".join(lines + self._omitted()), "  "
+        )
+
+    def _repr_html_(self) -> str:
+        table = display.html_table(*cells) if (cells := self._table()) else ""
+        return display.html_card(
+            f"{self.title}: {self.verdict}", self._lines() + self._omitted(), table
+        )

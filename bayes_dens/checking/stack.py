@@ -1,0 +1,55 @@
+"""Several variables of a model as one vector."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .._data.labels import Labels, index_of
+from ..distributions.base import Distribution
+from ..distributions.layouts import Layout
+from ..ppl.target import Points
+
+
+class Stack:
+    """The scalars of some variables, one after another."""
+
+    def __init__(self, layouts: dict[str, Layout]) -> None:
+        self.layouts = layouts
+        self.shapes = [layout.shape for layout in layouts.values()]
+        self._ends = np.cumsum([math.prod(shape) for shape in self.shapes])
+        self.size = int(self._ends[-1])
+
+    def names(self) -> list[str]:
+        """ArviZ's name of each scalar."""
+        return [n for k, v in self.layouts.items() for n in v.cell_names(k, np.ndindex(v.shape))]
+
+    def layout(self) -> Layout:
+        return Layout((self.size,), Labels(("scalar",), (index_of(self.names()),)))
+
+    def join(self, points: Points) -> np.ndarray:
+        """The variables, which may have leading axes, along one last axis."""
+        parts = [
+            points[name].reshape(*points[name].shape[: points[name].ndim - len(shape)], -1)
+            for name, shape in zip(self.layouts, self.shapes, strict=True)
+        ]
+        return np.concatenate(parts, axis=-1)
+
+    def split(self, rows: np.ndarray) -> Points:
+        """The inverse of `join`."""
+        parts = zip(
+            self.layouts, self.shapes, np.split(rows, self._ends[:-1], axis=-1), strict=True
+        )
+        return {name: part.reshape(rows.shape[:-1] + shape) for name, shape, part in parts}
+
+    def marginals(self, vector: Distribution) -> dict[str, Distribution]:
+        """Each variable's scalars' marginals as one batch, from the whole vector's distribution."""
+        entries: list[Any] = list(vector.entries().values())
+        columns = {
+            key: self.split(np.array([entry.arrays[key] for entry in entries]))
+            for key in entries[0].parameters
+        }
+        return {
+            name: entries[0].from_arrays(**{key: parts[name] for key, parts in columns.items()})
+            for name in self.layouts
+        }

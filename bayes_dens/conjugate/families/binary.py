@@ -1,0 +1,194 @@
+"""Successes and failures with an unknown probability and a Beta prior."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.special import xlog1py, xlogy
+
+from ..._data.arrays import BINARY, COUNT, POSITIVE, POSITIVE_COUNT
+from ..._data.groups import Rows
+from ..._data.observations import Column
+from ..._numerics.special import poisson_peak
+from ...distributions.base import Parameter
+from ...distributions.continuous import Beta
+from ...distributions.counts import Polya, Waring, draw_failures
+from ..model import ConjugateModel
+from ..rule import Rule
+from ..statistics import Statistics, Tally
+
+_UNIFORM = Beta(1, 1)
+
+
+def _rule(likelihood: str) -> Rule:
+    steps = ("alpha_n = alpha_0 + s", "beta_n = beta_0 + f")
+    return Rule(likelihood, steps, worth="alpha_0 + beta_0", unit="trials")
+
+
+class _BetaModel(ConjugateModel):
+    """A likelihood ∝ ``p^successes (1 - p)^failures``."""
+
+    family, unknowns = Beta, ("p",)
+
+    def __init__(self, prior: Any = None, **known: Any) -> None:
+        super().__init__(_UNIFORM if prior is None else prior, **known)
+
+    def totals(self, s: Statistics) -> tuple[Any, Any]:
+        """The numbers of successes and of failures."""
+        return s.successes.counts, s.failures.counts
+
+    def update(self, s: Statistics) -> Beta:
+        successes, failures = self.totals(s)
+        return Beta.from_arrays(alpha=self.prior.alpha + successes, beta=self.prior.beta + failures)
+
+    def log_likelihood(self, s: Statistics, p: Any) -> Any:
+        successes, failures = self.totals(s)
+        return xlogy(successes, p) + xlog1py(failures, -p)
+
+    def maximum_likelihood(self, s: Statistics) -> Any:
+        successes, failures = self.totals(s)
+        return successes / (successes + failures)
+
+    def symbols(self, s: Statistics) -> dict[str, tuple[Any, str]]:
+        successes, failures = self.totals(s)
+        return {"s": (successes, "successes"), "f": (failures, "failures")}
+
+
+class BetaBernoulli(_BetaModel):
+    """``x ~ Bernoulli(p)`` with ``p ~ Beta(alpha, beta)``, by default uniform.
+
+    The posterior is ``Beta(alpha + successes, beta + failures)``. Data is 0 and 1, booleans, or two
+    labels with ``success=``. ``predictive(trials=10)`` gives the successes in the next ten.
+
+    >>> BetaBernoulli(Beta(2, 2)).fit(["yes", "yes", "no"], success="yes").posterior
+    Beta(alpha=4, beta=3)
+    """
+
+    data = Column(BINARY, kind="outcome")
+    future: ClassVar = {"trials": Column(COUNT, default=1)}
+    rule = _rule("Bernoulli(p)")
+
+    def statistics(self, rows: Rows, x: Any) -> dict[str, Any]:
+        return {"successes": rows.sum(x)}
+
+    def totals(self, s: Statistics) -> tuple[Any, Any]:
+        return s.successes, s.n - s.successes
+
+    def predict(self, posterior: Beta, trials: Any) -> Polya:
+        return Polya.from_arrays(n=trials, **posterior.arrays)
+
+    def simulate(self, rng: np.random.Generator, p: Any) -> Any:
+        return rng.binomial(1, p)
+
+    @staticmethod
+    def twin(x: Any, p: Any) -> None:
+        import pymc as pm
+
+        pm.Bernoulli("x", p, observed=x, dims="obs")
+
+
+class BetaBinomial(_BetaModel):
+    """``x ~ Binomial(trials, p)`` with ``p ~ Beta(alpha, beta)``, by default uniform.
+
+    >>> BetaBinomial().fit(437, trials=980).posterior
+    Beta(alpha=438, beta=544)
+    """
+
+    data = Column(COUNT)
+    extras: ClassVar = {"trials": Column(COUNT)}
+    future = BetaBernoulli.future
+    rule = _rule("Binomial(trials, p)")
+    predict = BetaBernoulli.predict
+
+    def statistics(self, rows: Rows, x: Any, trials: Any) -> dict[str, Any]:
+        failures = trials - x
+        if failures.min(initial=0) < 0:
+            wrong = np.unravel_index(failures.argmin(), failures.shape)
+            raise ValueError(
+                f"data has {x[wrong]:.0f} successes in {(x + failures)[wrong]:.0f} trials. "
+                "Successes come first, and cannot exceed trials=."
+            )
+        # A binomial is two Poisson counts given their sum.
+        return {
+            "successes": Tally.of(rows, x, trials),
+            "failures": Tally.of(rows, failures, trials),
+            "constant": -Tally.of(rows, trials, trials).peak,
+        }
+
+    def log_likelihood(self, s: Statistics, p: Any) -> Any:
+        return s.successes.log_likelihood(p) + s.failures.log_likelihood(1 - p) + s.constant
+
+    def simulate(self, rng: np.random.Generator, p: Any, trials: Any) -> Any:
+        return rng.binomial(np.asarray(trials, dtype=np.int64), p)
+
+    @staticmethod
+    def twin(x: Any, p: Any, trials: Any) -> None:
+        import pymc as pm
+
+        pm.Binomial("x", trials, p, observed=x, dims="obs")
+
+
+class BetaGeometric(_BetaModel):
+    """``x``, the trials up to and including the first success, with ``p ~ Beta(alpha, beta)``.
+
+    >>> BetaGeometric().fit([1, 4, 2]).posterior
+    Beta(alpha=4, beta=5)
+    """
+
+    data = Column(POSITIVE_COUNT)
+    rule = _rule("Geometric(p)")
+
+    def statistics(self, rows: Rows, x: Any) -> dict[str, Any]:
+        return {"trials": rows.sum(x)}
+
+    def totals(self, s: Statistics) -> tuple[Any, Any]:
+        return s.n, s.trials - s.n
+
+    def predict(self, posterior: Beta) -> Waring:
+        return Waring.from_arrays(n=1, shift=1, **posterior.arrays)
+
+    def simulate(self, rng: np.random.Generator, p: Any) -> Any:
+        return 1 + draw_failures(rng, 1, (1 - p) / p)
+
+    @staticmethod
+    def twin(x: Any, p: Any) -> None:
+        import pymc as pm
+
+        pm.Geometric("x", p, observed=x, dims="obs")
+
+
+class BetaNegativeBinomial(_BetaModel):
+    """``x``, the failures before the ``n``-th success, with ``p ~ Beta(alpha, beta)``.
+
+    >>> BetaNegativeBinomial(n=3).fit([2, 5]).posterior
+    Beta(alpha=7, beta=8)
+    """
+
+    known: ClassVar = {"n": Parameter(POSITIVE)}
+    data = Column(COUNT)
+    rule = _rule("NegativeBinomial(n, p)")
+    log_likelihood = BetaBinomial.log_likelihood
+    n: Any
+
+    def __init__(self, prior: Any = None, n: Any = None) -> None:
+        super().__init__(prior, n=n)
+
+    def statistics(self, rows: Rows, x: Any) -> dict[str, Any]:
+        n = np.broadcast_to(rows.spread(self.n), x.shape)
+        trials = n + x
+        return {
+            "successes": Tally.of(rows, n, trials, whole=False),
+            "failures": Tally.of(rows, x, trials),
+            "constant": rows.sum(np.log(n / trials) - poisson_peak(trials)),
+        }
+
+    def predict(self, posterior: Beta) -> Waring:
+        return Waring.from_arrays(n=self.n, shift=0, **posterior.arrays)
+
+    def simulate(self, rng: np.random.Generator, p: Any) -> Any:
+        return draw_failures(rng, self.n, (1 - p) / p)
+
+    @staticmethod
+    def twin(x: Any, p: Any, n: Any) -> None:
+        import pymc as pm
+
+        pm.NegativeBinomial("x", n=n, p=p, observed=x, dims="obs")

@@ -1,0 +1,114 @@
+"""Directions with an unknown mean."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.special import i0e
+
+from ..._data.arrays import POSITIVE, Domain
+from ..._data.groups import Rows
+from ..._data.observations import Column
+from ..._numerics.special import LOG_2PI, within_half_turn
+from ...distributions.base import Parameter
+from ...distributions.circular import VonMises, VonMisesSum
+from ..model import ConjugateModel
+from ..rule import Rule
+from ..statistics import Statistic, Statistics
+
+_RADIANS = Domain("angles in radians, from -2π to 2π (use np.radians)", -6.2832, 6.2832)
+
+
+@dataclass(frozen=True, eq=False)
+class Directions(Statistic):
+    """``Σ (1 - cos d)`` and ``Σ sin d`` over the angles ``d`` from one of the data, the origin."""
+
+    n: Any
+    origin: Any
+    versine: Any
+    sine: Any
+
+    def about(self, origin: Any) -> tuple[Any, Any]:
+        """Both sums for another origin."""
+        turn = origin - self.origin
+        cos, sin = np.cos(turn), np.sin(turn)
+        versine = 2 * self.n * np.sin(turn / 2) ** 2 + self.versine * cos - self.sine * sin
+        return versine, self.sine * cos - (self.n - self.versine) * sin
+
+    def merge(self, other: Self) -> Self:
+        origin = np.where(self.n > 0, self.origin, other.origin)
+        versine, sine = other.about(origin)
+        return type(self)(self.n + other.n, origin, self.versine + versine, self.sine + sine)
+
+
+class VonMisesMean(ConjugateModel):
+    """``x ~ VonMises(mu, kappa)`` with known ``kappa`` and ``mu ~ VonMises``; angles in radians.
+
+    Prior and observations add as vectors, each as long as its concentration.
+
+    >>> VonMisesMean(VonMises(0, 3), kappa=4).fit([np.pi / 2]).posterior
+    VonMises(mu=0.927295, kappa=5)
+    """
+
+    family, unknowns, data = VonMises, ("mu",), Column(_RADIANS)
+    known: ClassVar = {"kappa": Parameter(POSITIVE)}
+    rule = Rule(
+        "VonMises(mu, kappa)",
+        (
+            "a = kappa_0 * cos(mu_0) + kappa * C",
+            "b = kappa_0 * sin(mu_0) + kappa * S",
+            "kappa_n = sqrt(a**2 + b**2)",
+            "mu_n = atan2(b, a)",
+        ),
+        worth="kappa_0 / kappa",
+    )
+    kappa: Any
+
+    def __init__(self, prior: Any, kappa: Any) -> None:
+        uniform = isinstance(prior, str) and prior == "reference"
+        super().__init__(VonMises(0, 0) if uniform else prior, kappa=kappa)
+
+    def statistics(self, rows: Rows, x: Any) -> dict[str, Any]:
+        origin = rows.member(x)
+        angles = x - rows.spread(origin)
+        sums = 2 * rows.sum(np.sin(angles / 2) ** 2), rows.sum(np.sin(angles))
+        return {"x": Directions(rows.count, origin, *sums)}
+
+    def update(self, s: Statistics) -> VonMises:
+        prior, (versine, sine) = self.prior, s.x.about(self.prior.mu)
+        along, across = prior.kappa + self.kappa * (s.n - versine), self.kappa * sine
+        mu = prior.mu + np.arctan2(across, along)
+        mu = np.where(s.n > 0, within_half_turn(mu), prior.mu)
+        return VonMises.from_arrays(mu=mu, kappa=np.hypot(along, across))
+
+    def log_likelihood(self, s: Statistics, mu: Any) -> Any:
+        return -self.kappa * s.x.about(mu)[0] - s.n * (LOG_2PI + np.log(i0e(self.kappa)))
+
+    def maximum_likelihood(self, s: Statistics) -> Any:
+        versine, sine = s.x.about(0.0)
+        return np.arctan2(sine, s.n - versine)
+
+    def symbols(self, s: Statistics) -> dict[str, tuple[Any, str]]:
+        versine, sine = s.x.about(0.0)
+        return {"C": (s.n - versine, "the sum of cos x"), "S": (sine, "the sum of sin x")}
+
+    def predict(self, posterior: VonMises) -> VonMisesSum:
+        return VonMisesSum.from_arrays(**posterior.arrays, noise=self.kappa)
+
+    def simulate(self, rng: np.random.Generator, mu: Any) -> Any:
+        return rng.vonmises(mu, self.kappa)
+
+    @staticmethod
+    def twin(x: Any, mu: Any, kappa: Any) -> None:
+        import pymc as pm
+
+        # PyMC's support is one turn, from -π to π; its `observed` takes only data, so turn `mu`.
+        pm.CustomDist(
+            "x",
+            mu,
+            kappa,
+            logp=lambda value, mu, kappa: pm.logp(pm.VonMises.dist(mu - value, kappa), 0.0),
+            random=lambda mu, kappa, rng, size: rng.vonmises(mu, kappa, size),
+            observed=x,
+            dims="obs",
+        )

@@ -1,0 +1,240 @@
+"""Normal data with an unknown mean, an unknown spread, or both."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ..._data.arrays import MEASUREMENT, POSITIVE
+from ..._data.groups import Rows
+from ..._data.observations import Column
+from ..._numerics.special import LOG_2PI
+from ...distributions.base import Parameter
+from ...distributions.continuous import InverseGamma, Normal, StudentT
+from ...distributions.joint import NormalGamma, NormalInverseGamma
+from ...distributions.positive import LogStudentT
+from ..model import ConjugateModel
+from ..rule import Rule
+from ..statistics import Moments, Statistics, ratio
+from .rates import RateModel
+
+
+class _NormalData(ConjugateModel):
+    data = Column(MEASUREMENT)
+
+    def statistics(self, rows: Rows, x: Any) -> dict[str, Any]:
+        return {"x": Moments.of(rows, x)}
+
+    def symbols(self, s: Statistics) -> dict[str, tuple[Any, str]]:
+        return {
+            "xbar": (s.x.mean, "the mean"),
+            "S": (s.x.squares, "squared deviations from it, summed"),
+        }
+
+
+def _log_likelihood(x: Moments, mu: Any, variance: Any) -> Any:
+    return -0.5 * (x.n * (LOG_2PI + np.log(variance)) + x.squares_about(mu) / variance)
+
+
+class NormalMean(_NormalData):
+    """``x ~ Normal(mu, sigma)`` with known ``sigma`` and ``mu ~ Normal``.
+
+    Precisions add, and the posterior mean is the precision-weighted mean of prior and data.
+
+    >>> NormalMean(Normal(10, 2), sigma=0.2).fit([10.5] * 5).posterior
+    Normal(mu=10.499, sigma=0.0893534)
+    """
+
+    family, unknowns = Normal, ("mu",)
+    known: ClassVar = {"sigma": Parameter(POSITIVE)}
+    reference: ClassVar = {"mu": 0.0, "sigma": np.inf}
+    rule = Rule(
+        "Normal(mu, sigma)",
+        (
+            "sigma_n = 1 / sqrt(1 / sigma_0**2 + n / sigma**2)",
+            "mu_n = sigma_n**2 * (mu_0 / sigma_0**2 + n * xbar / sigma**2)",
+        ),
+        worth="sigma**2 / sigma_0**2",
+    )
+    sigma: Any
+
+    def __init__(self, prior: Any, sigma: Any) -> None:
+        super().__init__(prior, sigma=sigma)
+
+    def update(self, s: Statistics) -> Normal:
+        worth = (self.sigma / self.prior.sigma) ** 2
+        sigma = np.where(s.n > 0, self.sigma / np.sqrt(worth + s.n), self.prior.sigma)
+        return Normal.from_arrays(mu=weighted_mean(self.prior.mu, worth, s.x, s.n), sigma=sigma)
+
+    def log_likelihood(self, s: Statistics, mu: Any) -> Any:
+        return _log_likelihood(s.x, mu, self.sigma**2)
+
+    def maximum_likelihood(self, s: Statistics) -> Any:
+        return s.x.mean
+
+    def predict(self, posterior: Normal) -> Normal:
+        return Normal.from_arrays(mu=posterior.mu, sigma=np.hypot(posterior.sigma, self.sigma))
+
+    def simulate(self, rng: np.random.Generator, mu: Any) -> Any:
+        return rng.normal(mu, self.sigma)
+
+    @staticmethod
+    def twin(x: Any, mu: Any, sigma: Any) -> None:
+        import pymc as pm
+
+        pm.Normal("x", mu, sigma, observed=x, dims="obs")
+
+
+def weighted_mean(mu: Any, worth: Any, x: Any, n: Any) -> Any:
+    """The mean of ``worth`` observations at ``mu`` and the data, stepping from the heavier."""
+    gap, total = x.gap(mu), worth + n
+    from_data = x.origin + (x.offset - gap * ratio(worth, total))
+    return np.where(n > worth, from_data, mu + gap * ratio(n, total))
+
+
+class _KnownMean(_NormalData, RateModel):
+    known: ClassVar = {"mu": Parameter(MEASUREMENT)}
+    mu: Any
+
+    def __init__(self, prior: Any, mu: Any) -> None:
+        super().__init__(prior, mu=mu)
+
+    def totals(self, s: Statistics) -> tuple[Any, Any]:
+        return s.n / 2, s.x.squares_about(self.mu) / 2
+
+    def log_constant(self, s: Statistics) -> Any:
+        return -s.n / 2 * LOG_2PI
+
+    def symbols(self, s: Statistics) -> dict[str, tuple[Any, str]]:
+        return {"S": (s.x.squares_about(self.mu), "squared deviations from the known mean, summed")}
+
+    def predict(self, posterior: Any) -> StudentT:
+        scale = np.sqrt(posterior.beta / posterior.alpha)
+        return StudentT.from_arrays(nu=2 * posterior.alpha, mu=self.mu, sigma=scale)
+
+    def simulate(self, rng: np.random.Generator, spread: Any) -> Any:
+        return rng.normal(self.mu, self._flip(spread) ** -0.5)
+
+
+_SPREAD = ("alpha_n = alpha_0 + n / 2", "beta_n = beta_0 + S / 2")
+
+
+class NormalPrecision(_KnownMean):
+    """``x ~ Normal(mu, variance 1 / tau)`` with known ``mu`` and ``tau ~ Gamma(alpha, beta)``.
+
+    The posterior is ``Gamma(alpha + n / 2, beta + Σ (x - mu)² / 2)``.
+
+    >>> from bayes_dens import Gamma
+    >>> NormalPrecision(Gamma(2, 1), mu=0).fit([1, -3]).posterior
+    Gamma(alpha=3, beta=6)
+    """
+
+    unknowns = ("tau",)
+    rule = Rule("Normal(mu, 1 / sqrt(tau))", _SPREAD, worth="2 * alpha_0")
+
+    @staticmethod
+    def twin(x: Any, tau: Any, mu: Any) -> None:
+        import pymc as pm
+
+        pm.Normal("x", mu, tau=tau, observed=x, dims="obs")
+
+
+class NormalVariance(_KnownMean):
+    """`NormalPrecision` in terms of the variance: ``sigma2 ~ InverseGamma(alpha, beta)``."""
+
+    family, unknowns = InverseGamma, ("sigma2",)
+    rule = Rule("Normal(mu, sqrt(sigma2))", _SPREAD, worth="2 * alpha_0")
+
+    @staticmethod
+    def twin(x: Any, sigma2: Any, mu: Any) -> None:
+        import pymc as pm
+
+        pm.Normal("x", mu, pm.math.sqrt(sigma2), observed=x, dims="obs")
+
+
+_BOTH = (
+    "kappa_n = kappa_0 + n",
+    "mu_n = (kappa_0 * mu_0 + n * xbar) / kappa_n",
+    "alpha_n = alpha_0 + n / 2",
+    "beta_n = beta_0 + S / 2 + kappa_0 * n * (xbar - mu_0)**2 / (2 * kappa_n)",
+)
+
+
+class _MeanAndSpread(_NormalData):
+    family: ClassVar[Any]
+    #: The limit in which the prior density is ``1 / variance``.
+    reference: ClassVar = {"mu": 0.0, "kappa": 0.0, "alpha": -0.5, "beta": 0.0}
+
+    def update(self, s: Statistics) -> Any:
+        prior, kappa = self.prior, self.prior.kappa + s.n
+        conflict = prior.kappa * ratio(s.n, kappa) * s.x.gap(prior.mu) ** 2
+        return self.family.from_arrays(
+            mu=weighted_mean(prior.mu, prior.kappa, s.x, s.n),
+            kappa=kappa,
+            alpha=prior.alpha + s.n / 2,
+            beta=prior.beta + (s.x.squares + conflict) / 2,
+        )
+
+    def log_likelihood(self, s: Statistics, mu: Any, spread: Any) -> Any:
+        return _log_likelihood(s.x, mu, spread**self.family.power)
+
+    def maximum_likelihood(self, s: Statistics) -> Any:
+        return s.x.mean, (s.x.squares / s.n) ** self.family.power
+
+    def predict(self, posterior: Any) -> Any:
+        scale = np.sqrt(posterior.beta / posterior.alpha * (1 + 1 / posterior.kappa))
+        return StudentT.from_arrays(nu=2 * posterior.alpha, mu=posterior.mu, sigma=scale)
+
+    def simulate(self, rng: np.random.Generator, mu: Any, spread: Any) -> Any:
+        return rng.normal(mu, spread ** (self.family.power / 2))
+
+
+class NormalMeanPrecision(_MeanAndSpread):
+    """``x ~ Normal(mu, variance 1 / tau)`` with ``(mu, tau) ~ NormalGamma``.
+
+    >>> NormalMeanPrecision(NormalGamma(0, 1, 1, 1)).fit([2, 4, 6]).posterior
+    NormalGamma(mu=3, kappa=4, alpha=2.5, beta=11)
+    """
+
+    family, unknowns = NormalGamma, ("mu", "tau")
+    rule = Rule("Normal(mu, 1 / sqrt(tau))", _BOTH, worth="kappa_0")
+    twin = staticmethod(NormalPrecision.twin)
+
+
+class NormalMeanVariance(_MeanAndSpread):
+    """``x ~ Normal(mu, variance sigma2)`` with ``(mu, sigma2) ~ NormalInverseGamma``.
+
+    >>> NormalMeanVariance("reference").fit([2, 4, 6]).posterior["mu"]
+    StudentT(nu=2, mu=4, sigma=1.1547)
+    """
+
+    family, unknowns = NormalInverseGamma, ("mu", "sigma2")
+    rule = Rule("Normal(mu, sqrt(sigma2))", _BOTH, worth="kappa_0")
+    twin = staticmethod(NormalVariance.twin)
+
+
+class LogNormalMeanVariance(NormalMeanVariance):
+    """`NormalMeanVariance` for ``log x``. The evidence and the predictive are those of ``x``."""
+
+    data = Column(POSITIVE)
+    rule = Rule("LogNormal(mu, sqrt(sigma2))", _BOTH, worth="kappa_0")
+
+    def statistics(self, rows: Rows, x: Any) -> dict[str, Any]:
+        return super().statistics(rows, np.log(x))
+
+    def symbols(self, s: Statistics) -> dict[str, tuple[Any, str]]:
+        return super().symbols(s) | {"xbar": (s.x.mean, "the mean of the logarithms")}
+
+    def log_likelihood(self, s: Statistics, mu: Any, spread: Any) -> Any:
+        return super().log_likelihood(s, mu, spread) - s.n * s.x.mean
+
+    def predict(self, posterior: Any) -> LogStudentT:
+        return LogStudentT.from_arrays(**super().predict(posterior).arrays)
+
+    def simulate(self, rng: np.random.Generator, mu: Any, spread: Any) -> Any:
+        return np.exp(super().simulate(rng, mu, spread))
+
+    @staticmethod
+    def twin(x: Any, sigma2: Any, mu: Any) -> None:
+        import pymc as pm
+
+        pm.LogNormal("x", mu, pm.math.sqrt(sigma2), observed=x, dims="obs")

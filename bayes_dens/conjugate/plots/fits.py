@@ -1,0 +1,139 @@
+"""Prior, likelihood and posterior of a conjugate fit."""
+
+import math
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from ..._numerics.special import quiet
+from ..._plotting import COLORS, GREY, one_axes, panels, text
+from ...distributions.joint import Joint, marginals
+from ...distributions.plots.curves import (
+    MAX_CURVES,
+    Bounds,
+    bounds,
+    draw_curve,
+    frame,
+    grid,
+    scalars,
+    span,
+)
+from ...distributions.plots.densities import overlay, plot_joint
+from ..fit import Fit
+from .forest import plot_forest
+
+#: A curve is shown whole if that makes the view at most this many times as wide as the posterior.
+_ZOOM = 8
+
+
+@quiet
+def plot_fit(fit: Fit, ax: Any = None) -> Any:
+    """The plot that suits the fit's unknowns and groups."""
+    model, posterior, parts = fit.aligned.model, fit.posterior, fit.marginals
+    name, first = next(iter(parts.items()))
+    vectors = first.event_ndim and not posterior.labelled_events and not isinstance(ax, Axes)
+    if vectors and fit.aligned.shape and (axes := _entries_by_group(fit, ax)):
+        return np.array(axes)
+    if fit.aligned.shape or posterior.labelled_events:
+        if math.prod(fit.aligned.shape) * len(first.entries()) > MAX_CURVES // 2:
+            return plot_forest(fit, ax=ax)
+        return overlay(name, first, one_axes(ax))
+    prior = None if model.improper else model.prior
+    if not isinstance(posterior, Joint) and not posterior.event_ndim:
+        return _update(one_axes(ax), name, posterior, prior, fit)
+    if isinstance(posterior, Joint) and not first.event_ndim:
+        return _joint(one_axes(ax), fit, prior)
+    if isinstance(ax, Axes):
+        return overlay(name, first, ax)
+    after = [pair for key, part in parts.items() for pair in scalars(key, part)]
+    if len(after) > 15:
+        return plot_forest(fit, ax=ax)
+    priors = marginals(prior, model.unknowns).items() if prior else ()
+    before = [scalar for key, part in priors for _, scalar in scalars(key, part)] or [None] * len(
+        after
+    )
+    axes = panels(ax, len(after))
+    for each, (label, scalar), old in zip(axes, after, before, strict=True):
+        _update(each, label, scalar, old)
+    return np.array(axes)
+
+
+def _entries_by_group(fit: Fit, ax: Any) -> list[Any]:
+    """A panel for each entry, as their units differ, with a curve a group; none if too many."""
+    corner, curves = (0,) * len(fit.aligned.shape), list[tuple[str, Any]]()
+    if not 0 < math.prod(fit.aligned.shape) <= MAX_CURVES // 2:
+        return []
+    for key, part in fit.marginals.items():
+        titles = (label for label, _ in scalars(key, part.map_batch(lambda v: v[corner])))
+        curves += zip(titles, part.entries().values(), strict=True)
+    if len(curves) > 15:
+        return []
+    axes = panels(ax, len(curves))
+    for each, (title, entry) in zip(axes, curves, strict=True):
+        overlay("value", entry.relabel(fit.posterior.labels), each).set_xlabel(text(title))
+    return axes
+
+
+def _update(ax: Any, name: str, posterior: Any, prior: Any, fit: Fit | None = None) -> Any:
+    own = within = bounds(posterior)
+    likelihood = _likelihood(fit) if fit is not None and fit.n else None
+    others = [bounds(prior)] if prior is not None else []
+    for other in others + ([_bulk(likelihood, own, posterior.raw.support())] if likelihood else []):
+        wider = span(within, other)
+        within = wider if wider[1] - wider[0] <= _ZOOM * (own[1] - own[0]) else within
+    top = draw_curve(ax, posterior, within, fill=True, color=COLORS[0], label="posterior", zorder=3)
+    x, height = grid(posterior, within), top
+    if likelihood:
+        logs = likelihood(x)
+        scaled = top * np.exp(logs - np.max(logs, where=np.isfinite(logs), initial=-np.inf))
+        ax.plot(
+            x,
+            scaled,
+            color=COLORS[1],
+            linestyle=":",
+            linewidth=2.2,
+            label="likelihood (scaled)",
+            zorder=4,
+        )
+    if prior is not None:
+        seen = float(np.quantile(prior.raw.pdf(np.linspace(*within, 101)), 0.98))
+        power = math.floor(math.log10(0.5 * top / seen)) if 1e-300 < seen < top / 20 else 0
+        label = (
+            f"prior (× {10**power:,})"
+            if 0 < power < 7
+            else f"prior (× 1e{power})"
+            if power
+            else "prior"
+        )
+        draw_curve(ax, prior, within, gain=10.0**power, color=GREY, linestyle="--", label=label)
+        height = max(top, min(seen, 3 * top))
+    frame(ax, within, height, text(name))
+    return ax
+
+
+def _likelihood(fit: Fit) -> Any:
+    model, statistics = fit.aligned[:2]
+    return lambda x: np.nan_to_num(model.log_likelihood(statistics, x), nan=-np.inf, neginf=-np.inf)
+
+
+def _bulk(likelihood: Any, around: Bounds, support: Bounds) -> Bounds:
+    """Where the likelihood is above 1% of its peak, within reach of the posterior."""
+    reach = 2 * _ZOOM * (around[1] - around[0])
+    x = np.linspace(max(around[0] - reach, support[0]), min(around[1] + reach, support[1]), 2001)
+    logs = likelihood(x)
+    high = x[logs >= logs.max() - 4.6]
+    return high[0], high[-1]
+
+
+def _joint(ax: Any, fit: Fit, prior: Any) -> Any:
+    plot_joint(fit.posterior, list(fit.model.unknowns), ax, prior)
+    ax.plot([], [], color=COLORS[0], label="posterior")
+    if prior is not None:
+        ax.plot([], [], color=GREY, linestyle="--", label="prior (in the margins)")
+    if fit.n > 1:
+        ax.plot(
+            *fit.mle.values(), "x", color=COLORS[4], markeredgewidth=2, label="maximum likelihood"
+        )
+    ax.legend(frameon=False, fontsize="small", loc="upper left")
+    return ax

@@ -1,1 +1,0 @@
-"""Gaussian algebra beyond one distribution: linear models, quadratic forms, Jacobians."""

@@ -1,1 +1,0 @@
-"""Drawing only. The ``.plot()`` methods elsewhere hand off to these modules."""
