@@ -1,4 +1,4 @@
-"""The ``bayes-dens`` command: check the closed forms against PyMC on real data."""
+"""The ``bayes-dens`` command: check closed forms against PyMC and fit a mixture, on real data."""
 
 import argparse
 import difflib
@@ -7,16 +7,19 @@ import time
 from collections.abc import Sequence
 
 from . import __version__
+from .datasets import old_faithful
 from .datasets.examples import EXAMPLES
+from .mixtures.model import GaussianMixture
 
 DEFAULT = ("BetaBernoulli", "NormalMean", "NormalPrecision")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run the command. The exit status is 0 only if every check agrees."""
+    """Run the command. The exit status is 0 only if the checks agree and the fit converges."""
     parser = argparse.ArgumentParser(
         prog="bayes-dens",
-        description="Check conjugate models' exact posteriors against PyMC, on real data.",
+        description="Check conjugate models' exact posteriors against PyMC, on real data. "
+        "Unless models are named, also fit a Gaussian mixture with pm.sample.",
         epilog=f"Models: {', '.join(EXAMPLES)}.",
     )
     parser.add_argument("models", nargs="*", metavar="MODEL", help=f"default: {' '.join(DEFAULT)}")
@@ -39,13 +42,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
             for i, name in enumerate(names)
             if not _run(name, f"{i + 1}/{len(names)}", options.seed)
         ]
+        fitted = bool(options.models) or _fit_mixture(options.seed)
     except KeyboardInterrupt:
         return 130
     print(
         f"{len(names) - len(failed)} of {len(names)} checks agree."
         + f" Not: {', '.join(failed)}." * bool(failed)
     )
-    return 1 if failed else 0
+    return 0 if fitted and not failed else 1
 
 
 def _run(name: str, place: str, seed: int) -> bool:
@@ -56,3 +60,12 @@ def _run(name: str, place: str, seed: int) -> bool:
     print(f" {time.perf_counter() - start:.1f} s", file=sys.stderr, flush=True)
     print(f"{question}\n{report}\n", flush=True)
     return report.verdict == "agree"
+
+
+def _fit_mixture(seed: int) -> bool:
+    print("GaussianMixture: compiling and sampling ...", end="", file=sys.stderr, flush=True)
+    start = time.perf_counter()
+    fit = GaussianMixture(2).fit(old_faithful(), random_seed=seed, progressbar=False)
+    print(f" {time.perf_counter() - start:.1f} s", file=sys.stderr, flush=True)
+    print(f"What two kinds of eruption does Old Faithful have?\n{fit}\n", flush=True)
+    return fit.converged

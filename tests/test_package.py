@@ -30,11 +30,12 @@ def test_every_public_name_loads_and_is_documented():
         assert all(getattr(module, name).__doc__ for name in module.__all__)
 
 
-def test_the_command_checks_three_models(capsys):
+def test_the_command_checks_three_models_and_fits_a_mixture(capsys):
     assert cli.main([]) == 0
     printed = capsys.readouterr()
     assert printed.out.count(": agree\n") == 3 and "3 of 3 checks agree" in printed.out
     assert "[3/3] NormalPrecision" in printed.err
+    assert "fitted to 272 rows" in printed.out and "; converged" in printed.out
 
 
 def test_the_command_fails_unless_all_agree(monkeypatch, capsys):

@@ -15,8 +15,7 @@ from .fit import MixtureFit
 from .likelihood import MaximumLikelihoodFit, maximise
 from .prior import read_prior
 from .progress import Progress
-from .sampler import TUNE, Chains, sample
-from .search import starting_points
+from .sampler import TUNE
 
 MAX_COMPONENTS = 100
 #: The most numbers in the packed draws, of which sampling holds a few copies: 800 MB.
@@ -90,9 +89,9 @@ class GaussianMixture:
         check_size_limit(size, "The posterior draws", fix, MAX_DRAWN)
         with closing(Progress(progressbar, f"K = {self.n_components}")) as progress:
             setup = preparation.with_prior(data, self.prior, self.concentration)
-            starts = starting_points(setup.problem, chains, rng, setup.known)
-            running = Chains(setup.problem, starts, rng.spawn(chains), progress.advance)
-            return MixtureFit(setup, *sample(running, draws, tune, progress, scoring))
+            from .sampling import sample
+
+            return MixtureFit(setup, *sample(setup, draws, tune, chains, rng, progress, scoring))
 
     def fit(
         self,
@@ -106,7 +105,7 @@ class GaussianMixture:
     ) -> MixtureFit:
         """Sample the posterior of `to_pymc`'s model, and warn unless the chains converge.
 
-        The moves are those of `MixtureStep`, run in compiled loops rather than by ``pm.sample``.
+        The draws come from ``pm.sample`` with `MixtureStep`.
 
         Parameters
         ----------

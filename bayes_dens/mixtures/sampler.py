@@ -9,11 +9,9 @@ import numpy as np
 
 from .._numerics.mixture_moves import Leapfrog, advance, log_posterior
 from .._numerics.threads import in_threads
-from .diagnostics import Diagnosis, autocorrelation_time, densities_agree, diagnose
+from .diagnostics import autocorrelation_time
 from .labels import align
 from .problem import Problem
-from .progress import Progress
-from .search import rescue
 
 TUNE = 500
 #: Gibbs sweeps per effective draw above which the Hamiltonian move repays its cost.
@@ -23,8 +21,8 @@ _DENSE = 600
 _LEAST_TO_ADAPT = 100
 _ACCEPTANCE, _MOST_STEPS = 0.7, 32
 _WINDOWS, _UPDATES = 3, 10
-#: Limits on the work a kept draw, in transitions and in rough nanoseconds.
-_MAX_THIN, _SCORING_THIN, _MAX_COST = 64, 10, 5e6
+#: Limits on the work a kept draw, in rough nanoseconds.
+MAX_COST = 5e6
 
 
 class Transition(NamedTuple):
@@ -76,7 +74,7 @@ class Chains:
         return draws, accepted / max(len(draws) * count, 1)
 
 
-def warm_up(chains: Chains, tune: int) -> Transition:
+def tuned(chains: Chains, tune: int) -> Transition:
     """Burn in with Gibbs sweeps, see how fast they mix, and choose the transition."""
     if tune < _LEAST_TO_ADAPT:
         chains.run(Transition(), tune)
@@ -99,7 +97,7 @@ def adapt(
             return Transition(math.ceil(min(slowness, _SLOW) / 4))
     step_size = used.leapfrog.step_size if used.leapfrog else 0.4
     # On large data only a share of the transitions can afford the move.
-    check_size_limit = max(_MAX_COST / problem.cost, 3.0)
+    check_size_limit = max(MAX_COST / problem.cost, 3.0)
     for _ in range(_WINDOWS):
         stride = math.ceil(draws.shape[1] / np.clip(50 * check_size_limit, len(free) / 2, 300))
         metric, momentum = _metric(problem, draws[:, ::stride], free)
@@ -154,36 +152,3 @@ def _powers(matrix: np.ndarray, *exponents: float) -> list[np.ndarray]:
     values, vectors = np.linalg.eigh(matrix)
     values = values.clip(1e-12 * values[-1])
     return [(vectors * values**exponent) @ vectors.T for exponent in exponents]
-
-
-def sample(
-    chains: Chains, draws: int, tune: int, progress: Progress, scoring: bool = False
-) -> tuple[np.ndarray, Diagnosis, str]:
-    """Aligned draws, their diagnosis, and how they were made.
-
-    A run that has not converged becomes warm-up for a longer, thinned one, up to a limit of work.
-    When only ``scoring`` the fit, it is enough that the density has converged.
-    """
-    problem, thin, most_thin = chains.problem, 1, _SCORING_THIN if scoring else _MAX_THIN
-    progress.stage("tuning", tune)
-    transition = warm_up(chains, tune)
-    while True:
-        note = f", thinned by {thin}" if thin > 1 else ""
-        progress.stage("sampling" + note, draws)
-        kept = align(chains.run(transition, draws, thin)[0], chains.states[0])[0]
-        diagnosis = diagnose(kept, problem.free())
-        if scoring and not diagnosis.converged and densities_agree(kept, problem):
-            diagnosis = diagnosis._replace(converged=True, stuck=False)
-        method = f"{transition}{note}"
-        if diagnosis.converged or diagnosis.ess > len(kept) * draws / 2:
-            return kept, diagnosis, method
-        spent, before = transition.passes * thin, chains.states
-        limit = min(most_thin * transition.passes, _MAX_COST / problem.cost)
-        if diagnosis.stuck:
-            chains.states = rescue(problem, before)
-        if spent * 2 > limit or (diagnosis.stuck and chains.states is before):
-            return kept, diagnosis, method
-        progress.stage("tuning again", TUNE // 2)
-        transition = adapt(chains, kept, transition, TUNE // 2, thin)
-        wanted = spent * np.clip(len(kept) * draws / 3 / diagnosis.ess, 2, 8)
-        thin = math.ceil(min(wanted, limit) / transition.passes)

@@ -1,10 +1,13 @@
 """A mixture's posterior as a PyMC model, and the package's sampler as a step method for it."""
 
+import math
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.backends import NDArray
 from pymc.step_methods.compound import BlockedStep
 from scipy.special import log_softmax
 
@@ -13,10 +16,10 @@ from .._numerics.mixture_updates import Prior
 from .._numerics.special import LOG_2PI
 from .._numerics.triangular import cholesky, diagonal, invert, times
 from .distribution import observe
-from .labels import align
 from .preparation import Setup
 from .problem import Problem
-from .sampler import TUNE, Chains, warm_up
+from .progress import Progress
+from .sampler import TUNE, Chains, tuned
 from .search import starting_points
 
 
@@ -30,7 +33,10 @@ def build(setup: Setup) -> pm.Model:
     k, d, below = problem.k, problem.d, _below(problem)
     distinct = 1 if prior.tied else k
     degrees = prior.nu - (np.zeros(d) if prior.diagonal else np.arange(d)[::-1])
-    with pm.Model(coords=setup.coords, model=None) as model:
+    # PyMC cannot export tuples as coordinates.
+    features = [str(name) if isinstance(name, tuple) else name for name in setup.variables]
+    coords = setup.coords | {"feature": features, "feature_bis": features}
+    with pm.Model(coords=coords, model=None) as model:
         if k > 1:
             weights = pm.Dirichlet("weights", np.full(k, prior.alpha), dims="component")
         else:
@@ -95,13 +101,13 @@ def _below(problem: Problem) -> tuple[np.ndarray, ...]:
 
 
 def to_point(problem: Problem, theta: np.ndarray) -> dict[str, np.ndarray]:
-    """A packed mixture as values of the model's free variables, on PyMC's unconstrained scale."""
+    """Packed mixtures as values of the model's free variables, on PyMC's unconstrained scale."""
     log_weights, mu, root = unpack(theta)
-    bartlett = root[: 1 if problem.prior.tied else None] @ cholesky(problem.prior.psi[0])
+    bartlett = root[..., : 1 if problem.prior.tied else None, :, :] @ cholesky(problem.prior.psi[0])
     point = {
-        "weights_simplex__": log_weights[:-1] - log_weights.mean(),
+        "weights_simplex__": log_weights[..., :-1] - log_weights.mean(axis=-1, keepdims=True),
         "bartlett_chi2_log__": 2 * np.log(diagonal(bartlett)),
-        "bartlett_normal": bartlett[:, *_below(problem)],
+        "bartlett_normal": bartlett[..., *_below(problem)],
         "mu_standardised": mu,
     }
     return {name: value.copy() for name, value in point.items() if value.size}
@@ -109,18 +115,20 @@ def to_point(problem: Problem, theta: np.ndarray) -> dict[str, np.ndarray]:
 
 def from_point(problem: Problem, point: dict[str, np.ndarray]) -> np.ndarray:
     """The inverse of `to_point`."""
-    simplex = point.get("weights_simplex__", np.empty(0))
+    mu = point["mu_standardised"]
+    simplex = point.get("weights_simplex__", np.empty((*mu.shape[:-2], 0)))
+    logits = np.append(simplex, -simplex.sum(axis=-1, keepdims=True), axis=-1)
     bartlett = np.exp(point["bartlett_chi2_log__"] / 2)[..., None] * np.eye(problem.d)
-    bartlett[:, *_below(problem)] = point.get("bartlett_normal", 0)
+    bartlett[..., *_below(problem)] = point.get("bartlett_normal", 0)
     root = bartlett @ invert(cholesky(problem.prior.psi[0]))
-    return pack(log_softmax(np.append(simplex, -simplex.sum())), point["mu_standardised"], root)
+    return pack(log_softmax(logits, axis=-1), mu, root)
 
 
 class MixtureStep(BlockedStep):
-    """The sampler of `GaussianMixture.fit` as a step method for its ``to_pymc`` model.
+    """The sampler of `GaussianMixture.fit`: a step method for its ``to_pymc`` model.
 
-    Making the step searches for modes and tunes the moves, as ``fit`` does. A chain that has
-    tuning steps jumps on its first one to a state from that warm-up. Labels are left as they come.
+    Making the step searches for modes and tunes the moves. Each chain starts from a state of that
+    warm-up. Labels are left as they come.
 
     Parameters
     ----------
@@ -128,13 +136,21 @@ class MixtureStep(BlockedStep):
         By default, the model in context.
     rng
         The seed of the search and the warm-up. ``pm.sample`` seeds the chains.
+    chains, warm_up
+        The number of warm-up chains, and of steps in each.
     """
 
     name = "gaussian_mixture"
-    stats_dtypes_shapes: ClassVar[dict[str, Any]] = {"hamiltonian_accept": (np.float64, [])}
+    stats_dtypes_shapes: ClassVar[dict[str, Any]] = {"thin": (int, [])}
 
     def __init__(
-        self, vars: Any = None, model: Any = None, rng: Any = 0, blocked: bool = True
+        self,
+        vars: Any = None,
+        model: Any = None,
+        rng: Any = 0,
+        blocked: bool = True,
+        chains: int = 4,
+        warm_up: int = TUNE,
     ) -> None:
         model = pm.modelcontext(model)
         setup = getattr(model, "mixture_setup", None)
@@ -145,21 +161,68 @@ class MixtureStep(BlockedStep):
             )
         self.vars, self.rng = model.value_vars, np.random.default_rng(rng)
         self.problem = setup.problem
-        starts = starting_points(self.problem, 4, self.rng, setup.known)
-        chains = Chains(self.problem, starts, self.rng.spawn(4))
-        self.transition = warm_up(chains, TUNE)
-        self._starts, self._jump = align(chains.states, chains.states[0])[0], False
+        starts = starting_points(self.problem, chains, self.rng, setup.known)
+        self.warm = Chains(self.problem, starts, self.rng.spawn(chains))
+        self.transition = tuned(self.warm, warm_up)
+        self.thin = 1
 
     def setup_chain(self, rng: Any, tune: int, draws: int) -> None:
         super().setup_chain(rng, tune, draws)
-        self._jump = tune > 0
+        self._ahead = self._points(tune + draws)
+
+    def _points(self, count: int) -> Iterator[dict[str, np.ndarray]]:
+        """A chain's points, computed a block at a time. Chains take the warm states in turn."""
+        index = self.rng.bit_generator.seed_seq.spawn_key[-1:] or (0,)  # type: ignore[attr-defined]
+        start = self.warm.states[index[0] % len(self.warm.states)]
+        chain = Chains(self.problem, start[None], [self.rng])
+        cost = self.problem.cost * self.transition.passes * self.thin
+        size = min(count, math.ceil(1e8 / cost), 1000)
+        while True:
+            block = to_point(self.problem, chain.run(self.transition, size, self.thin)[0][0])
+            for values in zip(*(block[variable.name] for variable in self.vars), strict=True):
+                yield {variable.name: v for variable, v in zip(self.vars, values, strict=True)}
 
     def step(self, point: dict[str, np.ndarray]) -> tuple[dict[str, np.ndarray], list[Any]]:
-        theta = self.rng.choice(self._starts) if self._jump else from_point(self.problem, point)
-        self._jump = False
-        draws, accepted = Chains(self.problem, theta[None], [self.rng]).run(self.transition, 1)
-        moved = to_point(self.problem, draws[0, 0])
-        return {name: moved[name] for name in point}, [{"hamiltonian_accept": accepted}]
+        return next(self._ahead), [{"thin": self.thin}]
+
+
+class _ValueTrace(NDArray):
+    """Records the step's points as they are, so that no graph is compiled."""
+
+    def __init__(self, model: pm.Model, **options: Any) -> None:
+        shapes = {variable.name: variable.type.shape for variable in model.value_vars}
+        plain = {"fn": lambda *values: values, "vars": model.value_vars, "var_shapes": shapes}
+        super().__init__(
+            model=model, **plain | {"var_dtypes": dict.fromkeys(shapes, float)} | options
+        )
+
+    def __copy__(self) -> "_ValueTrace":
+        return _ValueTrace(self.model)
+
+
+def draw(
+    model: pm.Model, step: MixtureStep, draws: int, rng: np.random.Generator, progress: Progress
+) -> np.ndarray:
+    """Packed mixtures of shape (chain, draw, ...), from ``pm.sample``."""
+    chains = len(step.warm.states)
+    progress.stage("sampling", chains * draws)
+    posterior = pm.sample(
+        draws,
+        tune=0,
+        chains=chains,
+        cores=1,
+        step=step,
+        model=model,
+        trace=_ValueTrace(model),
+        random_seed=np.random.default_rng(rng.integers(2**63)),
+        quiet=True,
+        compute_convergence_checks=False,
+        idata_kwargs={"include_transformed": True},
+        callback=lambda **_: progress.advance(1),
+    ).posterior
+    if posterior["mu_standardised"].shape[:2] != (chains, draws):
+        raise KeyboardInterrupt  # pm.sample catches it, and returns what it has
+    return from_point(step.problem, {name: v.to_numpy() for name, v in posterior.items()})
 
 
 def _is_own(model: pm.Model, problem: Problem) -> bool:

@@ -4,8 +4,6 @@ import _thread
 import dataclasses
 import pickle
 import re
-import subprocess
-import sys
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -229,15 +227,6 @@ def test_short_runs_work_and_say_when_they_are_too_short(faithful, options, recw
     fit = bd.GaussianMixture(2).fit(faithful, random_seed=1, **options)
     assert fit.packed.shape[:2] == (options.get("chains", 4), options.get("draws", 1000))
     assert fit.converged == (options.get("draws") != 21) == (not recwarn)
-
-
-@pytest.mark.usefixtures("fit")
-def test_fitting_does_not_import_pymc():
-    code = (
-        "import sys, bayes_dens as bd; bd.GaussianMixture(2).fit([1, 2, 3, 9, 10, 11]).logpdf(1);"
-        "assert not {'pymc', 'arviz_stats', 'pandas'} & set(sys.modules)"
-    )
-    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_names_stay_text_in_the_display(faithful):
