@@ -4,9 +4,9 @@ import html
 import math
 from collections.abc import Iterable, Sequence
 from itertools import islice
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 MAX_ROWS = 30
 
@@ -25,21 +25,26 @@ def number(value: float, spread: float | None = None, digits: int = 4) -> str:
     return f"{value:.{max(digits, size + 1) if size < 9 else digits}g}"
 
 
-def array(values: Any, spread: float | None = None, digits: int = 6) -> str:
+def array(values: ArrayLike, spread: float | None = None, digits: int = 6) -> str:
     """A number or an array on one short line; see `number`."""
     values = np.asarray(values, dtype=float)
-    style: Any = {"all": lambda value: number(value, spread, digits)}
-    text = np.array2string(values, separator=", ", threshold=16, edgeitems=2, formatter=style)
+    text = np.array2string(
+        values,
+        separator=", ",
+        threshold=16,
+        edgeitems=2,
+        formatter={"float": lambda value: number(float(value), spread, digits)},
+    )
     return " ".join(text.split())
 
 
-def listing(items: Iterable[Any], most: int = 8) -> str:
+def listing(items: Iterable[object], most: int = 8) -> str:
     """The first few items, quoted, for an error message."""
     shown = [repr(i.item() if isinstance(i, np.generic) else i) for i in islice(items, most + 1)]
     return ", ".join(shown[:most] + ["..."] * (len(shown) > most))
 
 
-def text_table(header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> str:
+def text_table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
     """Columns aligned for a terminal; the first holds the row names."""
     cells = _cells(header, rows)
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
@@ -47,7 +52,7 @@ def text_table(header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> str:
     return "\n".join("  ".join(line).rstrip() for line in lines)
 
 
-def html_table(header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> str:
+def html_table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
     """The table of `text_table` for a notebook."""
     head, *body = ([html.escape(cell) for cell in row] for row in _cells(header, rows))
     cell = '<{0} style="text-align:{1};padding:0.2em 0.6em">{2}</{0}>'.format
@@ -62,13 +67,15 @@ def html_table(header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> str:
 def html_card(title: str, lines: Iterable[str] = (), table: str = "") -> str:
     """A bold title, lines of plain text and an `html_table`, hidden from MathJax."""
     text = "".join(f"<br>{html.escape(line)}" for line in lines)
-    return (
-        '<div class="tex2jax_ignore mathjax_ignore">'
-        f"<p><strong>{html.escape(title)}</strong>{text}</p>{table}</div>"
-    )
+    return without_mathjax(f"<p><strong>{html.escape(title)}</strong>{text}</p>{table}")
 
 
-def _cells(header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> list[list[str]]:
+def without_mathjax(markup: str) -> str:
+    """HTML in which a notebook does not typeset ``$1 to $2`` as mathematics."""
+    return f'<div class="tex2jax_ignore mathjax_ignore">{markup}</div>'
+
+
+def _cells(header: Sequence[object], rows: Iterable[Sequence[object]]) -> list[list[str]]:
     body = [
         [number(cell) if isinstance(cell, float) else str(cell) for cell in row]
         for row in islice(rows, MAX_ROWS + 1)

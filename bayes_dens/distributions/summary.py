@@ -1,15 +1,22 @@
 """Exact summaries in the layout of ``az.summary``."""
 
+from __future__ import annotations
+
 import itertools
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Collection, Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .._data.arguments import choice, probability
 from .._numerics.special import quiet
-from .base import Distribution
-from .univariate import Univariate
+from .._numerics.types import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from .base import Distribution
+    from .univariate import Univariate
 
 
 def interval_columns(ci_prob: float, ci_kind: str) -> tuple[str, str]:
@@ -18,9 +25,12 @@ def interval_columns(ci_prob: float, ci_kind: str) -> tuple[str, str]:
     return f"{prefix}_lb", f"{prefix}_ub"
 
 
-def row_names(name: str, distribution: Distribution, entries: Any) -> Iterator[str]:
+def row_names(
+    name: str, distribution: Distribution, entries: Collection[tuple[int, ...]]
+) -> Iterator[str]:
     """``name[group, entry]`` for each cell of the batch and, within it, each of ``entries``."""
-    labels, names = distribution.labels, distribution.names or range(distribution.size)
+    labels = distribution.labels
+    names = distribution.names or range(distribution.size)
     axes = labels.indexes if labels is not None else map(range, distribution.batch_shape)
     inner = [[str(names[i]) for i in entry] for entry in entries]
     for cell in itertools.product(*(map(str, axis) for axis in axes)):
@@ -28,21 +38,20 @@ def row_names(name: str, distribution: Distribution, entries: Any) -> Iterator[s
             yield f"{name}[{', '.join([*cell, *entry])}]" if cell or entry else name
 
 
-def exact_columns(entry: Univariate, ci_prob: float, ci_kind: str) -> tuple[Any, ...]:
+def exact_columns(entry: Univariate, ci_prob: float, ci_kind: str) -> tuple[Array, ...]:
     """Mean, sd and the ends of the interval of a plain scalar distribution."""
-    return (
-        entry.raw.mean(),
-        entry.raw.std(),
-        *(entry.raw.eti if ci_kind == "eti" else entry.raw.hdi)(ci_prob),
-    )
+    raw = entry.raw
+    lower, upper = raw.eti(ci_prob) if ci_kind == "eti" else raw.hdi(ci_prob)
+    return raw.mean(), raw.std(), lower, upper
 
 
 @quiet
-def summarize(variables: dict[str, Distribution], ci_prob: float, ci_kind: str) -> Any:
+def summarize(variables: dict[str, Distribution], ci_prob: float, ci_kind: str) -> pd.DataFrame:
     """A DataFrame with a row for each scalar of each variable."""
-    import pandas as pd
+    from .._tables import Table
 
-    ci_prob, ci_kind = probability(ci_prob, "ci_prob"), choice(ci_kind, "ci_kind", ("eti", "hdi"))
+    ci_prob = probability(ci_prob, "ci_prob")
+    ci_kind = choice(ci_kind, "ci_kind", ("eti", "hdi"))
     index: list[str] = []
     blocks = []
     for name, distribution in variables.items():
@@ -54,4 +63,4 @@ def summarize(variables: dict[str, Distribution], ci_prob: float, ci_kind: str) 
         index += row_names(name, distribution, entries)
         blocks.append(block.reshape(-1, 4))
     columns = ["mean", "sd", *interval_columns(ci_prob, ci_kind)]
-    return pd.DataFrame(np.concatenate(blocks), index=index, columns=columns, copy=False)
+    return Table(np.concatenate(blocks), index=index, columns=columns, copy=False)
