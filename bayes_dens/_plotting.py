@@ -3,7 +3,11 @@
 from typing import Any
 
 import matplotlib.pyplot as plt
+import numpy as np
 from matplotlib.axes import Axes
+
+#: Keyword arguments of a Matplotlib artist.
+type Style = dict[str, Any]
 
 #: Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLORS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#000000", "#F0E442")
@@ -11,19 +15,19 @@ GREY = "#707070"
 DASHES = ("-", "--", "-.", ":")
 
 
-def nth_style(index: int) -> dict[str, Any]:
+def nth_style(index: int) -> Style:
     """Colour and dashes of the ``index``-th curve."""
     lap, place = divmod(index, len(COLORS))
     return {"color": COLORS[place], "linestyle": DASHES[lap % len(DASHES)]}
 
 
-def text(label: Any) -> str:
+def text(label: object) -> str:
     """A user's label, safe from being read as mathematics or dropped from a legend."""
     escaped = str(label).replace("$", r"\$")
     return f" {escaped}" if escaped.startswith("_") else escaped
 
 
-def one_axes(ax: Any = None, **subplot: Any) -> Any:
+def one_axes(ax: object = None, **subplot: object) -> Axes:
     """``ax``, or the axes of a new figure."""
     if ax is None:
         ax = plt.subplots(figsize=(6.4, 3.8), layout="constrained", subplot_kw=subplot)[1]
@@ -34,7 +38,7 @@ def one_axes(ax: Any = None, **subplot: Any) -> Any:
     return ax
 
 
-def panels(ax: Any, count: int) -> list[Any]:
+def panels(ax: object, count: int) -> list[Axes]:
     """``count`` axes: those given, or a new grid."""
     if ax is None and count > 1:
         columns = 2 if count == 4 else min(count, 3)
@@ -44,7 +48,8 @@ def panels(ax: Any, count: int) -> list[Any]:
         for each in axes:
             each.spines[["top", "right"]].set_visible(False)
         return axes
-    given = list(ax.flat) if hasattr(ax, "flat") else ax if isinstance(ax, list | tuple) else [ax]
+    ax = list(ax.flat) if isinstance(ax, np.ndarray) else ax
+    given = ax if isinstance(ax, list | tuple) else [ax]
     if len(given) < count:
         raise ValueError(
             f"This plot has {count} panels, so ax must hold {count} axes, not {len(given)}."

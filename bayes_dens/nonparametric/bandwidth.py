@@ -1,68 +1,74 @@
 """Choosing a kernel's width."""
 
-from __future__ import annotations
-
 import math
-from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .._data.samples import Sample
 from .._numerics.posdef import PosDef
+from .._numerics.types import Array
 from .estimate import covariance
+from .kernels import Kernels
 from .ties import untie
 
-if TYPE_CHECKING:
-    from .kernel import KernelFit
+#: Leave-one-out scores at most this many pairs of points,
+_MOST_PAIRS = 50_000_000
+#: but never fewer points than this.
+_FEWEST_POINTS = 1000
 
-#: Leave-one-out scores at most this many pairs, but never fewer points than this.
-_PAIRS, _POINTS = 50_000_000, 1000
 
-
-def by_rule(
-    rows: np.ndarray, shares: np.ndarray, data: Sample, rule: str, weighted: bool
-) -> PosDef:
+def by_rule(rows: Array, weights: Array, data: Sample, rule: str) -> PosDef:
     """The kernel's covariance by Silverman's rule, or else by Scott's."""
-    spread, size, squares = covariance(rows, data), rows.shape[1], (shares * shares).sum()
-    if weighted:
+    spread = covariance(rows, data)
+    shares = weights / weights.sum()
+    squares = (shares * shares).sum()
+    if weights.min() < weights.max():
         if squares > 1 - 1e-9:
             raise ValueError("weights puts nearly everything on one row, which has no spread.")
         centred = rows - rows[shares.argmax()]
         centred -= shares @ centred
         spread = PosDef.from_roots(centred.T * np.sqrt(shares / (1 - squares)))
-    effective = (size + 2) / 4 / squares if rule == "silverman" else 1 / squares
-    return PosDef(spread.chol * effective ** (-1 / (size + 4)))
+    size = rows.shape[1]
+    effective_rows = (size + 2) / 4 / squares if rule == "silverman" else 1 / squares
+    return PosDef(spread.chol * effective_rows ** (-1 / (size + 4)))
 
 
-def leave_one_out_factor(fit: KernelFit) -> float:
-    """The factor on the fit's kernel under which the other points best predict each one.
+def for_outliers(rows: Array) -> PosDef:
+    """Scott's rule for each column of all the rows, far outliers included."""
+    count, size = rows.shape
+    return PosDef(np.diag(rows.std(axis=0, ddof=1) * count ** (-1 / (size + 4))))
 
-    A point's twin would drive the width to zero. So rounded values are spread over their rounding
-    intervals, and any other repeated point counts once.
+
+def by_leave_one_out(kernels: Kernels) -> PosDef:
+    """The multiple of the kernels' covariance under which the other points best predict each one.
+
+    A repeated point would drive the width to zero. So rounded values are spread over their
+    rounding intervals, and any other repeated point counts once.
     """
     from scipy.optimize import minimize_scalar
 
-    order = np.lexsort(fit.centres.T)
-    rows, columns = fit.centres[order], untie(fit.centres[order])
-    spread = [
-        untied.values if untied.step else x for untied, x in zip(columns, rows.T, strict=True)
-    ]
-    rows = np.column_stack(spread).clip(*fit.bounds)
-    weights = fit.weights[order] * np.min([untied.weights for untied in columns], axis=0)
+    order = np.lexsort(kernels.centres.T)
+    rows = kernels.centres[order]
+    columns = untie(rows)
+    spread = [c.values if c.step else x for c, x in zip(columns, rows.T, strict=True)]
+    rows = np.column_stack(spread).clip(*kernels.bounds)
+    weights = kernels.weights[order] * np.min([column.weights for column in columns], axis=0)
     order = np.lexsort(rows.T[::-1])
     starts = np.flatnonzero(np.diff(rows[order], axis=0, prepend=-np.inf).any(axis=1))
-    rows, weights = rows[order[starts]], np.add.reduceat(weights[order], starts) / weights.sum()
+    rows = rows[order[starts]]
+    weights = np.add.reduceat(weights[order], starts) / weights.sum()
 
-    held, shares = np.arange(len(rows)), weights
-    if len(rows) > (scored := max(_PAIRS // len(rows), _POINTS)):  # evenly along the first column
+    held_out = np.arange(len(rows))
+    shares = weights
+    scored = max(_MOST_PAIRS // len(rows), _FEWEST_POINTS)
+    if len(rows) > scored:  # evenly along the first column
         marks = weights.cumsum().searchsorted((np.arange(scored) + 0.5) / scored)
-        held, shares = np.unique(marks, return_counts=True)
+        held_out, shares = np.unique(marks, return_counts=True)
 
     def loss(log_factor: float) -> float:
-        kernel = PosDef(fit.kernel.chol * math.exp(log_factor))
-        trial = replace(fit, centres=rows, weights=weights, kernel=kernel)
-        return -np.average(trial._logpdf(rows[held], held), weights=shares)
+        cov = PosDef(kernels.cov.chol * math.exp(log_factor))
+        trial = Kernels(rows, weights, cov, kernels.bounds)
+        return -np.average(trial.logpdf(rows[held_out], held_out), weights=shares)
 
     # The score can have several peaks, so scan first: downwards, until it has long been falling.
     best, least = 1.5, np.inf
@@ -74,4 +80,5 @@ def leave_one_out_factor(fit: KernelFit) -> float:
     around = (best - 0.5, best + (0.5 if best < 1.5 else 5))
     factor = math.exp(minimize_scalar(loss, bounds=around, options={"xatol": 1e-3}).x)
     # Kernels narrower than half a rounding step would show the steps.
-    return max(factor, np.max([untied.step / 2 for untied in columns] / np.ravel(fit.bandwidth)))
+    narrowest = np.max([column.step / 2 for column in columns] / kernels.widths)
+    return PosDef(kernels.cov.chol * max(factor, narrowest))

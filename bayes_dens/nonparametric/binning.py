@@ -1,133 +1,194 @@
-"""Choosing a histogram's bins by their evidence (Knuth 2006, "Optimal data-based binning")."""
+"""Choosing a histogram's bins by their evidence.
+
+Equal bins follow Knuth (2006), "Optimal data-based binning for histograms". Unequal ones compete
+with them, as in Rozenholc, Mildenberger and Gather (2010), and pay ``log N`` for each edge: the
+prior odds against one of the ``N`` gaps between the rows.
+"""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy.special import gammaln
 
 from .._numerics.special import EPS
+from .._numerics.types import Array
+from .outliers import fences
 from .ties import Untied
 
 MAX_CELLS = 10_000_000
-#: The most equal bins that the evidence may choose along one axis, and in all.
-_MOST_BINS, _MOST_CELLS = 4000, 1_000_000
-#: Values this many times the width of the central 90% beyond it get at most so many widening bins.
-_FENCE, _OUTER_BINS = 3.0, 10
+#: The most equal bins that the evidence may choose along one axis.
+_MOST_BINS = 4000
+#: The most cells that it may choose in all.
+_MOST_CELLS = 1_000_000
+#: The numbers of equal bins that are tried: all small ones, then steps of 6%.
+_BIN_COUNTS = np.unique(np.round(1.06 ** np.arange(150)))
 #: The search stops once this many finer grids in a row have been clearly worse.
 _PATIENCE = 8
+#: The most quantiles at which unequal bins may have an edge.
+_QUANTILES = 96
 
 
-def log_evidence(counts: np.ndarray, cells: int, concentration: float) -> float:
+def log_evidence(counts: Array, cells: int, concentration: float) -> float:
     """The log probability of a sequence of cells, given the ``counts`` of those that occur."""
     each = gammaln(concentration + counts).sum() - len(counts) * math.lgamma(concentration)
-    return (
-        each
-        + math.lgamma(cells * concentration)
-        - math.lgamma(cells * concentration + counts.sum())
-    )
+    return each + _log_normaliser(cells * concentration, counts.sum())
 
 
-def locate(edges: np.ndarray, x: np.ndarray) -> np.ndarray:
+def _log_normaliser(prior_rows: float, rows: float) -> float:
+    return math.lgamma(prior_rows) - math.lgamma(prior_rows + rows)
+
+
+def locate(edges: Array, x: Array) -> Array:
     """Each value's bin, or the nearest one. Bins hold their lower edge; the last holds both."""
     return edges[1:-1].searchsorted(x, side="right")
 
 
-def slack(edges: np.ndarray, precision: float) -> np.ndarray:
+def slack(edges: Array, precision: float) -> Array:
     """How far from each edge rounding may have put a value that lies on it."""
-    widths = np.pad(np.diff(edges), 1, mode="edge")
-    width, sizes = np.minimum(widths[:-1], widths[1:]), np.abs(edges)
+    widths = np.diff(edges)
+    width = np.minimum(np.append(widths[0], widths), np.append(widths, widths[-1]))
     # An edge near 0 has the rounding of the ends that it was computed from.
-    size = np.minimum(sizes.max(), sizes + 1000 * width)
+    size = np.minimum(np.abs(edges).max(), np.abs(edges) + 1000 * width)
     return np.minimum(max(precision, 2 * EPS) * size + 1e-10 * width, width / 100)
 
 
-def fences(x: np.ndarray, fence: float = _FENCE) -> tuple[float, float]:
-    """The limits beyond which sorted values are far outliers."""
-    cut = min(math.ceil(0.05 * len(x)), (len(x) - 1) // 4)
-    margin = (x[-1 - cut] - x[cut]) * fence if x[-1 - cut] > x[cut] else np.inf
-    return x[cut] - margin, x[-1 - cut] + margin
-
-
 class _Axis:
-    """The grids to choose from for one column: equal bins over its bulk, and wider ones beyond."""
+    """The grids to choose from for one column.
 
-    def __init__(self, column: Untied, low: float, high: float, fence: float) -> None:
-        self.values = column.values
-        ascending = (self.values[1:] >= self.values[:-1]).all()
-        self.order = slice(None) if ascending else self.values.argsort()
-        self.sorted = x = self.values[self.order]
-        first, last = x.searchsorted(fences(x, fence))
+    With ``outer_bins``, equal bins span only the bulk, and far outliers get one bin on each side.
+    """
+
+    def __init__(self, column: Untied, low: float, high: float, outer_bins: bool) -> None:
+        self.column = column
+        self.limits = low, high
+        ascending = (column.values[1:] >= column.values[:-1]).all()
+        self.order = slice(None) if ascending else column.values.argsort()
+        self.sorted = x = column.values[self.order]
+        first, last = x.searchsorted(fences(x)) if outer_bins else (0, len(x))
         self.low = low if first == 0 else max(x[first] - column.step / 2, low)
         self.high = high if last == len(x) else min(x[last - 1] + column.step / 2, high)
+
         span = self.high - self.low
-        self.below = np.append(low, self.low - _widening(span, self.low - low)[::-1])
-        self.above = np.append(self.high + _widening(span, high - self.high), high)
-        self.below, self.above = (
-            self.below[self.below < self.low],
-            self.above[self.above > self.high],
-        )
         steps = round(span / column.step) if column.step else math.inf
-        resolution = span / np.spacing(max(abs(self.low), abs(self.high))) / 8
-        most = max(int(min(_MOST_BINS, column.weights.sum(), steps, resolution)), 1)
-        self.choices = np.unique(np.append(np.round(1.06 ** np.arange(150)).clip(max=most), most))
+        floats = span / np.spacing(max(abs(self.low), abs(self.high)))
+        self.most = max(int(min(_MOST_BINS, column.weights.sum(), steps, floats / 8)), 1)
 
-    def edges(self, bins: float) -> np.ndarray:
-        equal = np.linspace(self.low, self.high, int(bins) + 1)
-        return np.concatenate([self.below, equal, self.above])
+    def equal(self, bins: float) -> Array:
+        """The edges of this many equal bins, and of any outer ones."""
+        low, high = self.limits
+        inner = self.low + np.arange(int(bins) + 1) * ((self.high - self.low) / int(bins))
+        inner[-1] = self.high
+        if (low, high) == (self.low, self.high):
+            return inner
+        return np.unique(np.concatenate([[low], inner, [high]]))
+
+    def unequal(self, concentration: float) -> Iterator[Array]:
+        """The best 2, 3, ... bins for this column alone, while more of them pay."""
+        running = np.append(0, self.column.weights[self.order].cumsum())
+        rows = running[-1]
+        places = self._possible_edges(running)
+        below = running[self.sorted.searchsorted(places)]
+        below[[0, -1]] = 0, rows
+
+        # gains[j, i] is what a bin from place i to place j adds to the log evidence.
+        widths = places[:, None] - places
+        least = np.maximum(self.column.step, 8 * np.spacing(np.abs(places)))
+        allowed = widths >= np.maximum(least, least[:, None])
+        counts = (below[:, None] - below)[allowed]
+        gains = np.full(widths.shape, -np.inf)
+        gains[allowed] = gammaln(concentration + counts) - counts * np.log(widths[allowed])
+        gains -= math.lgamma(concentration) + math.log(rows)
+
+        # Dynamic programming: totals[j] is the best sum of gains of the bins up to place j.
+        totals = gains[:, 0]
+        starts = []
+        scores = [totals[-1] + _log_normaliser(concentration, rows)]
+        while len(scores) < 3 or max(scores[-2:]) > max(scores[:-2]):  # a spike takes two edges
+            options = gains + totals
+            starts.append(options.argmax(axis=1))
+            totals = options[np.arange(len(places)), starts[-1]]
+            if totals[-1] == -np.inf:
+                return
+            scores.append(totals[-1] + _log_normaliser((len(scores) + 1) * concentration, rows))
+            path = [len(places) - 1]
+            for start in reversed(starts):
+                path.append(start[path[-1]])
+            yield places[[0, *reversed(path)]]
+
+    def _possible_edges(self, running: Array) -> Array:
+        """Places between rows: at quantiles that crowd towards the ends, and beside wide gaps."""
+        x = self.sorted
+        steps = np.linspace(0, 1, min(2 * math.isqrt(len(x)), _QUANTILES))[1:-1]
+        quantiles = running.searchsorted(running[-1] * np.sin(steps * np.pi / 2) ** 2)
+        gaps = x.searchsorted(self.low + (self.high - self.low) * steps[::3])
+        ranks = np.concatenate([quantiles, gaps - 1, gaps + 1, [1, len(x)]]).clip(1, len(x) - 1)
+        return np.unique(np.append(self.limits, ((x[ranks - 1] + x[ranks]) / 2).clip(*self.limits)))
 
 
-def _widening(span: float, distance: float) -> np.ndarray:
-    """Distances of the inner edges of bins that at least double in width out to ``distance``."""
-    count = int(min(np.log2(1 + 8 * distance / span), _OUTER_BINS))
-    return np.geomspace(span / 8, distance, count)[:-1] if count > 1 else np.empty(0)
-
-
-def best_edges(
-    columns: Sequence[Untied], limits: np.ndarray, concentration: float
-) -> list[np.ndarray]:
+def best_edges(columns: Sequence[Untied], limits: Array, concentration: float) -> list[Array]:
     """The grid with the highest evidence, found one axis at a time."""
-    for fence in _FENCE, np.inf:  # in many columns, the outer bins alone can be too many cells
-        axes = [_Axis(c, low, high, fence) for c, (low, high) in zip(columns, limits, strict=True)]
-        if math.prod(len(axis.edges(1)) - 1 for axis in axes) <= _MOST_CELLS / 100:
+    for outer_bins in True, False:  # in many columns, the outer bins alone can be too many cells
+        axes = [
+            _Axis(column, low, high, outer_bins)
+            for column, (low, high) in zip(columns, limits, strict=True)
+        ]
+        if math.prod(len(axis.equal(1)) - 1 for axis in axes) <= _MOST_CELLS / 100:
             break
     weights = np.min([column.weights for column in columns], axis=0)
-    start = min(2 * weights.sum() ** (1 / (len(axes) + 2)), weights.sum() ** (1 / len(axes)))
-    edges = [axis.edges(min(start, axis.choices[-1])) for axis in axes]
+    rows = weights.sum()
+    start = min(2 * rows ** (1 / (len(axes) + 2)), rows ** (1 / len(axes)))
+    edges = [axis.equal(min(start, axis.most)) for axis in axes]
+    unequal = [list(axis.unequal(concentration)) for axis in axes]
     for _ in range(min(len(axes), 3)):
         for k, axis in enumerate(axes):
-            others = [(axes[j].values, edges[j]) for j in range(len(axes)) if j != k]
-            edges[k] = _best_along(axis, weights, others, concentration)
+            others = [(columns[j].values, edges[j]) for j in range(len(axes)) if j != k]
+            edges[k] = _best_along(axis, unequal[k], weights, others, concentration)
     return edges
 
 
 def _best_along(
     axis: _Axis,
-    weights: np.ndarray,
-    others: Sequence[tuple[np.ndarray, np.ndarray]],
+    unequal: list[Array],
+    weights: Array,
+    others: Sequence[tuple[Array, Array]],
     concentration: float,
-) -> np.ndarray:
-    code, slabs = np.zeros(len(weights), dtype=np.intp), 1
+) -> Array:
+    """The best edges along ``axis``, given the values and edges of the ``others``."""
+    slabs = math.prod(len(edges) - 1 for _, edges in others)
+    if slabs > _MOST_CELLS:
+        return axis.equal(1)
+    slab = np.zeros(len(weights), dtype=np.intp)
     for values, edges in others:
-        code, slabs = code * (len(edges) - 1) + locate(edges, values), slabs * (len(edges) - 1)
-        if slabs > _MOST_CELLS:
-            return axis.edges(1)
-    code, weights = code[axis.order], weights[axis.order]
+        slab = slab * (len(edges) - 1) + locate(edges, values)
+    slab = slab[axis.order]
+    weights = weights[axis.order]
     running = np.append(0, weights.cumsum())
-    best, chosen, worse = -np.inf, axis.edges(1), 0
-    for bins in axis.choices:
-        edges = axis.edges(bins)
-        size = len(edges) - 1
-        # Rounded data may be best at its own resolution, the last choice, after any dip.
-        if size * slabs > _MOST_CELLS or (worse >= _PATIENCE and bins < axis.choices[-1]):
-            continue
-        cuts = np.concatenate([[0], axis.sorted.searchsorted(edges[1:-1]), [len(weights)]])
-        counts = along = np.diff(running[cuts])
+
+    def evidence(edges: Array) -> float:
+        bins = len(edges) - 1
+        if bins * slabs > _MOST_CELLS:
+            return -np.inf
+        cuts = axis.sorted.searchsorted(edges)
+        cuts[0], cuts[-1] = 0, len(weights)
+        counts = along = running[cuts[1:]] - running[cuts[:-1]]
         if others:
-            counts = np.bincount(code + (slabs * np.arange(size)).repeat(np.diff(cuts)), weights)
-        score = log_evidence(counts[counts > 0], size * slabs, concentration)
-        score -= along @ np.log(np.diff(edges) / (axis.high - axis.low))
-        worse = worse + 1 if score < best - 20 else 0
+            counts = np.bincount(slab + (slabs * np.arange(bins)).repeat(np.diff(cuts)), weights)
+        log_widths = np.log((edges[1:] - edges[:-1]) / (axis.high - axis.low))
+        return log_evidence(counts[counts > 0], bins * slabs, concentration) - along @ log_widths
+
+    chosen = axis.equal(1)
+    best = evidence(chosen)
+    worse = 0
+    for bins in np.append(_BIN_COUNTS[1 : _BIN_COUNTS.searchsorted(axis.most)], axis.most):
+        # Rounded data may be best at its own resolution, the last choice, after any dip.
+        if worse < _PATIENCE or bins == axis.most:
+            score = evidence(edges := axis.equal(bins))
+            worse = worse + 1 if score < best - 20 else 0
+            if score > best + 1e-6:
+                best, chosen = score, edges
+    for edges in unequal:
+        score = evidence(edges) - (len(edges) - 2) * math.log(running[-1])
         if score > best + 1e-6:
             best, chosen = score, edges
     return chosen

@@ -2,52 +2,82 @@
 
 from __future__ import annotations
 
-import functools
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar, Protocol
 
 import numpy as np
 import pandas as pd
 
 from .._data.arguments import Seed, generator, whole_number
 from .._data.samples import Sample
-from ..display import array, listing
+from .._data.types import Data, Values
+from .._numerics.types import Array
+from .._tables import Table
+from ..display import listing
+from ..distributions.continuous import StudentT
 from ..distributions.mvnormal import MvNormal
-from .estimate import read_sample
+from .estimate import covariance, read_sample
 from .histogram import Histogram
 from .kernel import KernelDensity
 from .neighbors import NearestNeighbors
+from .outliers import bulk_range
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
-class DensityComparison(pd.DataFrame):
+class Density(Protocol):
+    """Any fitted density."""
+
+    def logpdf(self, X: Data, /) -> Values: ...
+    def pdf(self, X: Data, /) -> Values: ...
+
+
+class DensityComparison(Table):
     """The table of `compare_densities`. ``fits`` has each estimate, by name, fitted to all rows."""
 
     _metadata: ClassVar = ["fits", "points"]
+    fits: dict[Hashable, Density]
+    points: Sample
 
-    def plot(self, ax: Any = None) -> Any:
-        """Draw the estimates over the data: together in one dimension, side by side in two."""
+    def plot(self, ax: Axes | list[Axes] | None = None) -> Axes | list[Axes]:
+        """Draw the estimates over the data: together in one dimension, side by side in two.
+
+        Parameters
+        ----------
+        ax
+            Where to draw; by default, a new figure.
+
+        Returns
+        -------
+        Axes or list of Axes
+        """
         from .plots import plot_comparison
 
-        return plot_comparison(self, ax)
+        return plot_comparison(self, ax, Histogram())
 
 
 def compare_densities(
-    estimators: Mapping[Any, Any], X: Any, *, folds: int = 10, random_seed: Seed = None
+    estimators: Mapping[Hashable, object], X: Data, *, folds: int = 10, random_seed: Seed = None
 ) -> DensityComparison:
     """Rank density estimates by the log density that they give to rows they have not seen.
+
+    All estimates share a floor: a wide Cauchy density with the mass of one row. So a row outside a
+    histogram's range has a finite score, and one outlier does not decide the ranking.
 
     Parameters
     ----------
     estimators
         By name: `MvNormal` (the class, for a single Gaussian), and unfitted `GaussianMixture`,
         `Histogram` and `KernelDensity` objects. Bins and bandwidths are chosen anew in each fold.
-        A histogram's range is that of all rows, or the extremes would score minus infinity.
     X
         A vector, or a table with a row a point.
     folds
         The parts that the rows are dealt into at random; at most one a row.
+    random_seed
+        An integer or a NumPy Generator.
 
     Returns
     -------
@@ -67,31 +97,28 @@ def compare_densities(
             "estimators must map names to estimators, as in {'Gaussian': bd.MvNormal, "
             f"'kernel': bd.KernelDensity()}}, not be {estimators!r:.80}."
         )
-    data, rng = read_sample(X), generator(random_seed)
-    rows, count = data.values, len(data.values)
+    data = read_sample(X)
+    rng = generator(random_seed)
+    count = len(data.values)
     fold = rng.permutation(count) % min(whole_number(folds, "folds", 2), count)
-    fitters = {name: _fitter(name, each, rows, rng) for name, each in estimators.items()}
-    fits = {name: fit(data) for name, fit in fitters.items()}
-    scores = np.empty((len(fits), count))
+    fits = {name: _fit(name, estimator, data, rng) for name, estimator in estimators.items()}
     doubtful = {name for name, fit in fits.items() if not getattr(fit, "converged", True)}
+    scores = np.empty((len(fits), count))
     for k in range(fold.max() + 1):
-        seen = Sample(rows[fold != k], data.names, None, (np.sum(fold != k),), None, data.precision)
-        for (name, fit), score in zip(fitters.items(), scores, strict=True):
+        unseen = data.values[fold == k]
+        rows = data.values[fold != k]
+        seen = replace(data, values=rows, kept=None, shape=(len(rows),), labels=None)
+        floor = _log_floor(rows, unseen)
+        for (name, estimator), score in zip(estimators.items(), scores, strict=True):
             try:
-                part = fit(seen)
+                part = _fit(name, estimator, seen, rng)
             except ValueError as error:
                 raise ValueError(
                     f"{name!r} cannot be fitted with a fold left out: {error}"
                 ) from None
-            score[fold == k] = part.logpdf(rows[fold == k])
+            score[fold == k] = np.maximum(part.logpdf(unseen), floor)
             if not getattr(part, "converged", True):
                 doubtful.add(name)
-    for name, score in zip(fits, scores, strict=True):
-        if not (sound := np.abs(score) < 1e150).all():
-            raise ValueError(
-                f"{name!r} gives no density that a float can hold to the unseen row "
-                f"{array(rows[sound.argmin()])} of X. Remove that row, or leave out {name!r}."
-            )
     if doubtful:
         warnings.warn(
             f"The chains did not always converge for {listing(n for n in fits if n in doubtful)}, "
@@ -101,7 +128,8 @@ def compare_densities(
 
     order = np.argsort(-scores.sum(axis=1), kind="stable")
     scores = scores[order]
-    behind, names = scores - scores[0], list(fits)
+    behind = scores - scores[0]
+    names = list(fits)
     table = DensityComparison(
         {
             "rank": np.arange(len(order)),
@@ -112,38 +140,38 @@ def compare_densities(
         },
         index=pd.Index([names[i] for i in order], tupleize_cols=False),
     )
-    table.fits, table.points = fits, replace(data, labels=None)
+    table.fits = fits
+    table.points = replace(data, labels=None)
     return table
 
 
-def _fitter(
-    name: Any, estimator: Any, rows: np.ndarray, rng: np.random.Generator
-) -> Callable[[Sample], Any]:
-    """A function that fits the estimator to some of the ``rows``."""
+def _log_floor(seen: Array, unseen: Array) -> Array:
+    """A Cauchy density in each column, as wide as the bulk of the rows, times one row's share."""
+    low, high = np.transpose([bulk_range(column) for column in seen.T])
+    cauchy = StudentT(1, (low + high) / 2, np.where(high > low, (high - low) / 2, 1))
+    return cauchy.logpdf(unseen).sum(axis=1) - np.log(len(seen) + 1)
+
+
+def _fit(name: Hashable, estimator: object, data: Sample, rng: np.random.Generator) -> Density:
     if estimator is Histogram or estimator is KernelDensity:
         estimator = estimator()
-    if isinstance(estimator, Histogram):
-        return functools.partial(estimator._fit, cover=rows)
-    if isinstance(estimator, KernelDensity):
-        return estimator._fit
-    if estimator is MvNormal:
-        return MvNormal._fit
+    if isinstance(estimator, Histogram | KernelDensity):
+        return estimator.fit(data)
     if estimator is NearestNeighbors or isinstance(estimator, NearestNeighbors):
         raise TypeError(
             f"{name!r} is a nearest-neighbour estimate, which does not integrate to 1, so a log "
             "score would flatter it. Leave it out, and draw it over the plot with its .plot(ax)."
         )
+    table = pd.DataFrame(data.values, columns=list(data.names)) if data.names else data.values
+    if estimator is MvNormal:
+        covariance(data.values, data)  # judges collinearity by the precision of the original data
+        return MvNormal.fit(table)
     from ..mixtures.model import GaussianMixture
 
-    if isinstance(estimator, GaussianMixture):
-        return lambda data: estimator._fit(
-            estimator._read(_table(data)), random_seed=rng, progressbar=False
+    if not isinstance(estimator, GaussianMixture):
+        raise TypeError(
+            f"{name!r} must be bd.MvNormal (the class) or an unfitted GaussianMixture, Histogram "
+            f"or KernelDensity, not {estimator!r:.80}."
         )
-    raise TypeError(
-        f"{name!r} must be bd.MvNormal (the class) or an unfitted GaussianMixture, Histogram or "
-        f"KernelDensity, not {estimator!r:.80}."
-    )
-
-
-def _table(data: Sample) -> Any:
-    return pd.DataFrame(data.values, columns=list(data.names)) if data.names else data.values
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # one warning for all
+        return estimator.fit(table, random_seed=rng, progressbar=False)

@@ -1,8 +1,10 @@
 """What the non-parametric estimates share: reading the data, and the verbs of a fitted density."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,21 +14,32 @@ from .._data.arrays import floats
 from .._data.labels import Names
 from .._data.points import Points, read_points
 from .._data.samples import Sample
+from .._data.types import Data, Values
 from .._numerics.posdef import PosDef
 from .._numerics.scatter import blame
 from .._numerics.special import quiet
+from .._numerics.types import Array, Numbers, Shape
 from ..distributions.spread import scatter_of
+from .outliers import distorting_rows
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
-def read_sample(X: Any) -> Sample:
-    """The data to fit, as a copy that the caller's later edits cannot reach."""
-    points = Sample.read(X)
+def read_sample(X: Data) -> Sample:
+    """The data to fit, as a copy that no later edit can reach."""
+    points = X if isinstance(X, Sample) else Sample.read(X)
     if not len(points.values):
         raise ValueError("X has no rows that are not missing; a density estimate needs data.")
-    return replace(points, values=points.values.copy())
+    return replace(points, values=read_only(points.values.copy()))
 
 
-def covariance(rows: np.ndarray, data: Sample) -> PosDef:
+def read_only(values: Array) -> Array:
+    values.flags.writeable = False
+    return values
+
+
+def covariance(rows: Array, data: Sample) -> PosDef:
     """The unbiased covariance of rows of ``data``; constant or collinear columns are an error."""
     count, size = rows.shape
     if count <= size:
@@ -34,24 +47,27 @@ def covariance(rows: np.ndarray, data: Sample) -> PosDef:
             f"X has {count} rows, too few to show the spread of {size} columns. "
             f"Give at least {size + 1} rows, one an observation."
         )
-    _, root, tied = scatter_of(rows, names := data.names, data.precision)
-    if tied.any():
-        raise (
-            constant(rows)
-            if size == 1
-            else ValueError(f"X has no density in {size} dimensions: {blame(tied, root, names)}")
+    _, root, dependent = scatter_of(rows, data.names, data.precision)
+    if dependent.any() and size == 1:
+        raise ValueError(
+            f"X is constant: every value is {rows[0, 0]:g}, so it has no spread to estimate a "
+            "density from. Give at least two different values."
         )
+    if dependent.any():
+        cause = blame(dependent, root, data.names)
+        raise ValueError(f"X has no density in {size} dimensions: {cause}")
     return PosDef(root / math.sqrt(count - 1))
 
 
-def constant(rows: np.ndarray) -> ValueError:
-    return ValueError(
-        f"X is constant: every value is {rows[0, 0]:g}, so it has no spread to estimate a density "
-        "from. Give at least two different values."
-    )
+def bulk_covariance(data: Sample) -> PosDef:
+    """`covariance`, without any far outliers that would distort its shape."""
+    rows = data.values
+    if rows.shape[1] > 1 and (far := distorting_rows(rows)).any():
+        rows = rows[~far]
+    return covariance(rows, data)
 
 
-def read_limits(value: Any, name: str) -> np.ndarray:
+def read_limits(value: Data, name: str) -> Array:
     """``(low, high)`` pairs as rows, in which None has become infinite."""
     limits = np.atleast_2d(floats(value, name))
     if limits.ndim == 2 and limits.shape[1] == 2:
@@ -61,7 +77,7 @@ def read_limits(value: Any, name: str) -> np.ndarray:
     raise ValueError(f"{name} must be (low, high) with low below high, not {value!r}.")
 
 
-def require_within(points: Points, limits: np.ndarray, name: str, slack: Any = 0.0) -> None:
+def require_within(points: Points, limits: Array, name: str, slack: Numbers = 0.0) -> None:
     """Refuse data that an estimate with these limits would give no density."""
     outside = (points.values < limits[:, 0] - slack) | (points.values > limits[:, 1] + slack)
     if outside.any():
@@ -93,36 +109,69 @@ class Estimate:
         """The names of the data's columns, if it had any."""
         return self.data.names
 
+    @property
+    def title(self) -> str:
+        """The kind of estimate and its smoothing, as a legend shows them."""
+        raise NotImplementedError
+
     @quiet
-    def logpdf(self, X: Any) -> Any:
-        """The log density at each row of ``X``; NaN for a missing row."""
+    def logpdf(self, X: Data) -> Values:
+        """The log density.
+
+        Parameters
+        ----------
+        X
+            Places, one a row. Named columns are matched by name.
+
+        Returns
+        -------
+        float, ndarray or DataArray
+            One value a row; NaN for a missing row.
+        """
         places = self._places(X)
         return places.per_row(self._logpdf(places.values))
 
     @quiet
-    def pdf(self, X: Any) -> Any:
-        """The density at each row of ``X``."""
+    def pdf(self, X: Data) -> Values:
+        """The density.
+
+        Parameters
+        ----------
+        X
+            Places, as for `logpdf`.
+
+        Returns
+        -------
+        float, ndarray or DataArray
+        """
         places = self._places(X)
         return places.per_row(np.exp(self._logpdf(places.values)))
 
-    def plot(self, ax: Any = None) -> Any:
-        """Draw the estimate with its data, in one or two dimensions, and return the axes."""
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the estimate with its data, in one or two dimensions.
+
+        Parameters
+        ----------
+        ax
+            Where to draw; by default, a new figure.
+
+        Returns
+        -------
+        Axes
+        """
         from .plots import plot_estimate
 
         return plot_estimate(self, ax)
 
-    def _places(self, X: Any) -> Points:
+    def _places(self, X: Data) -> Points:
         return read_points(X, dim=self.data.values.shape[1], names=self.names)
 
-    def _logpdf(self, rows: np.ndarray) -> np.ndarray:
-        raise NotImplementedError
-
-    def _title(self) -> str:
+    def _logpdf(self, rows: Array) -> Array:
         raise NotImplementedError
 
     def __repr__(self) -> str:
         missing = f", {self.n_missing:,} missing" if self.n_missing else ""
-        return f"{self._title()} fitted to {self.n:,} rows{missing}"
+        return f"{self.title} fitted to {self.n:,} rows{missing}"
 
     def _repr_html_(self) -> str:
         return display.html_card(repr(self))
@@ -131,12 +180,26 @@ class Estimate:
 class ProperEstimate(Estimate):
     """An estimate that integrates to 1."""
 
-    def sample(self, size: int | tuple[int, ...] | None = None, random_seed: Seed = None) -> Any:
-        """New points from the density, of shape ``size + (D,)``, or just ``size`` in 1-D."""
-        shape, columns = sample_shape(size), self.data.values.shape[1]
+    def sample(self, size: int | Shape | None = None, random_seed: Seed = None) -> Numbers:
+        """Draw new points from the density.
+
+        Parameters
+        ----------
+        size
+            The number of points, or their shape.
+        random_seed
+            An integer or a NumPy Generator.
+
+        Returns
+        -------
+        ndarray
+            Of shape ``size + (D,)``, or just ``size`` in one dimension.
+        """
+        shape = sample_shape(size)
+        columns = self.data.values.shape[1]
         check_size_limit(math.prod(shape) * columns, "The sample", "Ask for fewer points.")
         rows = self._sample(generator(random_seed), math.prod(shape))
         return rows.reshape(shape if columns == 1 else (*shape, columns))[()]
 
-    def _sample(self, rng: np.random.Generator, count: int) -> np.ndarray:
+    def _sample(self, rng: np.random.Generator, count: int) -> Array:
         raise NotImplementedError

@@ -5,23 +5,35 @@ from __future__ import annotations
 import functools
 import math
 import numbers
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
 
 import numpy as np
 
 from .._data.arguments import CI_PROB, check_size_limit, choice, probability, whole_number
 from .._data.arrays import MEASUREMENT, floats
 from .._data.samples import Sample
+from .._data.types import Data, Values
 from .._numerics.special import EPS, quiet
+from .._numerics.types import Array
 from ..distributions.continuous import Beta
 from ..distributions.dirichlet import Dirichlet
 from .binning import MAX_CELLS, best_edges, locate, log_evidence, slack
-from .estimate import ProperEstimate, covariance, read_limits, read_sample, require_within
+from .estimate import (
+    ProperEstimate,
+    bulk_covariance,
+    read_limits,
+    read_only,
+    read_sample,
+    require_within,
+)
 from .options import ByName, by_name
 from .ties import untie
 
 MAX_COLUMNS = 20
+
+#: A number of equal bins, or their edges.
+type Bins = int | tuple[float, ...]
 
 
 @dataclass(frozen=True)
@@ -35,10 +47,13 @@ class Histogram:
     bins
         ``"evidence"``, a number of equal bins, or increasing edges. For a table, a number for all
         columns, or a number or edges for each: in a list, or by name in a dict or Series. With
-        ``"evidence"``, rounded values are spread over their rounding intervals, and far outliers
-        get a few widening bins. A value on an edge, to within rounding, is in the bin above it.
+        ``"evidence"``, rounded values are spread over their rounding intervals, and the bins are
+        unequal where spikes, gaps or long tails call for it. A value on an edge, to within
+        rounding, is in the bin above it.
     range
         ``(low, high)``, or one such pair for each column, also by name; by default, the data's.
+    concentration
+        The prior's count in each bin.
 
     Examples
     --------
@@ -47,9 +62,9 @@ class Histogram:
     array([0.7 , 0.15, 0.  ])
     """
 
-    bins: Any = "evidence"
+    bins: Data = "evidence"
     _: KW_ONLY
-    range: Any = None
+    range: Data = None
     concentration: float = 0.5
 
     def __post_init__(self) -> None:
@@ -58,51 +73,57 @@ class Histogram:
                 f"concentration must be a number from 1e-6 to 1000, not {self.concentration!r}."
             )
         bins = "evidence" if self.bins is None else self.bins
-        self.__dict__["bins"] = by_name(bins, "bins") or _read_bins(bins)
+        object.__setattr__(self, "bins", by_name(bins, "bins") or _read_bins(bins))
         if self.range is not None:
-            self.__dict__["range"] = by_name(self.range, "range") or tuple(
-                map(tuple, read_limits(self.range, "range").tolist())
-            )
-
-    def fit(self, X: Any) -> HistogramFit:
-        """Count the points of ``X``: a vector, or a table with a row a point."""
-        return self._fit(read_sample(X))
+            named = by_name(self.range, "range")
+            pairs = named or tuple(map(tuple, read_limits(self.range, "range").tolist()))
+            object.__setattr__(self, "range", pairs)
 
     @quiet
-    def _fit(self, data: Sample, cover: np.ndarray | None = None) -> HistogramFit:
-        """``cover`` holds further rows that a range taken from the data must take in."""
-        rows, size = data.values, data.values.shape[1]
-        if size > MAX_COLUMNS:
+    def fit(self, X: Data) -> HistogramFit:
+        """Count the points.
+
+        Parameters
+        ----------
+        X
+            A vector, or a table with a row a point.
+
+        Returns
+        -------
+        HistogramFit
+        """
+        data = read_sample(X)
+        rows = data.values
+        if (size := rows.shape[1]) > MAX_COLUMNS:
             raise ValueError(f"A histogram takes at most {MAX_COLUMNS} columns; X has {size:,}.")
-        given, each = self._range(data), self._each(data)
-        if each is None or (np.isinf(given).any() and any(isinstance(b, int) for b in each)):
-            covariance(rows, data)
-        ends = np.array([(x.min(), x.max()) for x in (rows if cover is None else cover).T])
-        if each is None:
+        given = self._range(data)
+        bins = self._bins_by_column(data)
+        if bins is None or (np.isinf(given).any() and any(isinstance(b, int) for b in bins)):
+            bulk_covariance(data)  # refuses constant and collinear columns
+        if bins is None:
             columns = untie(rows)
             rows = np.column_stack([column.values for column in columns])
-            wide = np.array([(column.low, column.high) for column in columns])
-            ends = np.sort(np.hstack([ends, wide]))[:, [0, -1]]
-        limits = np.where(np.isinf(given), ends, given)
-        if each is None:
+            limits = np.where(np.isinf(given), [(c.low, c.high) for c in columns], given)
             edges = best_edges(columns, limits, self.concentration)
         else:
-            edges = _stated_edges(each, limits)
+            limits = np.where(np.isinf(given), [(x.min(), x.max()) for x in rows.T], given)
+            edges = _stated_edges(bins, limits)
             outer = np.array([side[[0, -1]] for side in edges])
-            allowed = [
-                slack(*pair)[[0, -1]].min() for pair in zip(edges, data.precision, strict=True)
-            ]
-            require_within(data, outer, "bins", np.array(allowed))
+            pairs = zip(edges, data.precision, strict=True)
+            allowed = np.array([slack(*pair)[[0, -1]].min() for pair in pairs])
+            require_within(data, outer, "bins", allowed)
         shape = tuple(len(side) - 1 for side in edges)
         cells = _cells(_borders(edges, data), rows)
         counts = np.bincount(cells, minlength=math.prod(shape)).reshape(shape)
-        return HistogramFit(data, tuple(edges), counts, float(self.concentration))
+        grid = tuple(map(read_only, edges))
+        return HistogramFit(data, grid, read_only(counts), float(self.concentration))
 
-    def _range(self, data: Sample) -> np.ndarray:
+    def _range(self, data: Sample) -> Array:
         """One pair for all columns or one for each, infinite where the data decides."""
-        given, size = self.range or [(-np.inf, np.inf)], data.values.shape[1]
+        given = self.range or [(-np.inf, np.inf)]
+        size = data.values.shape[1]
         if isinstance(given, ByName):
-            given = given.run(data) or given.entries(data, "range")
+            given = given.as_list(data) or given.entries(data, "range")
         limits = read_limits(given, "range")
         if len(limits) not in (1, size):
             raise ValueError(f"range has {len(limits)} pairs, but X has {size} columns.")
@@ -110,11 +131,13 @@ class Histogram:
         require_within(data, limits, "range", np.maximum(data.precision, 2 * EPS) * reach)
         return limits
 
-    def _each(self, data: Sample) -> list[Any] | None:
+    def _bins_by_column(self, data: Sample) -> list[Bins] | None:
         """The number of bins or the edges for each column; None if the evidence chooses."""
-        bins, size = self.bins, data.values.shape[1]
+        bins = self.bins
+        size = data.values.shape[1]
         if isinstance(bins, ByName):
-            entries = [run] if size == 1 and (run := bins.run(data)) else bins.entries(data, "bins")
+            edges = bins.as_list(data) if size == 1 else None
+            entries = [edges] if edges else bins.entries(data, "bins")
             bins = tuple(_read_bins(entry, nested=True) for entry in entries)
         if bins == "evidence":
             return None
@@ -130,7 +153,7 @@ class Histogram:
         return [b if isinstance(b, tuple) else whole_number(b, "bins", 1) for b in bins]
 
 
-def _read_bins(bins: Any, nested: bool = False) -> Any:
+def _read_bins(bins: Data, nested: bool = False) -> Data:
     """``bins`` as text, an integer or tuples, so that the estimator is an immutable value."""
     if isinstance(bins, str) and not nested:
         return choice(bins, "bins", ["evidence"])
@@ -145,7 +168,7 @@ def _read_bins(bins: Any, nested: bool = False) -> Any:
     return tuple(values.tolist())
 
 
-def _stated_edges(each: list[Any], limits: np.ndarray) -> list[np.ndarray]:
+def _stated_edges(each: list[Bins], limits: Array) -> list[Array]:
     cells = math.prod(b if isinstance(b, int) else len(b) - 1 for b in each)
     check_size_limit(cells, "The histogram", "Ask for fewer bins.", MAX_CELLS)
     edges = [
@@ -161,7 +184,7 @@ def _stated_edges(each: list[Any], limits: np.ndarray) -> list[np.ndarray]:
     return edges
 
 
-def _borders(grid: Any, data: Sample) -> list[np.ndarray]:
+def _borders(grid: Sequence[Array], data: Sample) -> list[Array]:
     """The edges, moved by a rounding error so that values on them fall on the right side."""
     return [
         side + slack(side, precision) * np.append(np.full(len(side) - 1, -1), 1)
@@ -169,7 +192,7 @@ def _borders(grid: Any, data: Sample) -> list[np.ndarray]:
     ]
 
 
-def _cells(edges: Any, rows: np.ndarray) -> np.ndarray:
+def _cells(edges: Sequence[Array], rows: Array) -> Array:
     """Each row's flat place in the grid."""
     places = tuple(locate(side, x) for side, x in zip(edges, rows.T, strict=True))
     return np.ravel_multi_index(places, [len(side) - 1 for side in edges])
@@ -179,12 +202,12 @@ def _cells(edges: Any, rows: np.ndarray) -> np.ndarray:
 class HistogramFit(ProperEstimate):
     """A fitted `Histogram`. ``counts`` has an axis for each column."""
 
-    grid: tuple[np.ndarray, ...]
-    counts: np.ndarray
+    grid: tuple[Array, ...]
+    counts: Array
     concentration: float
 
     @property
-    def edges(self) -> Any:
+    def edges(self) -> Array | tuple[Array, ...]:
         """The bins' edges; for several columns, a tuple with those of each."""
         return self.grid[0] if len(self.grid) == 1 else self.grid
 
@@ -200,10 +223,32 @@ class HistogramFit(ProperEstimate):
         cells = log_evidence(counts[counts > 0], counts.size, self.concentration)
         return float(cells - counts @ self._log_volumes)
 
+    @property
+    def heights(self) -> Array:
+        """The density in each bin, in the shape of ``counts``."""
+        return np.exp(self._log_heights).reshape(self.counts.shape)
+
+    @property
+    def title(self) -> str:
+        return f"Histogram(bins={' × '.join(map(str, self.counts.shape))})"
+
     @quiet
-    def band(self, X: Any, ci_prob: float = CI_PROB) -> tuple[Any, Any]:
-        """The equal-tailed credible interval of the density at each row, as ``lower, upper``."""
-        ci_prob, places = probability(ci_prob, "ci_prob"), self._places(X)
+    def band(self, X: Data, ci_prob: float = CI_PROB) -> tuple[Values, Values]:
+        """The equal-tailed credible interval of the density.
+
+        Parameters
+        ----------
+        X
+            Places, one a row.
+        ci_prob
+            The mass of the interval.
+
+        Returns
+        -------
+        lower, upper : float, ndarray or DataArray
+        """
+        ci_prob = probability(ci_prob, "ci_prob")
+        places = self._places(X)
         cells = _cells(self._borders, places.values)
         counts, which = np.unique(self.counts.flat[cells], return_inverse=True)
         rest = self.n - counts + (self.counts.size - 1) * self.concentration
@@ -213,29 +258,26 @@ class HistogramFit(ProperEstimate):
         return lower, upper
 
     @functools.cached_property
-    def _borders(self) -> list[np.ndarray]:
+    def _borders(self) -> list[Array]:
         return _borders(self.grid, self.data)
 
     @functools.cached_property
-    def _log_volumes(self) -> np.ndarray:
+    def _log_volumes(self) -> Array:
         return functools.reduce(np.add.outer, (np.log(np.diff(s)) for s in self.grid)).ravel()
 
     @functools.cached_property
-    def _log_heights(self) -> np.ndarray:
+    def _log_heights(self) -> Array:
         return np.log(self.posterior.a / self.posterior.a.sum()) - self._log_volumes
 
-    def _inside(self, rows: np.ndarray) -> np.ndarray:
+    def _inside(self, rows: Array) -> Array:
         pairs = zip(self._borders, rows.T, strict=True)
         return np.all([(x >= side[0]) & (x <= side[-1]) for side, x in pairs], axis=0)
 
-    def _logpdf(self, rows: np.ndarray) -> np.ndarray:
+    def _logpdf(self, rows: Array) -> Array:
         return np.where(self._inside(rows), self._log_heights[_cells(self._borders, rows)], -np.inf)
 
-    def _sample(self, rng: np.random.Generator, count: int) -> np.ndarray:
+    def _sample(self, rng: np.random.Generator, count: int) -> Array:
         a = self.posterior.a
         places = np.unravel_index(rng.choice(len(a), count, p=a / a.sum()), self.counts.shape)
         pairs = zip(self.grid, places, strict=True)
         return np.column_stack([rng.uniform(side[i], side[i + 1]) for side, i in pairs])
-
-    def _title(self) -> str:
-        return f"Histogram(bins={' × '.join(map(str, self.counts.shape))})"

@@ -5,15 +5,20 @@ from __future__ import annotations
 import functools
 import math
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .._data.arguments import whole_number
+from .._data.types import Data
 from .._numerics.posdef import PosDef
 from .._numerics.special import EPS
-from .estimate import Estimate, covariance, read_sample
+from .._numerics.types import Array
+from .estimate import Estimate, bulk_covariance, read_only, read_sample
 from .ties import untie
+
+if TYPE_CHECKING:
+    from scipy.spatial import KDTree
 
 #: Neighbours sought in one call, which Ctrl-C cannot interrupt.
 _PIECE = 500_000
@@ -31,8 +36,8 @@ class NearestNeighbors:
     k
         By default the square root of the number of rows.
     whiten
-        Measure distances by the data's covariance, so that the columns' units do not matter.
-        Otherwise they are Euclidean.
+        Measure distances by the data's covariance (without far outliers), so that the columns'
+        units do not matter. Otherwise they are Euclidean.
 
     Examples
     --------
@@ -46,12 +51,23 @@ class NearestNeighbors:
 
     def __post_init__(self) -> None:
         if self.k is not None:
-            self.__dict__["k"] = whole_number(self.k, "k", 1)
+            object.__setattr__(self, "k", whole_number(self.k, "k", 1))
 
-    def fit(self, X: Any) -> NeighborsFit:
-        """Index the points of ``X``: a vector, or a table with a row a point."""
+    def fit(self, X: Data) -> NeighborsFit:
+        """Index the points.
+
+        Parameters
+        ----------
+        X
+            A vector, or a table with a row a point.
+
+        Returns
+        -------
+        NeighborsFit
+        """
         data = read_sample(X)
-        (count, size), metric = data.values.shape, covariance(data.values, data)
+        count, size = data.values.shape
+        metric = bulk_covariance(data)
         k = self.k or max(round(math.sqrt(count)), 2)
         if k > count:
             raise ValueError(f"k must be at most the {count:,} rows of X, not {k:,}.")
@@ -59,7 +75,7 @@ class NearestNeighbors:
         origin = np.median(data.values[:: count // 1000 + 1], axis=0)
         points = np.column_stack([column.values for column in untie(data.values - origin)])
         metric = metric if self.whiten else PosDef(np.eye(size))
-        return NeighborsFit(data, k, origin, metric, metric.whiten(points))
+        return NeighborsFit(data, k, read_only(origin), metric, read_only(metric.whiten(points)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,34 +83,37 @@ class NeighborsFit(Estimate):
     """A fitted `NearestNeighbors`. ``white`` holds the points in the metric's coordinates."""
 
     k: int
-    origin: np.ndarray
+    origin: Array
     metric: PosDef
-    white: np.ndarray
+    white: Array
 
     @functools.cached_property
-    def _tree(self) -> Any:
+    def _tree(self) -> KDTree:
         from scipy.spatial import KDTree
 
         return KDTree(self.white, leafsize=32, compact_nodes=False, balanced_tree=False)
 
-    def _radius(self, places: np.ndarray) -> np.ndarray:
+    def _radius(self, places: Array) -> Array:
         k = self.k
         if places.shape[1] == 1:  # the points are sorted, and the nearest k are a run of them
-            line, x = self.white[:, 0], places[:, 0]
+            line = self.white[:, 0]
+            x = places[:, 0]
             first = (line[:-k] + line[k:]).searchsorted(2 * x)
             return np.maximum(x - line[first], line[first + k - 1] - x)
         pieces = np.array_split(places, len(places) * k // _PIECE + 1)
         workers = -1 if len(places) * k > 20_000 else 1
         return np.concatenate([self._tree.query(p, [k], workers=workers)[0][:, 0] for p in pieces])
 
-    def _logpdf(self, rows: np.ndarray) -> np.ndarray:
+    def _logpdf(self, rows: Array) -> Array:
         places = self.metric.whiten(rows - self.origin)
-        size, radius = rows.shape[1], self._radius(places)
+        size = rows.shape[1]
+        radius = self._radius(places)
         if self.k > 1 and not radius.all():  # the points differ, by less than rounding here
             radius = np.where(radius > 0, radius, EPS * np.abs(places).max(axis=1) + 1e-150)
         unit_ball = size / 2 * math.log(math.pi) - math.lgamma(size / 2 + 1)
         log_volume = unit_ball + self.metric.log_det() / 2 + size * np.log(radius)
         return math.log(self.k / self.n) - log_volume
 
-    def _title(self) -> str:
+    @property
+    def title(self) -> str:
         return f"NearestNeighbors(k={self.k})"

@@ -2,28 +2,37 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 from .._data.arrays import floats, is_a
 from .._data.labels import Names, axes_of, names_from, positions
 from .._data.points import Points
+from .._data.types import Data
+
+#: A number, or a list of numbers.
+type Entry = float | tuple[float, ...]
+
+
+class Reading(NamedTuple):
+    labels: Names
+    entries: tuple[Entry, ...]
 
 
 @dataclass(frozen=True)
 class ByName:
     """Entries with their labels. A table can be read by rows or by columns, so it has two."""
 
-    readings: tuple[tuple[Names, tuple[Any, ...]], ...]
+    readings: tuple[Reading, ...]
 
-    def entries(self, data: Points, name: str) -> tuple[Any, ...]:
+    def entries(self, data: Points, name: str) -> tuple[Entry, ...]:
         """An entry for each column of the data; by position if those have no names."""
         want = data.names or tuple(range(data.values.shape[1]))
-        labels, entries = max(self.readings, key=lambda each: len(set(each[0]) & set(want)))
+        labels, entries = max(self.readings, key=lambda each: len(set(each.labels) & set(want)))
         if not data.names and set(labels) != set(want):
-            return self.readings[0][1]
+            return self.readings[0].entries
         return tuple(entries[i] for i in positions(labels, want, name))
 
-    def run(self, data: Points) -> tuple[Any, ...] | None:
+    def as_list(self, data: Points) -> tuple[Entry, ...] | None:
         """The entries, if they are numbers whose labels name no column, as quantiles are."""
         labels, entries = self.readings[0]
         flat = len(entries) > 1 and not any(isinstance(entry, tuple) for entry in entries)
@@ -33,7 +42,7 @@ class ByName:
         return repr(dict(zip(*self.readings[0], strict=True)))
 
 
-def by_name(value: Any, name: str) -> ByName | None:
+def by_name(value: Data, name: str) -> ByName | None:
     """A dict or a labelled container as an immutable value; None for anything else."""
     if isinstance(value, ByName):
         return value
@@ -51,10 +60,10 @@ def by_name(value: Any, name: str) -> ByName | None:
             return None
     else:
         return None
-    return ByName(tuple((keys, _frozen(entries, name)) for keys, entries in readings))
+    return ByName(tuple(Reading(keys, _frozen(entries, name)) for keys, entries in readings))
 
 
-def _frozen(entries: list[Any], name: str) -> tuple[Any, ...]:
+def _frozen(entries: list[Data], name: str) -> tuple[Entry, ...]:
     arrays = [floats(entry, name) for entry in entries]
     if not arrays or any(array.ndim > 1 for array in arrays):
         raise ValueError(f"{name} must have a number or a list of numbers for each column.")

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._numerics.types import Array
+
 #: With more distinct values than this, one that towers over its neighbours is a heap, not a peak.
 _FINE = 20
 
@@ -11,55 +13,61 @@ _FINE = 20
 class Untied(NamedTuple):
     """A column in which each run of ties is spread evenly over the interval that it stands for."""
 
-    values: np.ndarray
+    values: Array
     #: What each row counts as evidence of shape: less than 1 if rounding cannot explain its tie.
-    weights: np.ndarray
+    weights: Array
     #: The step that the column was rounded to, or 0.
     step: float
     low: float
     high: float
 
 
-def untie(rows: np.ndarray) -> list[Untied]:
+def untie(rows: Array) -> list[Untied]:
     """Each column without its ties. Rows are reordered unless ``np.lexsort`` has sorted them."""
     columns = np.sort(rows.T, axis=1)
     if rows.shape[1] == 1:
         return [_untie(columns[0])]
     if all(_is_new(ordered).all() for ordered in columns):
         return [Untied(x, np.ones(len(x)), 0.0, x.min(), x.max()) for x in rows.T]
-    rows, found = rows[np.lexsort(rows.T)], []
+    rows = rows[np.lexsort(rows.T)]
+    found = []
     rng = np.random.default_rng(0)  # a fixed shuffle, so that the columns spread independently
     for column, ordered in zip(rows.T, columns, strict=True):
-        shuffle, rank = rng.permutation(len(rows)), np.empty(len(rows), dtype=np.intp)
+        shuffle = rng.permutation(len(rows))
+        rank = np.empty(len(rows), dtype=np.intp)
         rank[shuffle[column[shuffle].argsort(kind="stable")]] = np.arange(len(rows))
         untied = _untie(ordered)
         found.append(untied._replace(values=untied.values[rank], weights=untied.weights[rank]))
     return found
 
 
-def _is_new(ordered: np.ndarray) -> np.ndarray:
+def _is_new(ordered: Array) -> Array:
     """Which values differ from the one before by more than ``0.1 + 0.2`` does from ``0.3``."""
-    cut, gaps = len(ordered) // 20, np.diff(ordered, prepend=-np.inf)
+    cut = len(ordered) // 20
+    gaps = np.diff(ordered, prepend=-np.inf)
     spread = ordered[-1 - cut] - ordered[cut] or ordered[-1] - ordered[0]
     new = gaps > 1e-10 * spread + 5e-16 * np.abs(ordered)
-    # A few values are that close by chance, but not ten more digits closer.
+    # If under 1% of the values are that close, it is chance, and only far smaller gaps are ties.
     return new if new.mean() < 0.99 else gaps > 1e-20 * spread
 
 
-def _untie(ordered: np.ndarray) -> Untied:
-    count, starts = len(ordered), np.flatnonzero(_is_new(ordered))
+def _untie(ordered: Array) -> Untied:
+    count = len(ordered)
+    starts = np.flatnonzero(_is_new(ordered))
     if len(starts) in (1, count):
         return Untied(ordered, np.ones(count), 0.0, ordered[0], ordered[-1])
-    distinct, ties = ordered[starts], np.diff(starts, append=count)
+    distinct = ordered[starts]
+    ties = np.diff(starts, append=count)
     gaps = np.diff(distinct)
-    # Neighbouring gaps are this alike one time in ten by chance, and mostly after rounding.
+    # Neighbouring gaps are within 20% of each other one time in ten, but mostly so after rounding.
     alike = np.abs(np.log(gaps[1:] / gaps[:-1])) < 0.2
     rounded = len(distinct) <= 5 or alike.mean() > 0.3
     usual = np.quantile(gaps, 0.25, method="lower")
 
     padded = np.pad(gaps, 1, mode="reflect")
     sides = np.array([padded[:-1], padded[1:]])
-    reach = np.where(sides < 1.9 * sides[::-1], sides, sides[::-1]) / 2  # no further than a hole
+    # A value reaches halfway to each neighbour. Across a skipped step, it uses its other side.
+    reach = np.where(sides < 1.9 * sides[::-1], sides, sides[::-1]) / 2
     reach = np.where(ties > 1, reach, np.minimum(reach, usual / 2) * rounded)
     # The odd offset keeps the spread values off the original ones, and off any bin's edge.
     share = (np.arange(count) - starts.repeat(ties) + 0.50141) / ties.repeat(ties)
@@ -71,5 +79,6 @@ def _untie(ordered: np.ndarray) -> Untied:
     if rounded and len(distinct) > _FINE:
         beside = np.pad(ties, 1)
         credit = np.minimum(ties, np.maximum(beside[:-2], beside[2:]))
-    low, high = distinct[0] - reach[0, 0], ordered[-1] + reach[1, -1]
+    low = distinct[0] - reach[0, 0]
+    high = ordered[-1] + reach[1, -1]
     return Untied(values, (credit / ties).repeat(ties), usual * rounded, low, high)

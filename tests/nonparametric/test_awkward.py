@@ -83,9 +83,9 @@ def test_tiny_gaps_give_a_density_or_an_error(gap):
         bd.compare_densities({"one": bd.MvNormal}, x)
 
 
-def test_a_score_beyond_floats_is_an_error():
-    with pytest.raises(ValueError, match="'one' gives no density"):
-        bd.compare_densities({"one": bd.MvNormal}, np.r_[NORMAL[:, 0], 1e149])
+def test_a_score_beyond_floats_has_a_floor():
+    table = bd.compare_densities({"one": bd.MvNormal}, np.r_[NORMAL[:, 0], 1e149], random_seed=1)
+    assert np.isfinite(table.to_numpy()).all()
 
 
 def test_plots_leave_a_far_outlier_out_of_view():

@@ -5,14 +5,14 @@ from numpy.testing import assert_allclose
 from scipy import integrate, special, stats
 
 import bayes_dens as bd
-from bayes_dens.nonparametric import kernel
+from bayes_dens.nonparametric import kernels
 
 Z = np.random.default_rng(1).normal(size=1200)
 
 
 @pytest.fixture(params=[np.inf, 0], ids=["numpy", "compiled"])
 def _both_ways(request, monkeypatch):
-    monkeypatch.setattr(kernel, "_FEW_PAIRS", request.param)
+    monkeypatch.setattr(kernels, "_FEW_PAIRS", request.param)
 
 
 @pytest.mark.usefixtures("_both_ways")
