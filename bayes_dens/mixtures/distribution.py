@@ -51,7 +51,8 @@ class _LogDensity(_Kernel):
 def _compiled(op: _Kernel, **context: Any) -> tuple[Any, str]:
     from .. import __version__
 
-    return type(op).kernel, f"bayes_dens {__version__} {type(op).__name__}"
+    kernel = type(op).kernel
+    return kernel, f"{__version__} {kernel.__module__} {kernel.__name__}"
 
 
 def _unbatched(value: Any, ndim: int) -> Any:
