@@ -138,38 +138,6 @@ def gamma_quantile(a: Any, below: Any, above: Any) -> Any:
     return x
 
 
-def _nudged(a: Any, b: Any) -> tuple[Any, Any]:
-    """Shapes moved by a float or two, off the special cases in which SciPy loses digits.
-
-    Beside a huge shape, a small whole one costs its CDF 8 digits, and one of exactly 1000 makes its
-    quantile wholly wrong. Two huge shapes that are equal cost the CDF 12.
-    """
-    if moderate(a, b):
-        return a, b
-    return a * (1 + EPS * ((a <= 1000) | (a == b))), b * (1 + EPS * (b <= 1000))
-
-
-def beta_cdf(a: Any, b: Any, x: Any, upper: bool = False) -> Any:
-    """The regularised incomplete beta function, or one minus it."""
-    return (special.betaincc if upper else special.betainc)(*_nudged(a, b), x)
-
-
-@quiet
-def beta_quantile(a: Any, b: Any, q: Any, upper: bool = False) -> Any:
-    """The inverse of `beta_cdf`, with a Newton step where a huge shape leaves SciPy's rough."""
-    x = (special.betainccinv if upper else special.betaincinv)(*_nudged(a, b), q)
-    if not np.any(a + b > 1e7):
-        return x
-    density = np.exp(log_binomial(a, b, x, 1 - x)) * a * b / ((a + b) * x * (1 - x))
-    step = (beta_cdf(a, b, x, upper) - q) / (-density if upper else density)
-    return np.where(np.abs(step) < 1e-3 * np.minimum(x, 1 - x), x - step, x)
-
-
-def student_cdf(nu: Any, t: Any) -> Any:
-    """The CDF of the standard t. SciPy's shortcut for ``nu = 1`` is 2e-9 off near the centre."""
-    return special.stdtr(nu * (1 + EPS), t)
-
-
 def within_half_turn(angle: Any, centre: Any = 0.0) -> Any:
     """The same direction as ``angle``, within π of ``centre``."""
     return angle - 2 * np.pi * np.round((angle - centre) / (2 * np.pi))

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from .._numerics.special import beta_cdf
+from .._numerics.beta import incomplete_beta
 from .continuous import Beta, Normal, StudentT
 from .univariate import Univariate
 
@@ -173,7 +173,7 @@ class Axis:
 def _beta_tail(a: Any, b: Any, x: np.ndarray, y: np.ndarray, lower: np.ndarray) -> np.ndarray:
     """The mass below ``x`` where ``lower``, and above it elsewhere, given ``y = 1 - x`` exactly."""
     a, b, x, y = (np.where(lower, *pair) for pair in ((a, b), (b, a), (x, y), (y, x)))
-    mass = beta_cdf(a, b, np.clip(x, 0, 1))
+    mass = incomplete_beta(a, b, np.clip(x, 0, 1))
     rounded = y < 1e-3
-    mass[rounded] = beta_cdf(b[rounded], a[rounded], np.maximum(y[rounded], 0), upper=True)
+    mass[rounded] = incomplete_beta(b[rounded], a[rounded], np.maximum(y[rounded], 0), upper=True)
     return mass

@@ -7,6 +7,7 @@ from scipy import special
 
 from .._data.arrays import POSITIVE, REAL
 from .._numerics import special as exact
+from .._numerics.beta import beta_cdf, beta_quantile, student_cdf, student_quantile
 from .._numerics.special import EPS, HUGE, LOG_2PI, TINY, moderate, xlogy
 from .base import Parameter
 from .univariate import Univariate, inside
@@ -99,22 +100,16 @@ class StudentT(Univariate):
         return self._log_peak() - (self.nu + 1) / 2 * decay
 
     def _cdf(self, x: Any) -> Any:
-        return exact.student_cdf(self.nu, (x - self.mu) / self.sigma)
+        return student_cdf(self.nu, (x - self.mu) / self.sigma)
 
     def _sf(self, x: Any) -> Any:
-        return exact.student_cdf(self.nu, (self.mu - x) / self.sigma)
-
-    def _standard_ppf(self, q: Any) -> Any:
-        # SciPy's quantile stops near 1e150; out there the tail is an exact power law.
-        nu, tail = self.nu, np.minimum(q, 1 - q)
-        far = np.log(nu) / 2 - (np.log(nu * tail) + special.betaln(nu / 2, 0.5)) / nu
-        return np.where(far > 50, np.sign(q - 0.5) * np.exp(far), special.stdtrit(nu, q))
+        return student_cdf(self.nu, (self.mu - x) / self.sigma)
 
     def _ppf(self, q: Any) -> Any:
-        return self.mu + self.sigma * self._standard_ppf(q)
+        return self.mu + self.sigma * student_quantile(self.nu, q)
 
     def _isf(self, q: Any) -> Any:
-        return self.mu - self.sigma * self._standard_ppf(q)
+        return self.mu - self.sigma * student_quantile(self.nu, q)
 
     def _mean(self) -> Any:
         return np.where(self.nu > 1, self.mu, np.inf)
@@ -171,16 +166,16 @@ class Beta(_TwoShapes):
         return inside(x, 0, 1, result)
 
     def _cdf(self, x: Any) -> Any:
-        return exact.beta_cdf(self.alpha, self.beta, np.clip(x, 0, 1))
+        return beta_cdf(self.alpha, self.beta, np.clip(x, 0, 1))
 
     def _sf(self, x: Any) -> Any:
-        return exact.beta_cdf(self.alpha, self.beta, np.clip(x, 0, 1), upper=True)
+        return beta_cdf(self.alpha, self.beta, np.clip(x, 0, 1), upper=True)
 
     def _ppf(self, q: Any) -> Any:
-        return exact.beta_quantile(self.alpha, self.beta, q)
+        return beta_quantile(self.alpha, self.beta, q)
 
     def _isf(self, q: Any) -> Any:
-        return exact.beta_quantile(self.alpha, self.beta, q, upper=True)
+        return beta_quantile(self.alpha, self.beta, q, upper=True)
 
     def _mean(self) -> Any:
         return self.alpha / (self.alpha + self.beta)

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._data.arrays import COUNT, POSITIVE
 from .._numerics import special as exact
+from .._numerics.beta import beta_cdf
 from .base import Parameter
 from .continuous import Beta
 from .discrete import Discrete
@@ -57,8 +58,8 @@ class NegativeBinomial(Discrete):
 
     def _tail(self, k: Any, upper: bool) -> Any:
         p, q = self._shares()
-        from_p = exact.beta_cdf(self.alpha, k + 1, p, upper)
-        return np.where(p < q, from_p, exact.beta_cdf(k + 1, self.alpha, q, not upper))
+        from_p = beta_cdf(self.alpha, k + 1, p, upper)
+        return np.where(p < q, from_p, beta_cdf(k + 1, self.alpha, q, not upper))
 
     def _mean(self) -> Any:
         return self.mu

@@ -7,6 +7,7 @@ from scipy import special
 
 from .._data.arrays import POSITIVE
 from .._numerics import special as exact
+from .._numerics.beta import beta_cdf, beta_quantile
 from .base import Parameter
 from .continuous import Beta, Gamma, StudentT
 from .univariate import Univariate, inside
@@ -90,11 +91,11 @@ class BetaPrime(Univariate):
 def _odds_cdf(a: Any, b: Any, t: Any) -> Any:
     """The CDF of the log odds of ``Beta(a, b)``, from whichever of ``B`` and ``1 - B`` is small."""
     small = special.expit(-np.abs(t))
-    return np.where(t < 0, exact.beta_cdf(a, b, small), exact.beta_cdf(b, a, small, upper=True))
+    return np.where(t < 0, beta_cdf(a, b, small), beta_cdf(b, a, small, upper=True))
 
 
 def _odds_ppf(a: Any, b: Any, q: Any) -> Any:
-    x, rest = exact.beta_quantile(a, b, q), exact.beta_quantile(b, a, q, upper=True)
+    x, rest = beta_quantile(a, b, q), beta_quantile(b, a, q, upper=True)
     # Past the range of floats, the tails are exact power laws.
     log_x = np.where(x > 1e-300, np.log(x), (np.log(q * a) + special.betaln(a, b)) / a)
     log_rest = np.where(

@@ -1,0 +1,166 @@
+"""The incomplete beta function, its inverse, and Student's t, for any shapes and any tail.
+
+SciPy's functions do the work. They are replaced where they fail: at huge shapes and tiny masses.
+"""
+
+import numpy as np
+from scipy import special
+
+from .special import EPS, TINY, log_binomial, moderate, quiet
+from .types import Array, Numbers
+
+#: With both shapes above this, one term of Temme's expansion is good to 1e-11.
+_TEMME = 1e8
+#: With both above this, the distribution is normal to the last digit of its quantiles.
+_NORMAL = 1e19
+#: Below this mass, SciPy's intermediate results can underflow.
+_FAR = 1e-200
+
+
+def incomplete_beta(a: Numbers, b: Numbers, x: Numbers, upper: bool = False) -> Array:
+    """`beta_cdf` for callers that need no digits of masses below 1e-200."""
+    function = special.betaincc if upper else special.betainc
+    if moderate(a, b):
+        return function(a, b, x)
+    huge = np.minimum(a, b) > _TEMME
+    if not huge.any():
+        return function(*_nudged(a, b), x)
+    rest = function(*_nudged(np.where(huge, 1, a), b), x)
+    return np.where(huge, _temme(a, b, x, upper), rest)
+
+
+@quiet
+def beta_cdf(a: Numbers, b: Numbers, x: Numbers, upper: bool = False) -> Array:
+    """The regularised incomplete beta function, or one minus it.
+
+    >>> beta_cdf(1e20, 3e20, 0.25)
+    array(0.5)
+    """
+    mass = incomplete_beta(a, b, x, upper)
+    far = mass < _FAR
+    if not far.any():
+        return mass
+    mass = np.array(mass)
+    far &= (x > 0) & (x < 1) & (np.minimum(a, b) <= _TEMME)
+    a, b, x = (np.broadcast_to(values, mass.shape)[far] for values in (a, b, x))
+    mass[far] = np.exp(_log_far_tail(b, a, 1 - x, x) if upper else _log_far_tail(a, b, x, 1 - x))
+    return mass
+
+
+@quiet
+def beta_quantile(a: Numbers, b: Numbers, q: Numbers, upper: bool = False) -> Array:
+    """The inverse of `beta_cdf`."""
+    function = special.betainccinv if upper else special.betaincinv
+    hard = (a + b > 1e7) | (q < 1e-10)
+    if not np.any(hard):
+        return function(*_nudged(a, b), q)
+    a, b, q, hard = np.broadcast_arrays(a, b, q, hard & (q > 0) & (q < 1))
+    x = np.empty(a.shape)
+    x[~hard] = function(*_nudged(a[~hard], b[~hard]), q[~hard])
+    a, b, q = a[hard], b[hard], q[hard]
+
+    # The smaller tail decides, and an upper tail is the lower one of the mirror image.
+    mirrored = (q > 0.5) != upper
+    tail = np.minimum(q, 1 - q)
+    odds = _lower_odds(np.where(mirrored, b, a), np.where(mirrored, a, b), tail)
+    odds = np.where(mirrored, 1 / odds, odds)
+    solved = np.where(odds < 1, odds / (1 + odds), 1 - 1 / (1 + odds))
+    mean = a / (a + b)
+    sd = mean * (b / (a + b)) * np.sqrt(1 / a + 1 / b)
+    normal = mean + np.where(mirrored, -sd, sd) * special.ndtri(tail)
+    x[hard] = np.where(np.minimum(a, b) > _NORMAL, normal, solved)
+    return x
+
+
+def _lower_odds(a: Array, b: Array, q: Array) -> Array:
+    """The odds ``x / (1 - x)`` with mass ``q`` below them.
+
+    The log of the CDF is concave in the log odds, so Newton's method converges from any start.
+    """
+    start = special.gammaincinv(a, q) / special.gammainccinv(b, q)  # the odds are such a ratio
+    odds = np.clip(np.nan_to_num(start, nan=1), TINY, 1 / TINY)
+    which = np.flatnonzero(np.minimum(a, b) <= _NORMAL)
+    for _ in range(100):
+        p, r, old = a[which], b[which], odds[which]
+        x = old / (1 + old)
+        y = 1 / (1 + old)
+        mass = np.empty(len(which))
+        left = x < y
+        mass[left] = incomplete_beta(p[left], r[left], x[left])
+        mass[~left] = incomplete_beta(r[~left], p[~left], y[~left], upper=True)
+        log_mass = np.log(mass)
+        if (far := mass < _FAR).any():
+            log_mass[far] = _log_far_tail(p[far], r[far], x[far], y[far])
+        excess = log_mass - np.log(q[which])
+        step = -excess * np.exp(log_mass - _log_odds_density(p, r, x, y))
+        new = odds[which] = np.clip(old * np.exp(step), TINY, 1 / TINY)
+        which = which[(np.abs(excess) > 1e-7) & (np.abs(new - old) > 8 * EPS * old)]
+        if not len(which):
+            break
+    return np.select([odds <= TINY, odds >= 1 / TINY], [0, np.inf], odds)
+
+
+def _log_odds_density(a: Array, b: Array, x: Array, y: Array) -> Array:
+    """``log[x^a y^b / B(a, b)]``, where ``y = 1 - x``: the log density of the log odds."""
+    return log_binomial(a, b, x, y) - np.log(1 / a + 1 / b)
+
+
+def _log_far_tail(a: Array, b: Array, x: Array, y: Array) -> Array:
+    """The log of a tiny lower tail, by the continued fraction in ``x / y`` (A & S 26.5.9)."""
+    odds = x / y
+    fraction = np.ones_like(odds)
+    for m in range(7, -1, -1):
+        even = odds * ((m + 1) / (a + 2 * m + 1)) * ((a + b + m) / (a + 2 * m + 2))
+        odd = odds * ((a + m) / (a + 2 * m)) * ((b - 1 - m) / (a + 2 * m + 1))
+        fraction = 1 - odd / (1 + even / fraction)
+    return _log_odds_density(a, b, x, y) - np.log(a * y * fraction)
+
+
+@quiet
+def _temme(a: Numbers, b: Numbers, x: Numbers, upper: bool) -> Array:
+    """The first term of Temme's expansion (DLMF 8.18), with its logarithms as series."""
+    gap = b * x - a * (1 - x)
+    unit = np.sqrt(1 / a + 1 / b)
+    score = np.clip(gap * unit, -50, 50)
+
+    def bend(t: Array) -> Array:  # (2 (t - log(1 + t)) / t² - 1) / t
+        return -2 / 3 + t * (1 / 2 + t * (-2 / 5 + t * (1 / 3 + t * (-2 / 7 + t / 4))))
+
+    first = 1 / (a * unit)
+    second = 1 / (b * unit)
+    skew = (b * first * bend(score * first) - a * second * bend(-score * second)) / (a + b)
+    stretch = np.sqrt(1 + score * skew)
+    root = score * stretch  # the signed root of twice the deviance
+    correction = np.exp(-root * root / 2) / np.sqrt(2 * np.pi) * skew / (stretch * (1 + stretch))
+    return special.ndtr(-root) + correction if upper else special.ndtr(root) - correction
+
+
+def _nudged(a: Numbers, b: Numbers) -> tuple[Numbers, Numbers]:
+    """Shapes moved by a float or two, off the special cases in which SciPy loses digits.
+
+    Beside a huge shape, a small whole one costs its CDF 8 digits, and one of exactly 1000 makes its
+    quantile wholly wrong. Two huge shapes that are equal cost the CDF 12.
+    """
+    if moderate(a, b):
+        return a, b
+    return a * (1 + EPS * ((a <= 1000) | (a == b))), b * (1 + EPS * (b <= 1000))
+
+
+@quiet
+def student_cdf(nu: Numbers, t: Numbers) -> Array:
+    """The CDF of the standard t."""
+    mass = special.stdtr(nu * (1 + EPS), t)  # SciPy's shortcut for nu = 1 is 2e-9 off near 0
+    far = np.abs(t) > 1e100
+    if not far.any():
+        return mass
+    # SciPy's t² overflows. Out there, the tail is an exact power law.
+    tail = np.exp(-nu * (np.log(np.abs(t)) - np.log(nu) / 2) - special.betaln(nu / 2, 0.5)) / nu
+    return np.where(far & (nu < 4), np.where(t < 0, tail, 1 - tail), mass)
+
+
+@quiet
+def student_quantile(nu: Numbers, q: Numbers) -> Array:
+    """The inverse of `student_cdf`. SciPy's stops near 1e150, where the power law takes over."""
+    log_size = -(np.log(nu * np.minimum(q, 1 - q)) + special.betaln(nu / 2, 0.5)) / nu
+    far = np.sign(q - 0.5) * np.exp(log_size + np.log(nu) / 2)
+    return np.where(log_size > 20, far, special.stdtrit(nu, q))
