@@ -7,6 +7,7 @@ import bayes_dens
 
 from ._data import netcdf
 from .conjugate import saving
+from .conjugate.fit import Fit
 
 
 def load(path: str | os.PathLike[str], model: Any = None) -> Any:
@@ -25,4 +26,4 @@ def load(path: str | os.PathLike[str], model: Any = None) -> Any:
         raise ValueError(
             f"{path} holds a fit of {name}. Pass that class, as in load(path, {name})."
         )
-    return saving.restore(tree, header, model)
+    return Fit(*saving.restore(tree, header, model))

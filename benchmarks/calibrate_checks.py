@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 import bayes_dens as bd
+from bayes_dens.conjugate.family import as_tuple
 from tests.checking.misprints import WRONG
 
 
@@ -56,12 +57,12 @@ def right_case(index: int, rng: np.random.Generator) -> tuple[Any, Any, dict[str
         ),
     ]
     model, extras = makers[index % len(makers)]()
-    truth = model.values(model.prior.sample(random_seed=rng))
+    truth = as_tuple(model.prior.sample(random_seed=rng))
     bound = model.fit(
         np.empty((0, *(model.size,) * model.data.ndim)), **{k: v[:0] for k, v in extras.items()}
     )
     each = [np.broadcast_to(value, (n, *np.shape(value))) for value in truth]
-    return model, bound.aligned.model.simulate(rng, *each, **extras), extras
+    return model, bound.aligned.family.simulate(rng, *each, **extras), extras
 
 
 def shifted_case(index: int, rng: np.random.Generator) -> tuple[Any, Any, Any]:

@@ -6,10 +6,10 @@ import operator
 import os
 from collections.abc import Collection, Hashable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from .._numerics.types import Shape
 from ..display import listing
 
 type Seed = int | np.random.Generator | None
@@ -30,7 +30,7 @@ def generator(random_seed: Seed) -> np.random.Generator:
         ) from None
 
 
-def whole_number(value: Any, name: str, least: int = 0, most: float = math.inf) -> int:
+def whole_number(value: object, name: str, least: int = 0, most: float = math.inf) -> int:
     """``value`` as an integer in ``[least, most]``."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
@@ -42,7 +42,7 @@ def whole_number(value: Any, name: str, least: int = 0, most: float = math.inf) 
     return whole
 
 
-def probability(value: Any, name: str) -> float:
+def probability(value: object, name: str) -> float:
     """``value`` as the mass of an interval."""
     if not isinstance(value, float | int | np.floating):
         raise TypeError(f"{name} must be a number between 0 and 1, not {value!r}.")
@@ -51,14 +51,14 @@ def probability(value: Any, name: str) -> float:
     return float(value)
 
 
-def choice(value: Any, name: str, options: Collection[str]) -> str:
+def choice(value: object, name: str, options: Collection[str]) -> str:
     """``value``, which must be one of ``options``."""
     if not isinstance(value, str) or value not in options:
         raise ValueError(f"{name} must be one of {listing(options, 30)}, not {value!r}.")
     return value
 
 
-def one_label(value: Any, name: str) -> Any:
+def one_label(value: object, name: str) -> Hashable:
     """``value``, which must be a single label: text, a number, a date or the like."""
     if getattr(value, "ndim", None) == 0:
         value = np.asarray(value)[()]
@@ -69,14 +69,14 @@ def one_label(value: Any, name: str) -> Any:
     return value
 
 
-def file_path(path: Any) -> Path:
+def file_path(path: object) -> Path:
     """A ``path`` argument."""
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"path must be a file's path, not {type(path).__name__}.")
     return Path(path).expanduser()
 
 
-def sample_shape(size: Any) -> tuple[int, ...]:
+def sample_shape(size: object) -> Shape:
     """A ``size`` argument as a shape."""
     if size is None:
         return ()

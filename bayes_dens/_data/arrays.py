@@ -1,96 +1,130 @@
 """Numbers out of any container, and the sets of values that they may take."""
 
+from __future__ import annotations
+
 import numbers
 import struct
-import sys
-from collections.abc import Callable, Iterator, Mapping, Set, ValuesView
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._numerics.types import Array, Numbers
 from ..display import listing
+from .containers import Container, as_pandas, is_a, is_narwhals, open_container
+from .types import Data
+
+if TYPE_CHECKING:
+    import narwhals as nw
+
+_MISSING = ("NoneType", "NAType", "MaskedConstant")
+_FLOAT64 = np.dtype(float)
+_EPSILONS = {"float32": 2.0**-23, "float16": 2.0**-10}
 
 
-def is_a(value: Any, module: str, *names: str) -> bool:
-    """``isinstance`` for a library's classes, without importing the library."""
-    library = sys.modules.get(module)
-    return (
-        any(isinstance(value, getattr(library, name, ())) for name in names) if library else False
-    )
-
-
-def sequence(value: Any, name: str) -> Any:
-    """Spend an iterator into a list, and refuse containers that are not a run of values."""
-    if isinstance(value, Iterator | ValuesView):
-        return list(value)
-    if value is None or isinstance(value, Mapping | Set) or is_a(value, "xarray", "Dataset"):
-        raise TypeError(
-            f"{name} must be a number, list, array or column, not {type(value).__name__}."
-        )
-    return value
-
-
-def numeric(value: Any, name: str, hint: str = "") -> np.ndarray:
+def numeric(value: Data, name: str, hint: str = "", exact: bool = False) -> Array:
     """``value`` as an array of booleans, integers or floats, with NaN for what is missing.
 
-    The array may share memory with ``value``. ``hint`` ends the error that text raises.
+    The array may share memory with ``value``. ``hint`` ends the error that text raises. With
+    ``exact``, integers that must be rounded on the way are an error; see `require_exact`.
     """
-    if type(value) is np.ndarray and value.dtype.kind in "biuf":
-        return value
-    if is_a(value, "pandas", "DataFrame") or is_a(value, "polars", "DataFrame"):
-        return _frame(value, name)
-    if is_a(value, "pandas", "Series", "Index"):
-        if not isinstance(value.dtype, np.dtype) and value.dtype.kind in "biuf":
-            return value.to_numpy(dtype=float, na_value=np.nan)
-        value = value.to_numpy()
-    elif is_a(value, "polars", "Series"):
-        value = (value.cast(float) if value.dtype.to_python() is bool else value).to_numpy()
-    elif is_a(value, "numpy.ma", "MaskedArray"):
-        return np.where(np.ma.getmaskarray(value), np.nan, numeric(value.data, name, hint))
-    value = sequence(value, name)
-    if type(value) is list and len(value) > 1000 and type(value[0]) is float:
+    content = open_container(value, name).content
+    if type(content) is np.ndarray and content.dtype.kind in "biuf":
+        return content
+    if is_narwhals(content):
+        read = _from_table if hasattr(content, "columns") else _from_column
+        return read(content, name, hint, exact)
+    if is_a(content, "numpy.ma", "MaskedArray"):
+        missing = np.ma.getmaskarray(content)
+        values = numeric(content.data, name, hint, exact)
+        if exact:
+            require_exact(values[~missing], name)
+        return np.where(missing, np.nan, values)
+    if type(content) is list and len(content) > 1000 and type(content[0]) is float:
         with suppress(struct.error):  # twice as fast as NumPy, if all are plain numbers
-            return np.frombuffer(struct.Struct(f"{len(value)}d").pack(*value))
+            return np.frombuffer(struct.Struct(f"{len(content)}d").pack(*content))
+    listed = isinstance(content, list | tuple)
+    if listed and any(kind.__name__.startswith("Masked") for kind in set(map(type, content))):
+        content = [numeric(row, name, hint, exact) for row in content]
     try:
-        array = np.asarray(value)
+        array = np.asarray(content)
     except ValueError:
         raise ValueError(f"{name} has rows of unequal length; make it rectangular.") from None
     if array.dtype.kind in "biuf":
         return array
     if array.dtype.kind in "mM":
-        raise TypeError(
-            f"{name} holds dates or durations ({array.dtype}); convert them to numbers in a unit "
-            "of your choice, as in durations / np.timedelta64(1, 'D')."
-        )
-    return _objects(np.asarray(value, dtype=object), name, hint)
+        raise _temporal_error(name)
+    return _from_objects(np.asarray(content, dtype=object), name, hint, exact)
 
 
-def floats(value: Any, name: str) -> np.ndarray:
+def floats(value: Data, name: str) -> Array:
     """`numeric`, as float64."""
     return numeric(value, name).astype(float, copy=False)
 
 
-def _frame(frame: Any, name: str) -> np.ndarray:
-    if all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in frame.dtypes):
-        return frame.to_numpy()
-    by_position = frame.items() if is_a(frame, "pandas", "DataFrame") else frame.to_dict().items()
-    hint = "Select the numeric columns."
-    columns = [numeric(column, f"column {key!r} of {name}", hint) for key, column in by_position]
-    return np.array(columns, dtype=float).T if columns else np.empty(frame.shape)
+def require_exact(values: Array, name: str) -> None:
+    """Refuse integers that float64 would round: their differences would be lost unseen."""
+    if values.dtype.kind not in "iu" or values.itemsize < 8 or not values.size:
+        return
+    if max(int(values.max()), -int(values.min())) > 2**53:
+        with np.errstate(invalid="ignore"):
+            rounded = values[values.astype(float).astype(values.dtype) != values]
+        if rounded.size:
+            raise _rounding_error(name, int(rounded[0]))
 
 
-def _objects(array: np.ndarray, name: str, hint: str) -> np.ndarray:
+def precision_of(container: Container, values: Array) -> Array:
+    """Each column's machine epsilon if it was held in less than float64, and otherwise 0."""
+    # NumPy's, pandas' and narwhals' types of one width share a name, up to case.
+    dtypes = container.dtypes or (values.dtype,)
+    if all(dtype is _FLOAT64 for dtype in dtypes):
+        return np.zeros(len(dtypes))
+    names = (str(getattr(dtype, "numpy_dtype", dtype)).lower() for dtype in dtypes)
+    return np.array([_EPSILONS.get(name, 0.0) for name in names])
+
+
+def _from_table(table: nw.DataFrame[Any], name: str, hint: str, exact: bool) -> Array:
+    if not table.columns:
+        return np.empty(table.shape)
+    if all(dtype.is_float() for dtype in table.schema.dtypes()):
+        return numeric(table.to_numpy(), name, hint)
+    columns = []
+    for column in table.iter_columns():
+        title = f"column {column.name!r} of {name}"
+        columns.append(_from_column(column, title, "Select the numeric columns.", exact))
+        if exact:
+            require_exact(columns[-1], title)
+        if columns[-1].ndim > 1:
+            raise ValueError(f"{title} must hold one number a row.")
+    return np.array(columns, dtype=float).T
+
+
+def _from_column(column: nw.Series[Any], name: str, hint: str, exact: bool) -> Array:
+    import narwhals as nw
+
+    dtype = column.dtype
+    if dtype.is_temporal():
+        raise _temporal_error(name)
+    if (dtype.is_integer() or dtype.is_boolean()) and column.null_count():
+        if exact:
+            require_exact(column.drop_nulls().to_numpy(), name)
+        column = column.cast(nw.Float64)
+    elif not (dtype.is_numeric() or dtype.is_boolean() or dtype == nw.Array):
+        return numeric(np.asarray(as_pandas(column)), name, hint, exact)
+    return numeric(column.to_numpy(), name, hint, exact)
+
+
+def _from_objects(array: Array, name: str, hint: str, exact: bool) -> Array:
     items = array.ravel().tolist()
     kinds = set(map(type, items))
-    absent = {kind for kind in kinds if kind.__name__ in ("NoneType", "NAType", "MaskedConstant")}
-    real = {
-        kind
-        for kind in kinds
-        if issubclass(kind, numbers.Real | np.bool_) or kind.__name__ == "Decimal"
-    }
-    if wrong := kinds - absent - real:
+    if np.timedelta64 in kinds:  # which NumPy counts among its integers
+        raise _temporal_error(name)
+    missing = {kind for kind in kinds if kind.__name__ in _MISSING}
+    real = {kind for kind in kinds if issubclass(kind, numbers.Real | np.bool_)}
+    real |= {kind for kind in kinds if kind.__name__ == "Decimal"}
+    if wrong := kinds - missing - real:
         found = {repr(item)[:40]: None for item in items if type(item) in wrong}
         text = any(issubclass(kind, str | bytes) for kind in wrong)
         raise (ValueError if text else TypeError)(
@@ -99,10 +133,27 @@ def _objects(array: np.ndarray, name: str, hint: str) -> np.ndarray:
             + (hint or "Convert text to numbers first, and mark what is missing as NaN or None.")
         )
     try:
-        values = [np.nan if type(item) in absent else float(item) for item in items]
+        values = np.array([np.nan if type(item) in missing else float(item) for item in items])
     except OverflowError:
         raise ValueError(f"{name} has a number too large for a float; rescale it.") from None
-    return np.array(values, dtype=float).reshape(array.shape)
+    for place in np.flatnonzero(exact & (np.abs(values) >= 2**53)):
+        if isinstance(items[place], numbers.Integral) and int(items[place]) != int(values[place]):
+            raise _rounding_error(name, int(items[place]))
+    return values.reshape(array.shape)
+
+
+def _temporal_error(name: str) -> TypeError:
+    return TypeError(
+        f"{name} holds dates or durations; convert them to numbers in a unit of your choice, as "
+        "in durations / np.timedelta64(1, 'D')."
+    )
+
+
+def _rounding_error(name: str, value: int) -> ValueError:
+    return ValueError(
+        f"{name} has integers past 2**53, such as {value}, whose last digits a float cannot hold. "
+        "Subtract an origin first or, if those digits do not matter, convert to float."
+    )
 
 
 @dataclass(frozen=True)
@@ -115,8 +166,9 @@ class Domain:
     closed: bool = True
     whole: bool = False
 
-    def contains(self, values: Any) -> Any:
+    def contains(self, values: Numbers) -> Array:
         """Elementwise membership. NaN and infinities are outside every domain."""
+        values = np.asarray(values)
         above = values >= self.low if self.closed else values > self.low
         inside = above & (values <= self.high) & np.isfinite(values)
         return inside & (values == np.floor(values)) if self.whole else inside

@@ -2,10 +2,12 @@
 
 import functools
 import math
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
+
+from .._numerics.types import Array, Shape
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,15 +17,18 @@ class Rows:
     With ``codes``, row ``i`` belongs to the group at flat position ``codes[i]``, and columns have
     shape ``(length, *event)``. Without, each row has a value for every group, and columns have
     shape ``(length, *shape, *event)``. Reductions have shape ``(*shape, *event)``, and are 0 for a
-    group without rows. A scalar stands for a constant column.
+    group without rows. A value without the axis of rows stands for a constant
+    column.
     """
 
     length: int
-    shape: tuple[int, ...] = ()
-    codes: np.ndarray | None = None
+    shape: Shape = ()
+    codes: Array | None = None
+    #: For columns that were held in less than float64, their machine epsilon.
+    precision: Mapping[str, Array] = field(default_factory=dict)
 
     @functools.cached_property
-    def count(self) -> Any:
+    def count(self) -> Array:
         """The number of rows in each group."""
         if self.codes is None:
             return np.full(self.shape, float(self.length))[()]
@@ -31,33 +36,33 @@ class Rows:
         np.add.at(counts, self.codes, 1.0)  # faster than bincount, which scans the codes first
         return counts.reshape(self.shape)[()]
 
-    def flat_codes(self) -> np.ndarray:
+    def flat_codes(self) -> Array:
         """The group of each row, once columns are flattened to ``(-1, *event)``."""
         if self.codes is not None:
             return self.codes
         return np.tile(np.arange(math.prod(self.shape)), self.length)
 
-    def sum(self, values: Any) -> Any:
+    def sum(self, values: Array) -> Array:
         """The sum over each group."""
-        if np.ndim(values) == 0:
+        if np.ndim(values) <= (len(self.shape) if self.codes is None else 0):  # no axis of rows
             return self.count * values
         if self.codes is None:
             return values.sum(axis=0) if values.ndim == 1 else np.einsum("i...->...", values)
         return self._reduce(np.add, values)
 
-    def sum_of_products(self, a: Any, b: Any) -> Any:
+    def sum_of_products(self, a: Array, b: Array) -> Array:
         """The sum of ``a * b`` over each group."""
         if self.codes is None and np.ndim(a) and np.ndim(b):
             return np.einsum("i...,i...->...", a, b)
         return self.sum(a) * b if np.ndim(b) == 0 else self.sum(a * b)
 
-    def max(self, values: np.ndarray) -> Any:
+    def max(self, values: Array) -> Array:
         """The largest of each group's non-negative values."""
         if self.codes is None:
             return values.max(axis=0, initial=0)
         return self._reduce(np.maximum, values)
 
-    def member(self, values: np.ndarray) -> Any:
+    def member(self, values: Array) -> Array:
         """One of each group's values."""
         if self.codes is None:
             return values[0].copy() if self.length else np.zeros(values.shape[1:])[()]
@@ -65,7 +70,7 @@ class Rows:
         some[self.codes] = values
         return some.reshape(self.shape + values.shape[1:])[()]
 
-    def tabulate(self, categories: np.ndarray, size: int) -> np.ndarray:
+    def tabulate(self, categories: Array, size: int) -> Array:
         """How often each of the codes ``0 ... size - 1`` occurs in each group."""
         cells = categories.ravel().astype(np.intp)
         if self.shape:
@@ -73,7 +78,7 @@ class Rows:
         counts = np.bincount(cells, minlength=math.prod(self.shape) * size)
         return counts.astype(float).reshape(*self.shape, size)
 
-    def spread(self, values: Any, event_ndim: int = 0) -> Any:
+    def spread(self, values: Array, event_ndim: int = 0) -> Array:
         """A value a group, as a value a row (or something that broadcasts like it)."""
         if np.ndim(values) == event_ndim:
             return values
@@ -87,7 +92,7 @@ class Rows:
             ) from None
         return values if self.codes is None else values.reshape(-1, *event).take(self.codes, axis=0)
 
-    def _reduce(self, operation: np.ufunc, values: np.ndarray) -> Any:
+    def _reduce(self, operation: np.ufunc, values: Array) -> Array:
         result = np.zeros((math.prod(values.shape[1:]), math.prod(self.shape)))
         for total, column in zip(result, values.reshape(self.length, len(result)).T, strict=True):
             operation.at(total, self.flat_codes(), column)

@@ -1,10 +1,8 @@
 """Objects that cannot be changed once they are built."""
 
-from typing import Any
-
 
 class Immutable:
     """Refuses assignment. A constructor sets attributes through ``__dict__``."""
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"{type(self).__name__} is immutable; build a new one instead.")

@@ -1,133 +1,231 @@
-"""Labels as integer codes: group keys, categories and named outcomes."""
+"""Columns of labels as integer codes: group keys, categories and named outcomes."""
 
-from collections.abc import Mapping
-from typing import Any
+from __future__ import annotations
+
+import datetime
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from .._numerics.types import Array
 from ..display import listing
-from .arrays import is_a, sequence
-from .labels import index_of
+from .axes import ANONYMOUS, Axis, Order, index_of
+from .containers import as_pandas, is_narwhals, open_container
+from .types import Data
+
+#: Spellings of a missing value, which must not be taken for a failure.
+_BLANKS = ("", "na", "n/a", "nan", "null")
 
 
-def factorize(
-    value: Any, name: str, declared: bool = False, trusted: Any = ()
-) -> tuple[np.ndarray, Any]:
-    """Codes (-1 where missing) into the sorted labels that occur, as a pandas index.
+class Coded(NamedTuple):
+    """Each row's position among ``labels``; -1 where it is missing."""
 
-    Categorical input keeps its own order and, if ``declared``, its unused categories. Other labels
-    that differ only in case or spacing are refused, unless they are all ``trusted``.
-    """
+    codes: Array
+    labels: Axis
+
+    def onto(self, labels: Axis, places: Array) -> Coded:
+        """The same rows against other labels, among which these stand at ``places``."""
+        return Coded(np.append(places, -1).astype(np.intp)[self.codes], labels)
+
+    def without_unused(self) -> Coded:
+        """The same rows against only the labels that occur."""
+        used = np.zeros(len(self.labels) + 1, dtype=bool)
+        step = max(32 * len(self.labels), 65536)
+        codes = np.atleast_1d(self.codes)
+        for start in range(0, len(codes) + 1, step):
+            used[codes[start : start + step]] = True
+            if used[:-1].all():
+                return self
+        order = Order.SORTED if self.labels.order is Order.SORTED else Order.FOUND
+        labels = Axis(self.labels.dim, self.labels.index[used[:-1]], order, self.labels.declared)
+        return self.onto(labels, np.cumsum(used[:-1]) - 1)
+
+
+def factorize(value: Data, name: str) -> Coded:
+    """Codes into the labels that a categorical column declares, or else the sorted ones found."""
     import pandas as pd
 
-    if is_a(value, "polars", "Series"):
-        value = _from_polars(value)
-    if isinstance(getattr(value, "dtype", None), pd.CategoricalDtype):
-        categorical = pd.Categorical(value)
-        codes, index = categorical.codes, index_of(categorical.categories)
-        return (codes, index) if declared else _drop_unused(codes, index)
-    if isinstance(value, pd.Series | pd.Index):
-        flat = value.to_numpy() if isinstance(value.dtype, np.dtype) else value.array
-        shape = value.shape
-    else:
-        array = _array(sequence(value, name))
-        flat, shape = array.ravel(), array.shape
+    content = open_container(value, name).content
+    if is_narwhals(content) and hasattr(content, "columns"):
+        columns = [np.asarray(as_pandas(column), object) for column in content.iter_columns()]
+        content = np.array(columns, dtype=object).T.reshape(content.shape)
+    elif is_narwhals(content):
+        content = as_pandas(content)
+    if isinstance(content, pd.Categorical):
+        declared = index_of(content.categories)
+        return Coded(content.codes, Axis(ANONYMOUS, declared, declared=declared))
+    if isinstance(content, pd.arrays.NumpyExtensionArray) and content.dtype != "string":
+        content = content.to_numpy()
+    if not isinstance(content, pd.api.extensions.ExtensionArray):
+        content = _as_array(content, name)
+    flat = content.ravel() if isinstance(content, np.ndarray) else content
     if isinstance(flat, np.ndarray) and flat.dtype.kind in "iu" and flat.size:
         low, high = int(flat.min()), int(flat.max())
         if high - low <= flat.size and high < 2**63:  # compact integers need no hashing
-            codes = (
-                np.subtract(flat, low, dtype=np.intp) if low else flat.astype(np.intp, copy=False)
-            )
-            codes, index = _drop_unused(codes, pd.Index(np.arange(low, high + 1)))
-            return codes.reshape(shape), index
-    if isinstance(flat, np.ndarray) and flat.dtype.kind in "iuf":  # pandas takes only usual types
-        flat = flat.astype(
-            float if flat.dtype.kind == "f" else flat.dtype.newbyteorder("="), copy=False
-        )
+            codes = np.subtract(content, low, dtype=np.intp) if low else content
+            labels = Axis(ANONYMOUS, pd.Index(np.arange(low, high + 1)), Order.SORTED)
+            return Coded(np.asarray(codes, dtype=np.intp), labels).without_unused()
     try:
         codes, found = pd.factorize(flat, sort=True)
-        index = pd.Index(found, tupleize_cols=False)
-        index = index if index.dtype == "str" else index_of(index.tolist())
-    except (TypeError, OverflowError):
+        return Coded(codes.reshape(content.shape), _found_axis(found))
+    except (TypeError, ValueError, OverflowError, NotImplementedError):
         raise TypeError(
-            f"{name} must hold one label a row, such as text, a number or a date."
+            f"{name} must hold one label a row, all of one kind, such as text, numbers or dates."
         ) from None
-    refuse_variants(index, name, trusted)
-    return codes.reshape(shape), index
 
 
-def is_declared(value: Any) -> bool:
-    """Whether ``value`` declares its labels, as a pandas Categorical or a Polars Enum does."""
-    return type(getattr(value, "dtype", None)).__name__ in ("CategoricalDtype", "Enum")
+def _as_array(content: Data, name: str) -> Array:
+    """Labels in a type that pandas can hash."""
+    if isinstance(content, np.ma.MaskedArray):
+        return np.ma.filled(content.astype(object), np.nan)
+    if isinstance(content, list | tuple):  # NumPy would turn ["a", 1, nan] into text
+        if any(issubclass(kind, np.ma.MaskedArray) for kind in set(map(type, content))):
+            content = [item.tolist() if np.ma.isMA(item) else item for item in content]
+        try:
+            return np.array(content, dtype=object)
+        except ValueError:
+            raise ValueError(f"{name} has rows of unequal length; make it rectangular.") from None
+    array = np.asarray(content)
+    kind = array.dtype.kind
+    return array.astype(float if kind == "f" else array.dtype.newbyteorder("="), copy=False)
 
 
-def _array(value: Any) -> np.ndarray:
-    if is_a(value, "numpy.ma", "MaskedArray"):
-        return value.astype(object).filled(np.nan)
-    if isinstance(value, list | tuple):  # NumPy would turn ["a", 1, nan] into text
-        return np.array(value, dtype=object)
-    return np.asarray(value)
-
-
-def _from_polars(series: Any) -> Any:
+def _found_axis(found: Data) -> Axis:
     import pandas as pd
-    import polars as pl
 
-    if series.dtype == pl.Enum:
-        codes = series.to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
-        return pd.Categorical.from_codes(codes, series.dtype.categories.to_list())
-    if series.dtype in (pl.String, pl.Categorical):
-        series = series.cast(pl.String)
-        return pd.Series(series.to_arrow(), dtype=pd.StringDtype("pyarrow"))
-    return series.to_list() if series.null_count() or series.dtype == pl.Date else series.to_numpy()
+    if isinstance(found, np.ndarray) and found.dtype.kind in "biufmM":
+        return Axis(ANONYMOUS, pd.Index(found), Order.SORTED)
+    return sorted_axis(found.tolist())
 
 
-def _drop_unused(codes: np.ndarray, index: Any) -> tuple[np.ndarray, Any]:
-    used = np.zeros(len(index) + 1, dtype=bool)
-    step = max(32 * len(index), 65536)
-    for start in range(0, len(codes), step):
-        used[codes[start : start + step]] = True
-        if used[:-1].all():
-            return codes, index
-    return recode(codes, np.cumsum(used[:-1]) - 1), index[used[:-1]]
+def sorted_axis(labels: list[Hashable], dim: Hashable = ANONYMOUS) -> Axis:
+    """The axis of labels that we sorted. Text stays in an array, which is cheap to extend."""
+    is_text = set(map(type, labels)) == {str}
+    return Axis(dim, np.array(labels, dtype=object) if is_text else index_of(labels), Order.SORTED)
 
 
-def recode(codes: np.ndarray, new: np.ndarray) -> np.ndarray:
-    """Replace code ``k`` by ``new[k]``, and keep -1."""
-    return np.append(new, -1).astype(np.intp)[codes]
+def _spelling(label: Hashable) -> str:
+    """What is left of a label without its case, spacing and type."""
+    text = str(label)
+    if isinstance(label, datetime.datetime):
+        text = str(label.replace(tzinfo=None)).removesuffix(" 00:00:00")
+    return " ".join(text.split()).casefold().removesuffix(".0")
 
 
-def _folded(label: Any) -> str:
-    return " ".join(str(label).split()).casefold()
+def _may_vary(axis: Axis) -> bool:
+    """Whether the labels' type lets one thing be spelled in two ways."""
+    return axis.is_sorted_text or axis.index.dtype.kind not in "biufmM"
 
 
-def refuse_variants(index: Any, name: str, trusted: Any = ()) -> None:
-    """Labels that differ only in case, spacing or type are more likely a slip than two labels."""
-    if index.dtype.kind in "biufmM":
+def _spellings(axis: Axis) -> dict[str, Hashable]:
+    if not axis.spellings:
+        axis.spellings.update({_spelling(label): label for label in axis.tolist()})
+    return axis.spellings
+
+
+def _variants_error(name: str, *alike: Hashable) -> ValueError:
+    return ValueError(
+        f"{name} has labels that differ only in case, spacing or type: {listing(alike)}. "
+        "Make them the same or, if they really differ, pass a pandas Categorical."
+    )
+
+
+def refuse_variants(axis: Axis, name: str, trusted: Axis | None = None) -> None:
+    """Labels that differ only in case, spacing or type are more likely a slip than two labels.
+
+    Those that a categorical column declares, or that are all among ``trusted``, are accepted.
+    """
+    if axis.declared is not None or not _may_vary(axis) or len(_spellings(axis)) == len(axis):
         return
-    labels = index.tolist()
-    folded = list(map(_folded, labels))
-    if len(set(folded)) == len(labels):
-        return
-    spellings: dict[str, list[Any]] = {}
-    for key, label in zip(folded, labels, strict=True):
-        spellings.setdefault(key, []).append(label)
-    for alike in spellings.values():
-        if len(alike) > 1 and not all(label in trusted for label in alike):
-            raise ValueError(
-                f"{name} has labels that differ only in case, spacing or type: {listing(alike)}. "
-                "Make them the same or, if they really differ, pass a pandas Categorical."
-            )
+    known = set() if trusted is None else set(trusted.tolist())
+    for label in axis.tolist():
+        other = axis.spellings[_spelling(label)]
+        if other != label and not {label, other} <= known:
+            raise _variants_error(name, label, other)
 
 
-def outcomes(value: Any, success: Any, failure: Any = None) -> tuple[np.ndarray, Any]:
-    """1 for ``success``, 0 for the one other label and NaN where missing; also that other label."""
-    codes, index = factorize(value, "data")
-    labels = index.tolist()
+class Union(NamedTuple):
+    """The labels of two axes together, and where those of each stand among them."""
+
+    labels: Axis
+    first: Array
+    second: Array
+
+
+def union(first: Axis, second: Axis, name: str) -> Union:
+    """The labels of both, in the order and under the checks of one fit to all their rows."""
+    if first.equals(second):
+        return Union(first, np.arange(len(first)), np.arange(len(first)))
+    if first.has_repeats() or second.has_repeats():
+        raise ValueError(f"The labels of {name} repeat, so they cannot be matched.")
+    places = first.find(second)
+    is_new = places < 0
+    if not is_new.any():
+        return Union(first, np.arange(len(first)), places)
+    if not len(first):
+        return Union(second, places[:0], np.arange(len(second)))
+    new = (np.asarray(second.labels) if second.is_sorted_text else second.index)[is_new]
+    added = replace(second, labels=new, spellings={})
+    both, moved = _with_added(first, added)
+    if not (_is_vouched(first) and _is_vouched(second)) and _may_vary(both):
+        for spelling, label in _spellings(added).items():
+            if spelling in _spellings(first):
+                raise _variants_error(name, first.spellings[spelling], label)
+        both = replace(both, spellings=first.spellings | added.spellings)
+    places[is_new] = np.arange(len(first), len(both))
+    return Union(both, moved[: len(first)], moved[places])
+
+
+def _is_vouched(axis: Axis) -> bool:
+    """Whether the user listed these labels, so that "Aa" and "aa" are known to differ."""
+    return axis.declared is not None or axis.order is Order.GIVEN
+
+
+def _with_added(old: Axis, new: Axis) -> tuple[Axis, Array]:
+    """Both sets of labels as one axis, and where the old and then the new stand in it."""
+    if old.is_sorted_text and new.is_sorted_text:
+        labels = np.asarray(old.labels)
+        gaps = labels.searchsorted(np.asarray(new.labels))
+        inserted = gaps + np.arange(len(new))
+        kept = np.delete(np.arange(len(old) + len(new)), inserted)
+        both = Axis(old.dim, np.insert(labels, gaps, np.asarray(new.labels)), Order.SORTED)
+        return both, np.concatenate([kept, inserted])
+    same_type = old.index.dtype == new.index.dtype
+    index = old.index.append(new.index) if same_type else index_of(old.tolist() + new.tolist())
+    both = Axis(old.dim, index, Order.FOUND, index if _is_vouched(old) else None)
+    if old.declared is not None:
+        ranks = Axis(old.dim, old.declared).find(both)
+        if (ranks >= 0).all():
+            order = Order.GIVEN if len(ranks) == len(old.declared) else Order.FOUND
+            both = Axis(old.dim, old.declared[np.sort(ranks)], order, old.declared)
+            return both, ranks.argsort().argsort()
+    if all(axis.order is Order.SORTED or axis.index.is_monotonic_increasing for axis in (old, new)):
+        try:
+            codes, ordered = factorize(index, "labels")
+        except TypeError:
+            return both, np.arange(len(index))
+        return replace(ordered, dim=old.dim, declared=both.declared), codes
+    return both, np.arange(len(index))
+
+
+class Outcomes(NamedTuple):
+    """The labels of success and of failure, as far as they are known."""
+
+    success: Hashable = None
+    failure: Hashable = None
+
+
+def as_outcomes(coded: Coded, known: Outcomes) -> tuple[Array, Outcomes]:
+    """1 for a success, 0 for the one other label and NaN where missing; also both labels."""
+    success = known.success
+    labels = coded.labels.tolist()
     others = [label for label in labels if label != success]
-    others += [failure] if failure is not None and failure not in others else []
+    if known.failure is not None and known.failure not in others:
+        others.append(known.failure)
     suspect = any(
-        _folded(label) in (_folded(success), "", "na", "n/a", "nan", "null")
+        _spelling(label) in (_spelling(success), *_BLANKS)
         or isinstance(label, str) != isinstance(success, str)
         for label in others
     )
@@ -138,39 +236,4 @@ def outcomes(value: Any, success: Any, failure: Any = None) -> tuple[np.ndarray,
             f"{success!r} with missing rows dropped."
         )
     table = np.array([label == success for label in labels] + [np.nan], dtype=float)
-    return table[codes], others[0] if others else None
-
-
-def named_keys(by: Any, data: Any) -> dict[Any, Any]:
-    """The keys in ``by=``, by the name of the dimension that each makes."""
-    if isinstance(by, Mapping) or is_a(by, "pandas", "DataFrame"):
-        pairs = list(by.items())
-    elif is_a(by, "polars", "DataFrame"):
-        pairs = list(by.to_dict().items())
-    else:
-        coords = data.coords if is_a(data, "xarray", "DataArray") else {}
-        if isinstance(by, str) and by not in coords:
-            raise TypeError(f"by takes the keys themselves, as in by=df[{by!r}], not a name.")
-        by = [by] if isinstance(by, str) else sequence(by, "by")
-        listed = isinstance(by, list | tuple) and len(by) > 0
-        if (
-            listed
-            and len(by) <= len(coords)
-            and all(isinstance(k, str) and k in coords for k in by)
-        ):
-            keys = [coords[key] for key in by]
-        elif (listed and np.ndim(by[0]) > 0) or (isinstance(by, np.ndarray) and by.ndim == 2):
-            keys = list(by) if listed else list(by.T)
-        else:
-            keys = [by]
-        defaults = ["group"] if len(keys) == 1 else [f"group_{i}" for i in range(len(keys))]
-        titles = (getattr(key, "name", None) for key in keys)
-        names = [
-            d if title in (None, "") else title for title, d in zip(titles, defaults, strict=True)
-        ]
-        pairs = list(zip(names, keys, strict=True))
-    if not pairs or len(dict(pairs)) < len(pairs):
-        raise ValueError(
-            f"by needs keys with distinct names, but has [{listing(n for n, _ in pairs)}]."
-        )
-    return dict(pairs)
+    return table[coded.codes], Outcomes(success, others[0] if others else None)

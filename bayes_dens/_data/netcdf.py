@@ -5,7 +5,9 @@ import decimal
 import hashlib
 import json
 import os
+import re
 import secrets
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +17,13 @@ import xarray as xr
 
 from .arguments import file_path
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+#: Names, labels and options: what JSON holds, and the types in `_TYPES`.
+type Header = dict[str, Any]
 
 
-def write(
-    tree: xr.DataTree, path: str | os.PathLike[str], kind: str, header: dict[str, Any]
-) -> None:
+def write(tree: xr.DataTree, path: str | os.PathLike[str], kind: str, header: Header) -> None:
     """Save ``tree``; a file at ``path`` is replaced only once the new one is whole.
 
     Variables must be numeric. Names, labels and options go in ``header``, which holds anything
@@ -30,13 +33,16 @@ def write(
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot save to {path}: there is no folder {target.parent}.")
     text = json.dumps(_encode(header))
+    if json.dumps(_encode(json.loads(text, object_hook=_decode))) != text:
+        raise ValueError("A label would not be read back as it is. Use text, numbers or dates.")
     tree = tree.copy()
     tree.attrs = {"bayes_dens_format": FORMAT_VERSION, "kind": kind, "header": text}
     tree.attrs["checksum"] = _checksum(tree)
+    content = tree.to_netcdf(engine="h5netcdf")
     scratch = target.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
         with scratch.open("wb") as file:
-            file.write(tree.to_netcdf(engine="h5netcdf"))
+            file.write(content)
             file.flush()
             os.fsync(file.fileno())
         if target.is_file():
@@ -46,7 +52,7 @@ def write(
         scratch.unlink(missing_ok=True)
 
 
-def read(path: str | os.PathLike[str]) -> tuple[xr.DataTree, str, dict[str, Any]]:
+def read(path: str | os.PathLike[str]) -> tuple[xr.DataTree, str, Header]:
     """The tree, kind and header that `write` saved."""
     content = file_path(path).read_bytes()
     try:
@@ -85,16 +91,18 @@ def _period(ordinal: int, frequency: str) -> pd.Period:
     return pd.Period(ordinal=ordinal, freq=frequency)
 
 
-def _tuple(*items: Any) -> tuple[Any, ...]:
+def _tuple(*items: object) -> tuple[object, ...]:
     return items
 
 
 def _timestamp(text: str, zone: str | None) -> pd.Timestamp:
-    return pd.Timestamp(text).tz_convert(zone) if zone else pd.Timestamp(text)
+    offset = datetime.datetime.fromisoformat(text).tzinfo  # pandas reads no offset with seconds
+    moment = pd.Timestamp(re.sub(r"[+-]\d\d:[\d:]+$", "", text)).tz_localize(offset)
+    return moment.tz_convert(zone) if zone else moment
 
 
 #: Tag, type, its parts as JSON, and the way back. The first type that matches is used.
-_TYPES: list[tuple[str, Any, Any, Any]] = [
+_TYPES: list[tuple[str, type, Callable[..., object], Callable[..., object]]] = [
     ("tuple", tuple, list, _tuple),
     ("timestamp", datetime.datetime, _moment, _timestamp),
     ("date", datetime.date, lambda d: [d.isoformat()], datetime.date.fromisoformat),
@@ -107,7 +115,7 @@ _TYPES: list[tuple[str, Any, Any, Any]] = [
 ]
 
 
-def _encode(value: Any) -> Any:
+def _encode(value: object) -> object:
     value = value.item() if isinstance(value, np.generic) else value
     if value is None or isinstance(value, str | int | float):
         return value
@@ -121,7 +129,7 @@ def _encode(value: Any) -> Any:
     raise TypeError(f"The label {value!r} cannot be saved. Use text, numbers or dates as labels.")
 
 
-def _decode(entry: dict[str, Any]) -> Any:
+def _decode(entry: Header) -> object:
     for tag, _, _, build in _TYPES:
         if entry.get("__type__") == tag:
             return build(*entry["parts"])

@@ -4,91 +4,60 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .._numerics.special import quiet
 from .._numerics.threads import in_threads
-from ..display import listing
-from .arrays import Domain
+from .._numerics.types import Array, Numbers
+from .arrays import require_exact
+from .axes import Axis
 from .groups import Rows
-from .labels import Labels, Names
+from .keys import Outcomes
+from .labels import Labels
 from .points import present_rows
+from .request import Column
 
 #: Values a chunk: few enough to stay in the processor's cache.
 CHUNK = 2**18
-
-
-class Column(NamedTuple):
-    """What a model takes for each row.
-
-    Attributes
-    ----------
-    domain : Domain
-        The values allowed.
-    ndim : int
-        0 for a number, 1 for a vector.
-    default : float, optional
-        Its value when it is not given; without one it is required.
-    kind : {"number", "outcome", "category"}
-        Outcomes are 0 or 1, or labels with ``success=``. Categories reach the model as codes.
-    """
-
-    domain: Domain
-    ndim: int = 0
-    default: float | None = None
-    kind: str = "number"
-
-
-def with_defaults(caller: str, columns: dict[str, Column], given: dict[str, Any]) -> dict[str, Any]:
-    """Keyword arguments checked against the `Column` of each, with defaults filled in."""
-    if strays := [key for key in given if key not in columns]:
-        takes = f"It takes {listing(columns)}." if columns else ""
-        raise TypeError(f"{caller} has no argument {listing(strays)}. {takes}".strip())
-    values = {key: given.get(key, column.default) for key, column in columns.items()}
-    if lacking := [key for key, value in values.items() if value is None]:
-        raise TypeError(f"{caller} needs the argument {lacking[0]}=.")
-    return values
 
 
 class Chunk(NamedTuple):
     """Valid rows, with the number of missing ones in each group and the places of those kept."""
 
     rows: Rows
-    columns: dict[str, Any]
-    n_missing: Any
-    kept: np.ndarray | None = None
+    columns: dict[str, Array]
+    n_missing: Numbers = 0.0
+    kept: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Observations:
     """Columns laid out as `Rows` describes; the data itself is the column ``"x"``.
 
-    ``names`` are those of the one vector column's variables, or of the categories, and ``size``
-    is their number. ``outcomes`` are the labels of success and failure, and ``index`` the rows'.
+    ``variables`` are those of the one vector column, or the categories.
     """
 
     rows: Rows
-    columns: dict[str, np.ndarray]
+    columns: dict[str, Array]
     schema: dict[str, Column]
-    labels: Labels | None = None
-    names: Names | None = None
-    size: int = 1
-    outcomes: tuple[Any, Any] = (None, None)
-    index: Any = None
-    #: Whether keys or categories came as categoricals, whose spellings are taken on trust.
-    declared: bool = False
+    groups: Labels | None
+    variables: Axis | None
+    outcomes: Outcomes
+    row_labels: Axis | None
+    precision: dict[str, Array]
 
     def reduce[T](self, of_chunk: Callable[[Chunk], T], merge: Callable[[T, T], T]) -> T:
         """Merge the results for all chunks. Converting and checking them takes constant memory."""
-        cells = math.prod(self.rows.shape)
-        width = self.size if any(column.ndim for column in self.schema.values()) else 1
+        cells, length = math.prod(self.rows.shape), self.rows.length
+        width = 1
+        if self.variables is not None and any(column.ndim for column in self.schema.values()):
+            width = max(len(self.variables), 1)
         if self.rows.codes is None:
             step = max(CHUNK // max(cells * width, 1), 16 * width)
         else:
             step = max(CHUNK // width, 16 * cells)
-        length = self.rows.length
         if length <= step:
             return of_chunk(self._chunk(0, length))
 
@@ -103,44 +72,58 @@ class Observations:
     def flat(self) -> Chunk:
         """All valid rows, one observation each, with their groups' codes and no scalar columns."""
         chunk = self._chunk(0, self.rows.length)
-        return _flattened(chunk, self.schema, None) if chunk.kept is None else chunk
+        return self._flattened(chunk, None) if chunk.kept is None else chunk
 
     def _chunk(self, start: int, stop: int) -> Chunk:
         codes = None if self.rows.codes is None else self.rows.codes[start:stop]
-        rows = Rows(stop - start, self.rows.shape, codes)
-        columns = {k: v[start:stop] if v.ndim else v for k, v in self.columns.items()}
-        clean = all(self.schema[key].domain.holds(values) for key, values in columns.items())
-        chunk = Chunk(rows, {k: v.astype(float, copy=False)[()] for k, v in columns.items()}, 0.0)
+        columns, clean = {}, True
+        for key, whole in self.columns.items():
+            values, domain = whole[start:stop] if whole.ndim else whole, self.schema[key].domain
+            clean = clean and domain.holds(values)
+            if not clean or domain.high > 2**53:
+                require_exact(values, _title(key))
+            columns[key] = values.astype(float, copy=False)[()]
+        chunk = Chunk(Rows(stop - start, self.rows.shape, codes, self.precision), columns)
         return chunk if clean else self._cleaned(chunk, start)
 
     def _cleaned(self, chunk: Chunk, start: int) -> Chunk:
-        x = chunk.columns["x"]
-        present = present_rows(x, "data", self.names, start) if self.schema["x"].ndim else x == x
-        cleaned = _flattened(chunk, self.schema, present.ravel())
-        assert cleaned.kept is not None
-        places = start + cleaned.kept // max(present[:1].size, 1)
+        """The chunk without its missing observations. Any other flaw is an error."""
+        x, names = chunk.columns["x"], None if self.variables is None else self.variables.names
+        present = present_rows(x, "data", names, start) if self.schema["x"].ndim else x == x
+        cleaned = self._flattened(chunk, present.ravel())
+        places = start + np.flatnonzero(present) // max(present[:1].size, 1)
 
         def where(row: int) -> str:
-            if self.index is None or self.index[places[row]] == places[row]:
-                return f"row {places[row]}"
-            return f"row {places[row]}, labelled {self.index[places[row] :][:1].tolist()[0]!r}"
+            place = int(places[row])
+            labels = (
+                [place] if self.row_labels is None else self.row_labels.index[place:][:1].tolist()
+            )
+            return f"row {place}" if labels == [place] else f"row {place}, labelled {labels[0]!r}"
 
         for key, values in cleaned.columns.items():
-            name = "data" if key == "x" else key
             if np.isnan(values).any():
                 row = np.argwhere(np.isnan(values))[0][0]
-                raise ValueError(f"{name} is missing at {where(row)}. Fill or drop that row.")
-            self.schema[key].domain.require(values, name, where)
+                raise ValueError(
+                    f"{_title(key)} is missing at {where(row)}. Fill or drop that row."
+                )
+            self.schema[key].domain.require(values, _title(key), where)
         return cleaned._replace(n_missing=chunk.rows.count - cleaned.rows.count)
 
+    def _flattened(self, chunk: Chunk, keep: Array | None) -> Chunk:
+        codes = chunk.rows.flat_codes()
+        kept = np.arange(len(codes)) if keep is None else np.flatnonzero(keep)
+        pick = slice(None) if keep is None else kept
+        columns = {}
+        for key, values in chunk.columns.items():
+            event = values.shape[values.ndim - self.schema[key].ndim :]
+            flat = (
+                values.reshape(len(codes), *event) if values.ndim else np.full(len(codes), values)
+            )
+            columns[key] = flat[pick]
+        return Chunk(
+            Rows(len(kept), chunk.rows.shape, codes[pick], self.precision), columns, 0.0, kept
+        )
 
-def _flattened(chunk: Chunk, schema: dict[str, Column], keep: np.ndarray | None) -> Chunk:
-    codes = chunk.rows.flat_codes()
-    kept = np.arange(len(codes)) if keep is None else np.flatnonzero(keep)
-    pick = slice(None) if keep is None else kept
-    columns = {}
-    for key, values in chunk.columns.items():
-        event = values.shape[values.ndim - schema[key].ndim :]
-        flat = values.reshape(len(codes), *event) if values.ndim else np.full(len(codes), values)
-        columns[key] = flat[pick]
-    return Chunk(Rows(len(kept), chunk.rows.shape, codes[pick]), columns, 0.0, kept)
+
+def _title(key: str) -> str:
+    return "data" if key == "x" else key

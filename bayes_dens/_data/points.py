@@ -1,14 +1,18 @@
 """Tables of points, one a row, for density estimates and Gaussian fits."""
 
-from collections.abc import Hashable
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from .._numerics.types import Array, Shape
 from ..display import listing
-from .arrays import MEASUREMENT, Domain, floats, is_a
-from .labels import Labels, Names, axes_of, finish, labels_from, names_from, positions
+from .arrays import MEASUREMENT, Domain, numeric, precision_of, require_exact
+from .axes import Axis, Names, put_in_order
+from .containers import as_variables, open_container
+from .labels import Labels, finish, labels_from
+from .types import Data, Values
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,19 +29,22 @@ class Points:
         Which input rows are in ``values``; None if all are.
     shape, labels
         The input's shape without its variable axis, and that shape's labels.
+    precision : ndarray
+        Each column's machine epsilon if it was held in less than float64, and otherwise 0.
     """
 
-    values: np.ndarray
+    values: Array
     names: Names | None
-    kept: np.ndarray | None
-    shape: tuple[int, ...]
+    kept: Array | None
+    shape: Shape
     labels: Labels | None
+    precision: Array
 
     @property
     def n_missing(self) -> int:
         return 0 if self.kept is None else len(self.kept) - len(self.values)
 
-    def per_row(self, results: np.ndarray, event: Labels | None = None, fill: Any = np.nan) -> Any:
+    def per_row(self, results: Array, event: Labels | None = None, fill: float = np.nan) -> Values:
         """Give one result a point the input's shape and labels; missing rows get ``fill``."""
         if self.kept is not None:
             whole = np.full((len(self.kept), *results.shape[1:]), fill, dtype=results.dtype)
@@ -48,7 +55,7 @@ class Points:
 
 
 def read_points(
-    data: Any,
+    data: Data,
     name: str = "X",
     *,
     dim: int | None = None,
@@ -58,45 +65,43 @@ def read_points(
     """Read a sample to fit or, given ``dim``, places at which to evaluate a fit.
 
     A sample is a vector of 1-D points or a table with a row a point. Places may have any leading
-    shape, and named columns are matched to ``names``.
+    shape, and their columns are matched to the fit's ``names``.
     """
-    values, axes = floats(data, name), axes_of(data)
-    if dim is None and values.ndim not in (1, 2):
-        raise ValueError(
-            f"{name} must be a vector or a table with a row a point, but has shape {values.shape}."
-        )
+    container, is_sample = open_container(data, name), dim is None
+    held = numeric(container, name, exact=is_sample)
+    values, axes = held.astype(float, copy=False), container.axes
+    if is_sample:
+        require_exact(held, name)
+        if values.ndim not in (1, 2) or (values.ndim == 1 and isinstance(data, dict)):
+            raise ValueError(
+                f"{name} must be a vector or a table with a row a point, but has shape "
+                f"{values.shape}."
+            )
     own: Names | None = None
-    if dim in (None, 1) and (values.ndim < 2 or (dim == 1 and not _is_table(data, values))):
-        values, title = values[..., None], getattr(data, "name", None)
-        own = (title,) if dim is None and title and isinstance(title, Hashable) else None
+    has_columns = values.ndim > 1 and (is_sample or container.is_table or values.shape[-1] == 1)
+    if dim in (None, 1) and not has_columns:
+        values = values[..., None]
+        own = (container.title,) if is_sample and container.title else None
     elif axes:
-        own, axes = names_from(axes[-1][1], name), axes[:-1]
-    elif is_a(data, "polars", "DataFrame"):
-        own = tuple(data.columns)
-    if names and own and names != own:
-        values, own = values[..., positions(own, names, f"the columns of {name}")], names
+        variables, axes = as_variables(axes[-1], name), axes[:-1]
+        own = variables.names
+        if dim or names:
+            wanted = Axis.of_names(names, dim or 0)
+            values = put_in_order(values, -1, variables, wanted, f"the columns of {name}")
+            own = names or own
     if values.shape[-1:] in [(), (0,)] or dim not in (None, values.shape[-1]):
         want = f"{dim} values" if dim else "at least one value"
         raise ValueError(f"Each point of {name} needs {want}, but its shape is {values.shape}.")
     rows, kept = values.reshape(-1, values.shape[-1]), None
     if not domain.holds(rows):
-        rows, kept = _drop_missing(rows, name, own, domain)
-    return Points(rows, own, kept, values.shape[:-1], labels_from(axes) if axes else None)
+        kept = present_rows(rows, name, own)
+        rows, places = rows[kept], np.flatnonzero(kept)
+        domain.require(rows, name, lambda row: f"row {places[row]}")
+    precision = precision_of(container, held) * np.ones(rows.shape[1])
+    return Points(rows, own, kept, values.shape[:-1], labels_from(axes), precision)
 
 
-def _is_table(data: Any, values: np.ndarray) -> bool:
-    return values.shape[-1] == 1 or hasattr(data, "columns")
-
-
-def _drop_missing(
-    rows: np.ndarray, name: str, names: Names | None, domain: Domain
-) -> tuple[np.ndarray, np.ndarray]:
-    kept = present_rows(rows, name, names)
-    domain.require(rows[kept], name, lambda row: f"row {np.flatnonzero(kept)[row]}")
-    return rows[kept], kept
-
-
-def present_rows(rows: np.ndarray, name: str, names: Names | None, first: int = 0) -> np.ndarray:
+def present_rows(rows: Array, name: str, names: Names | None, first: int = 0) -> Array:
     """Which vectors (along the last axis) are there. One that is partly missing is an error."""
     absent = np.isnan(rows)
     present = ~absent.all(axis=-1)

@@ -96,13 +96,25 @@ def _with_ones(ones: Any, deviations: np.ndarray) -> np.ndarray:
     return columns
 
 
-def column_noise(count: Any, mean: np.ndarray, root: np.ndarray, share: float | None = None) -> Any:
+def column_noise(
+    count: Any,
+    mean: np.ndarray,
+    root: np.ndarray,
+    share: float | None = None,
+    precision: np.ndarray | float = 0.0,
+) -> np.ndarray:
     """How much of each column is rounding: that of its values, and a ``share`` of its spread.
 
     The default share is what a covariance matrix, which holds squares, cannot resolve.
+    ``precision`` is the machine epsilon of columns that were held in less than float64.
     """
-    share = share or (ROUNDING * root.shape[-1]) ** 0.5
-    return share * np.sqrt(squares(root)) + np.sqrt(count)[..., None] * np.spacing(np.abs(mean))
+    size, spread, rows = root.shape[-1], np.sqrt(squares(root)), np.sqrt(count)[..., None]
+    noise = (share or (ROUNDING * size) ** 0.5) * spread + rows * np.spacing(np.abs(mean))
+    if not np.any(precision):
+        return noise
+    # A sum of all columns gathers the rounding of each. The cap spares one that is merely coarse.
+    rounding = precision * size**0.5 / 2 * np.hypot(rows * mean, spread)
+    return np.maximum(noise, np.minimum(rounding, spread / 4))
 
 
 def blame(tied: np.ndarray, root: np.ndarray, names: Sequence[Hashable] | None) -> str:

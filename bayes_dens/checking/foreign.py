@@ -10,7 +10,7 @@ import pytensor.tensor as pt
 from scipy import stats
 
 from .. import distributions as ours
-from .._data.labels import axes_of
+from .._data.containers import is_labelled
 from ..display import array
 from ..distributions.base import Distribution
 from ..distributions.categories import Categorical
@@ -89,7 +89,7 @@ def any_distribution(value: Any) -> Distribution | None:
         return converted
     library = type(value).__module__.partition(".")[0]
     if library == "scipy" and hasattr(value, "dist"):
-        if any(axes_of(item) for item in (*value.args, *value.kwds.values())):
+        if any(is_labelled(item) for item in (*value.args, *value.kwds.values())):
             raise TypeError(
                 f"SciPy's {value.dist.name} ignores the labels of its parameters. Give it plain "
                 "arrays, in the order of the model's coordinates."

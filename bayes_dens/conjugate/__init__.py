@@ -11,11 +11,12 @@ from .._data.arrays import (
     Domain,
 )
 from .._data.groups import Rows
-from .._data.observations import Column
+from .._data.request import Column
 from ..distributions.base import Parameter
+from ..statistics import Maximum, Moments, Statistic, Statistics, Tally
+from .family import Family
 from .model import ConjugateModel
 from .rule import Rule
-from .statistics import Maximum, Moments, Statistic, Statistics, Tally
 
 __all__ = [
     "BINARY",
@@ -28,6 +29,7 @@ __all__ = [
     "Column",
     "ConjugateModel",
     "Domain",
+    "Family",
     "Maximum",
     "Moments",
     "Parameter",

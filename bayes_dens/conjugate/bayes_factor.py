@@ -1,104 +1,161 @@
 """Exact Bayes factors."""
 
-from collections.abc import Mapping
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._data.labels import Split, align, finish, split
+from .._data.labels import Labels, Split, align, finish, split
+from .._data.types import Data, Values
 from .._numerics.special import quiet
-from ..display import listing
+from .._numerics.types import Array
+from ..display import listing, number
+from ..distributions.base import Distribution
 from ..distributions.convert import as_distribution
 from ..distributions.joint import marginals
 from ..distributions.univariate import Univariate
 from ..errors import ImproperError
-from .fit import Fit
+from ..statistics import Statistic
+from .family import Family
+
+if TYPE_CHECKING:
+    from .fit import Fit
+
+#: Sums over the same data differ by rounding, which is far less than this share of their size.
+_SAME_SUM = 1e-10
 
 
 @quiet
-def bayes_factor(fit: Fit, null: Any, log: bool) -> Any:
+def bayes_factor(fit: Fit[Any], null: Data, log: bool) -> Values:
     """The evidence of ``fit`` over that of ``null``: a fit, a prior, or values of unknowns."""
     if fit.model.improper:
         raise ImproperError("A Bayes factor needs a proper prior, not the reference prior.")
-    if isinstance(null, Fit):
-        if np.sum(null.statistics.n) != np.sum(fit.statistics.n):
-            raise ValueError("null must be a fit to the same data, but its number of rows differs.")
-        # Groups that the two fits do not share are summed over: one rate against one a group.
-        one, two = fit.log_evidence, null.log_evidence
-        shared = set(getattr(one, "dims", ())) & set(getattr(two, "dims", ()))
-        one, two = (e.sum(set(e.dims) - shared) if hasattr(e, "dims") else e for e in (one, two))
-        ratio, labels = _difference(one, two)
+    if isinstance(null, type(fit)):
+        _require_same_data(fit, null)
+        ratio, labels = _difference(fit.log_evidence, null.log_evidence, pool=True)
     elif _is_distribution(null):
-        ratio, labels = _difference(fit.log_evidence, _with_prior(fit, null).log_evidence)
+        model = fit.model.with_prior(as_distribution(null, "null", fit.model.family))
+        ratio, labels = _difference(fit.log_evidence, replace(fit, model=model).log_evidence)
     else:
         ratio, labels = _against_point(fit, null)
     return finish(ratio if log else np.exp(ratio), labels)
 
 
-def _difference(one: Any, two: Any) -> tuple[Any, Any]:
+def _pooled(one: Values, two: Values) -> tuple[Values, Values]:
+    """Both summed over the groups that only one has: one rate against one for each group."""
+    shared: set[Hashable] = set(getattr(one, "dims", ())) & set(getattr(two, "dims", ()))
+    one, two = (x.sum(set(x.dims) - shared) if hasattr(x, "dims") else x for x in (one, two))
+    return one, two
+
+
+def _matched(one: Values, two: Values) -> tuple[Array, Array, Labels | None]:
     arrays, labels, _ = align({"the fit": split(one, "the fit"), "null": split(two, "null")})
-    return arrays["the fit"] - arrays["null"], labels
+    return arrays["the fit"], arrays["null"], labels
 
 
-def _is_distribution(value: Any) -> bool:
+def _difference(one: Values, two: Values, pool: bool = False) -> tuple[Array, Labels | None]:
+    first, second, labels = _matched(*(_pooled(one, two) if pool else (one, two)))
+    return first - second, labels
+
+
+def _data_sums(fit: Fit[Any]) -> dict[str, Values]:
+    """The sums that the statistics show, by name, for each of the data's groups."""
+    aligned = fit.aligned
+    cells = np.unique(np.broadcast_to(aligned.source, aligned.shape), return_index=True)[1]
+    family, s = aligned.at(cells.reshape(fit.digest.shape))
+    sums = {"1": s.n} | family.data_sums(s)
+    if not fit.model.known:  # then a plain statistic depends on the data alone
+        title = type(fit.model).__name__
+        for key, part in vars(s).items():
+            if not isinstance(part, Statistic) and np.ndim(part) == np.ndim(s.n):
+                sums |= {f"{title}'s {key}": part} if key != "n_missing" else {}
+    return {key: finish(np.asarray(values), fit.groups) for key, values in sums.items()}
+
+
+def _require_same_data(fit: Fit[Any], null: Fit[Any]) -> None:
+    ours, theirs = _data_sums(fit), _data_sums(null)
+    pairs = {key: _matched(*_pooled(ours[key], theirs[key]))[:2] for key in ours if key in theirs}
+    rows = pairs["1"][0]
+    # Terms of either sign cancel, so the rounding of a sum is judged by the largest sum as well.
+    terms = np.sqrt(rows * np.max([np.abs(first) for first, _ in pairs.values()], axis=0))
+    for key, (first, second) in pairs.items():
+        differs = np.abs(first - second) > _SAME_SUM * (np.abs(first) + terms)
+        if differs.any():
+            what = "number of rows" if key == "1" else f"sum of {key}"
+            one, two = (np.broadcast_to(x, differs.shape)[differs][0] for x in (first, second))
+            raise ValueError(
+                f"null must be a fit to the same data, but its {what} differs: "
+                f"{number(two, abs(one - two))} against {number(one, abs(one - two))}."
+            )
+
+
+def _is_distribution(value: object) -> bool:
     return hasattr(value, "logpdf") or hasattr(value, "logpmf")
 
 
-def _with_prior(fit: Fit, null: Any) -> Fit:
-    """The same data under another prior, whose variables are put in the statistics' order."""
-    prior, own = as_distribution(null, "null", fit.model.family), fit.posterior
-    if prior.size != own.size:
-        raise ValueError(f"null must have {own.size} entries, as the prior has, not {prior.size}.")
-    order = {"the fit": Split(np.zeros(()), None, fit.aligned.model.names)}
-    arrays, labels, names = align(order | prior.parts("null"))
-    prior = prior.from_parts(arrays, names, "null").relabel(labels)
-    return replace(fit, model=fit.model.with_prior(prior))
-
-
-def _against_point(fit: Fit, null: Any) -> tuple[Any, Any]:
-    model, statistics, shape, labels, _ = fit.aligned
-    point = dict(null) if isinstance(null, Mapping) else {model.unknowns[0]: null}
-    if not point or any(name not in model.unknowns for name in point):
+def _against_point(fit: Fit[Any], null: Data) -> tuple[Array, Labels | None]:
+    family, statistics = fit.aligned.family, fit.aligned.statistics
+    by_unknown = isinstance(null, Mapping) and any(name in null for name in family.unknowns)
+    point = dict(null) if by_unknown else {family.unknowns[0]: null}
+    if any(name not in family.unknowns for name in point):
         raise ValueError(
-            f"null must give values of {listing(model.unknowns)}, not of {listing(point)}."
+            f"null must give values of {listing(family.unknowns)}, not of {listing(point)}."
         )
-    posteriors, values = fit.marginals, {}
-    for name in (name for name in model.unknowns if name in point):
-        ndim = posteriors[name].event_ndim
-        value = point[name]
-        if _is_distribution(value) or isinstance(value, str) or hasattr(value, "with_prior"):
-            raise TypeError(
-                f"null must be a value of {name!r}, a {model.family.__name__} prior on its own, or "
-                f"a fit of the same data, not {null!r:.80}."
-            )
-        if ndim and np.ndim(value) == 0 and not model.family.labelled_events:
-            value = np.full((fit.size,) * ndim, value)  # null=0 for all coefficients
-        _, [values[name]], joined = posteriors[name]._against(null=(value, ndim))
-        if not np.isfinite(values[name]).all():
-            raise ValueError(f"null must be finite, not {point[name]!r}.")
-        own = values[name].shape[: values[name].ndim - ndim]
-        if shape and (len(own) > len(shape) or np.broadcast_shapes(own, shape) != shape):
-            raise ValueError(
-                f"null must be one value, or one a group, not of shape {values[name].shape}."
-            )
+    posteriors, values, labels = fit.marginals, {}, fit.aligned.labels
+    for name in (name for name in family.unknowns if name in point):
+        values[name], joined = _null_value(fit, name, posteriors[name], point[name])
         labels = joined if joined is not None and joined.dims else labels
-    if len(point) == len(model.unknowns):
+    if len(point) == len(family.unknowns):
         at = list(values.values())
-        evidence = model.evidence(statistics, fit.posterior.plain)
-        ratio, inside = evidence - model.log_likelihood(statistics, *at), _possible(model.prior, at)
-    else:  # Savage and Dickey's ratio of the marginal densities
+        ratio = family.evidence(statistics, fit.posterior.plain) - family.log_likelihood(
+            statistics, *at
+        )
+        inside = _possible(family.prior, at)
+    else:  # the Savage-Dickey ratio of the marginal densities
         [(name, value)] = values.items()
-        prior = marginals(model.prior, model.unknowns)[name].raw.logpdf(value)
+        prior = marginals(family.prior, family.unknowns)[name].raw.logpdf(value)
         ratio, inside = prior - posteriors[name].raw.logpdf(value), prior > -np.inf
     if np.any(np.isnan(ratio) | ~inside):
         raise ValueError(f"null is outside the range of {listing(point)}: {null!r}.")
     return ratio, labels if labels is not None and labels.dims else None
 
 
-def _possible(prior: Any, point: list[Any]) -> Any:
+def _null_value(
+    fit: Fit[Any], name: str, posterior: Distribution, value: Data
+) -> tuple[Array, Labels | None]:
+    """A value of the unknown ``name``, matched to its posterior's groups and variables."""
+    if _is_distribution(value) or isinstance(value, str | Family):
+        raise TypeError(
+            f"null must be a value of {name!r}, a {fit.model.family.__name__} prior on its own, or "
+            f"a fit of the same data, not {value!r:.80}."
+        )
+    part: Split = (
+        split(value, "null")
+        if np.isscalar(value)
+        else split(value, "null", posterior.event_ndim, posterior.event_dim)
+    )
+    if part.event_ndim < posterior.event_ndim and not posterior.labelled_events:
+        part = Split(np.full(posterior.event_shape, part.values), event_ndim=posterior.event_ndim)
+    if part.event_shape != posterior.event_shape or not np.isfinite(part.values).all():
+        raise ValueError(
+            f"null must be finite and of shape {posterior.event_shape}, not {value!r:.80}."
+        )
+    arrays, labels, _ = align(posterior.parts() | {"null": part})
+    shape, own = fit.aligned.shape, arrays["null"].shape[: arrays["null"].ndim - part.event_ndim]
+    if shape and (len(own) > len(shape) or np.broadcast_shapes(own, shape) != shape):
+        raise ValueError(
+            f"null must be one value, or one a group, not of shape {part.values.shape}."
+        )
+    return arrays["null"], labels
+
+
+def _possible(prior: Distribution, point: list[Array]) -> Array:
     """Whether the point is in the prior's support, its edge included."""
     inside = prior.raw.logpdf(*point) > -np.inf
     if isinstance(prior, Univariate):
-        return inside | (point[0] == prior.raw.support()[0]) | (point[0] == prior.raw.support()[1])
+        lower, upper = prior.raw.support()
+        return inside | (point[0] == lower) | (point[0] == upper)
     return inside

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..display import listing
+from ..distributions.base import Distribution
+from ..distributions.joint import marginals
 
 if TYPE_CHECKING:
     from .fit import Fit
 
 
-def marginal(fit: Fit, var_name: Any) -> Any:
+def marginal(unknowns: dict[str, Distribution], var_name: str | None) -> Distribution:
     """See `Fit.marginal`."""
-    unknowns = fit.marginals
     if var_name is None:
-        return unknowns[fit.model.unknowns[0]]
+        return next(iter(unknowns.values()))
     if isinstance(var_name, str):
         if var_name in unknowns:
             return unknowns[var_name]
@@ -43,22 +43,21 @@ def _entries(name: str, distribution: Any) -> dict[str, Any]:
     }
 
 
-def compare_groups(fit: Fit, over: Any, var_name: Any, options: dict[str, Any]) -> Any:
+def compare_groups(fit: Fit[Any], over: Any, var_name: Any, options: dict[str, Any]) -> Any:
     """See `Fit.compare`."""
     from ..decisions.arms import compare, dimension
 
-    model, statistics, shape, labels, _ = fit.aligned
-    axis = dimension(labels, over)[1]
-    n = np.broadcast_to(statistics.n, shape).astype(int)
+    aligned, shape = fit.aligned, fit.aligned.shape
+    axis = dimension(aligned.labels, over)[1]
+    n = np.broadcast_to(aligned.statistics.n, shape).astype(int)
     present = (n > 0) | (not n.any())
-    if not present.all():
-        if fit.model.improper:
-            fit = _filled(fit)
-        else:  # arms that were given priors of their own are known without data
-            for values in model.prior.broadcast(shape).arrays.values():
-                differs = (values != values.take([0], axis)).reshape(*shape, -1)
-                present |= differs.any(axis=(axis, -1), keepdims=True)[..., 0]
-    arms = marginal(fit, var_name)
+    if not present.all() and not fit.model.improper:
+        # Arms that were given priors of their own are known without data.
+        for values in aligned.family.prior.broadcast(shape).arrays.values():
+            differs = (values != values.take([0], axis)).reshape(*shape, -1)
+            present |= differs.any(axis=(axis, -1), keepdims=True)[..., 0]
+    unknowns = marginals(aligned.posterior(stand_ins=True), fit.model.unknowns)
+    arms = marginal(unknowns, var_name)
     if arms.event_ndim:
         name = var_name or fit.model.unknowns[0]
         entries = list(_entries(name, arms))
@@ -67,13 +66,5 @@ def compare_groups(fit: Fit, over: Any, var_name: Any, options: dict[str, Any]) 
                 f"{name!r} is several numbers, and a comparison needs one. Name it, as in "
                 f"var_name={entries[0]!r}; the entries are {listing(entries)}."
             )
-        arms = marginal(fit, entries[0])
-    return compare(arms, over, n, present, **options)
-
-
-def _filled(fit: Fit) -> Fit:
-    """The fit with a stand-in for each empty group, which has no posterior under a flat prior."""
-    n = np.asarray(fit.statistics.n)
-    cells = np.where(n > 0, np.arange(n.size).reshape(n.shape), n.argmax())
-    places = np.unravel_index(cells, n.shape)
-    return replace(fit, statistics=fit.statistics.map(lambda values: values[places]))
+        arms = marginal(unknowns, entries[0])
+    return compare(arms, over, n, present & aligned.proper, **options)

@@ -16,11 +16,11 @@ from scipy import optimize, special
 
 from .._numerics.special import quiet
 from ..distributions.base import Distribution
-from .statistics import Statistics
+from ..statistics import Statistics
+from .family import at_cells, under_prior
 
 if TYPE_CHECKING:
     from .fit import Fit
-    from .model import ConjugateModel
 
 #: The prior that stands for complete pooling is worth this many times all the data.
 _POOLED = 1e3
@@ -52,7 +52,7 @@ class _Block(NamedTuple):
         return np.append(self.link(share @ self.totals / (share @ self.weights)), log_strength)
 
 
-def fit_prior(model: ConjugateModel, fit: Fit) -> Distribution:
+def fit_prior(fit: Fit) -> Distribution:
     """The prior that maximises the summed log evidence of the groups of ``fit``.
 
     Warns if the optimum is at a limit (complete pooling, or none), and returns a prior near it.
@@ -113,7 +113,7 @@ def fit_prior(model: ConjugateModel, fit: Fit) -> Distribution:
             continue
         warnings.warn(message, stacklevel=3)
     best = {key: value[0] for key, value in parameters(point[None]).items()}
-    return model.family.from_arrays(None, fit.aligned.model.names if "a" in best else None, **best)
+    return fit.model.family.from_arrays(None, fit.names if "a" in best else None, **best)
 
 
 class _Groups(NamedTuple):
@@ -125,17 +125,13 @@ class _Groups(NamedTuple):
 
     @classmethod
     def of(cls, fit: Fit) -> _Groups:
-        model, statistics, shape, _, source = fit.aligned
-        cells = np.flatnonzero(np.broadcast_to(statistics.n > 0, shape))
-        at = np.unravel_index(cells, shape)
-        flat = statistics.map(lambda v: np.broadcast_to(v, shape + v.shape[source.ndim :])[at])
-        return cls(model.at_cells(shape, cells), flat, np.ones(len(cells)))
+        aligned = fit.aligned
+        cells = np.flatnonzero(np.broadcast_to(aligned.statistics.n > 0, aligned.shape))
+        return cls(*aligned.at(cells), np.ones(len(cells)))
 
     def update(self, prior: dict[str, Any]) -> tuple[Any, Any]:
         """The model bound to a prior with these parameters, and the posterior."""
-        arrays = {key: np.asarray(getattr(self.model, key)) for key in self.model.known}
-        arrays |= {f"the prior's {key}": value for key, value in prior.items()}
-        model = self.model.bound(arrays, self.model.names, self.model.size)
+        model = under_prior(self.model, self.model.family.from_arrays(**prior))
         return model, model.update(self.statistics).plain
 
     def distinct(self, keys: np.ndarray) -> _Groups:
@@ -143,7 +139,7 @@ class _Groups(NamedTuple):
         order = np.lexsort(keys.T)
         starts = np.flatnonzero(np.diff(keys[order], axis=0, prepend=np.nan).any(axis=1))
         cells, copies = order[starts], np.diff(starts, append=len(keys))
-        model = self.model.at_cells(self.copies.shape, cells)
+        model = at_cells(self.model, self.copies.shape, cells)
         return _Groups(model, self.statistics.map(lambda v: v[cells]), copies)
 
     @quiet

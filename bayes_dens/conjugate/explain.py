@@ -1,11 +1,13 @@
 """A fit's update, spelled out."""
 
+from __future__ import annotations
+
 import ast
 import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +15,9 @@ from .._numerics.special import quiet
 from ..display import listing, number
 from ..distributions.joint import Joint, marginals
 from . import typeset
-from .fit import Fit
+
+if TYPE_CHECKING:
+    from .fit import Fit
 
 _FUNCTIONS = {"sqrt": np.sqrt, "max": np.maximum, "sum": np.sum, "outer": np.outer}
 _FUNCTIONS |= {"sin": np.sin, "cos": np.cos, "atan2": np.arctan2, "inv": np.linalg.inv}
@@ -121,17 +125,15 @@ def _spread(marginal: Any) -> Any:
 
 
 @quiet
-def explain(fit: Fit) -> Explanation:
+def explain(fit: Fit[Any]) -> Explanation:
     """Prior, likelihood, data, update and posterior; of a grouped fit, for the first group."""
-    model, statistics, shape, labels, source = fit.aligned
-    rule, posterior = model.rule, fit.posterior.plain
+    shape, labels, rule = fit.aligned.shape, fit.aligned.labels, fit.model.rule
     if rule is None:
-        raise TypeError(f"{type(model).__name__} states no rule to explain.")
+        raise TypeError(f"{type(fit.model).__name__} states no rule to explain.")
     if 0 in shape:
         raise ValueError("This fit has no groups, so there is no update to explain.")
-    if shape:
-        model, posterior = model.at_cells(shape, 0), posterior.at_cells(shape, 0)
-        statistics = statistics.map(lambda v: v[(0,) * source.ndim])
+    model, statistics = fit.aligned.at(0)
+    posterior, improper = fit.posterior.at_cells(shape, 0), model.improper
     symbols = {"n": (statistics.n, "observations")} | model.symbols(statistics)
     symbols |= {key: (getattr(model, key), "") for key in model.known}
     family, keys = type(posterior).__name__, posterior.shown()
@@ -142,8 +144,8 @@ def explain(fit: Fit) -> Explanation:
     for name, expression in steps:
         if name not in numbers:
             numbers[name] = evaluate(expression, numbers)
-    worth = 0.0 if model.improper else _round(evaluate(rule.worth, numbers), 4)
-    used = _names("n", rule.likelihood, *rule.steps, *[rule.worth] * (not model.improper))
+    worth = 0.0 if improper else _round(evaluate(rule.worth, numbers), 4)
+    used = _names("n", rule.likelihood, *rule.steps, *[rule.worth] * (not improper))
     data = [key for key in symbols if key in used and key not in model.known]
     known = [key for key in model.known if key in used]
     # An improper prior's matrix may be infinite. It enters the steps as an inverse, which is zero.
@@ -171,10 +173,9 @@ def explain(fit: Fit) -> Explanation:
             given += [f"{form(key)} = {value(shown[key])}" for key in scalars]
             found += [("", "", f"{words('in the improper limit:')} {', '.join(given)}")]
         else:
-            note = f" {words('(improper)')}" * model.improper
+            note = f" {words('(improper)')}" * improper
             found += [("", "", f"= {form(prior, shown)}{note}")]
-        observed = "y" if "X" in model.extras else "x"
-        found += [("Likelihood", observed, f"{tilde} {form(rule.likelihood)}")]
+        found += [("Likelihood", rule.observed, f"{tilde} {form(rule.likelihood)}")]
         found += _headed("Known", [(form(key), f"= {value(shown[key])}") for key in known])
         if 1 < len(names := fit.posterior.names or ()) <= typeset.MAX_SIDE:
             found += [("Order", "", words(", ".join(map(str, names))))]
@@ -189,7 +190,7 @@ def explain(fit: Fit) -> Explanation:
             update += [("", side) for side in (sides if long else [" ".join(sides)])]
         found += _headed("Update", update)
         found += [("Posterior", unknowns, f"{tilde} {form(_call(family, keys, '_n'), compact)}")]
-        amount = value(worth) if model.improper else f"{form(rule.worth)} = {value(worth)}"
+        amount = value(worth) if improper else f"{form(rule.worth)} = {value(worth)}"
         unit = re.sub(r"s\b", "", rule.unit, count=1) if worth == 1 else rule.unit
         return [*found, ("Prior's worth", "", f"{amount} {words(unit)}")]
 

@@ -1,99 +1,100 @@
 """Exact draws as an ArviZ DataTree."""
 
+from __future__ import annotations
+
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._data.arguments import Seed, check_size_limit, generator, whole_number
-from .._data.labels import Labels, index_of
-from .._data.observations import CHUNK, Observations
+from .._data.labels import Labels
+from .._data.observations import CHUNK
 from .._numerics.special import quiet
+from .._numerics.types import Array
+from ..distributions.base import Distribution
 from ..distributions.layouts import frame_layouts, to_tree
-from .cells import Table
-from .fit import Fit
+from .aligned import Aligned
+from .family import as_tuple
+from .rows import RowTable
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from .fit import Fit
 
 
 @quiet
 def to_arviz(
-    fit: Fit,
-    observations: Observations,
-    chains: int,
-    draws: int,
-    pointwise: bool,
-    random_seed: Seed,
-) -> Any:
+    fit: Fit[Any], table: RowTable, chains: int, draws: int, pointwise: bool, random_seed: Seed
+) -> xr.DataTree:
     """Posterior, prior and data; if ``pointwise``, also replicates and the log likelihood."""
     size = (whole_number(chains, "chains", 1), whole_number(draws, "draws", 1))
-    rng, table, (model, _, shape, _, _) = (
-        generator(random_seed),
-        Table.of(fit, observations),
-        fit.aligned,
-    )
-    layouts = frame_layouts(fit.posterior, model.unknowns)
+    rng = generator(random_seed)
+    family, shape = fit.aligned.family, fit.aligned.shape
+    layouts = frame_layouts(fit.posterior, family.unknowns, reserved=["obs", *table.columns])
     scalars = sum(math.prod(layout.shape) for layout in layouts.values())
     check_size_limit(2 * scalars * math.prod(size), "The draws", "Ask for fewer draws or groups.")
 
-    def sample(distribution: Any) -> dict[str, Any]:
-        values = model.values(distribution.raw.sample(rng, size + shape))
-        return dict(zip(model.unknowns, values, strict=True))
+    def sample(distribution: Distribution) -> dict[str, Array]:
+        values = as_tuple(distribution.raw.sample(rng, size + shape))
+        return dict(zip(family.unknowns, values, strict=True))
 
     x = table.columns["x"]
     groups = {
-        "posterior": sample(fit.posterior.plain),
-        "prior": {} if model.improper else sample(model.prior),
-        "observed_data": {"x": x.astype(np.int64) if model.data.domain.whole else x.copy()},
-        "constant_data": {key: table.columns[key].copy() for key in model.extras},
+        "posterior": sample(fit.posterior),
+        "prior": {} if family.improper else sample(family.prior),
+        "observed_data": {"x": x.astype(np.int64) if family.data.domain.whole else x.copy()},
+        "constant_data": {key: table.columns[key].copy() for key in family.extras},
     }
-    if pointwise:
-        fix = "Ask for fewer draws, or pass pointwise=False; model.loo needs no draws."
-        check_size_limit(2 * x.size * math.prod(size), "The replicates and log likelihoods", fix)
-        replicates, log_likelihood = _pointwise(fit, table, groups["posterior"], size, rng)
-        groups |= {
-            "posterior_predictive": {"x": replicates},
-            "log_likelihood": {"x": log_likelihood},
-        }
-
-    rows, event = Labels(("obs",), (index_of(table.index),)), fit.posterior.event_labels(1)
-    wide = Labels(rows.dims + event.dims, rows.indexes + event.indexes)
+    rows = Labels(["obs"], [table.labels])
     axes = {name: layout.axes for name, layout in layouts.items()}
-    axes |= {key: wide if values.ndim > 1 else rows for key, values in table.columns.items()}
-    if shape:  # each row's group
-        batch = next(iter(layouts.values())).axes
-        for dim, index, places in zip(
-            batch.dims, batch.indexes, np.unravel_index(table.cells, shape), strict=False
-        ):
-            groups["constant_data"][f"obs_{dim}"] = np.asarray(index)[places]
-            axes[f"obs_{dim}"] = rows
-    pointwise_group = {"log_likelihood": groups.pop("log_likelihood", {})}
-    tree = to_tree(groups, axes)
-    if pointwise:
-        tree["log_likelihood"] = to_tree(pointwise_group, {"x": rows})["log_likelihood"]
+    for key, values in table.columns.items():
+        axes[key] = rows + _variables(fit, key) if values.ndim > 1 else rows
+    batch = next(iter(layouts.values())).axes.axes[: len(shape)]
+    for axis, places in zip(batch, np.unravel_index(table.cells, shape or (1,)), strict=False):
+        groups["constant_data"][f"obs_{axis.dim}"] = np.asarray(axis.index)[places]
+        axes[f"obs_{axis.dim}"] = rows
+    if not pointwise:
+        return to_tree(groups, axes)
+
+    fix = "Ask for fewer draws, or pass pointwise=False; model.loo needs no draws."
+    check_size_limit(2 * x.size * math.prod(size), "The replicates and log likelihoods", fix)
+    replicates, log_likelihood = _pointwise(fit.aligned, table, groups["posterior"], size, rng)
+    tree = to_tree(groups | {"posterior_predictive": {"x": replicates}}, axes)
+    by_row = to_tree({"log_likelihood": {"x": log_likelihood}}, {"x": rows})
+    tree["log_likelihood"] = by_row["log_likelihood"]
     return tree
 
 
+def _variables(fit: Fit[Any], key: str) -> Labels:
+    """The labels of a table's columns, which lack any variables that the model adds."""
+    if not fit.digest.added or fit.digest.variables is None:
+        return fit.posterior.event_labels(1)
+    return Labels([f"{key}_column"], [fit.digest.variables])
+
+
 def _pointwise(
-    fit: Fit,
-    table: Table,
-    posterior: dict[str, Any],
+    aligned: Aligned,
+    table: RowTable,
+    posterior: dict[str, Array],
     size: tuple[int, int],
     rng: np.random.Generator,
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[Array, Array]:
     """A replicate and a log likelihood for each draw and row, a few rows at a time."""
-    x, shape = table.columns["x"], fit.aligned.shape
+    x, shape = table.columns["x"], aligned.shape
     by_cell = [v.reshape(*size, -1, *v.shape[2 + len(shape) :]) for v in posterior.values()]
-    replicates, log_likelihood = (
-        [np.empty((*size, 0, *x.shape[1:]), dtype=np.int64)],
-        np.empty((*size, len(x))),
-    )
-    step = max(4 * CHUNK // (math.prod(size) * fit.size), 1)
+    replicates: list[Any] = [np.empty((*size, 0, *x.shape[1:]), dtype=np.int64)]
+    log_likelihood = np.empty((*size, len(x)))
+    step = max(4 * CHUNK // (math.prod(size) * (aligned.family.size or 1)), 1)
     for start in range(0, len(x), step):
-        part = slice(start, start + step)
-        model, statistics = table.each(fit, part)
-        cells = table.cells[part]
-        unknowns = [v[:, :, cells] if shape else v for v in by_cell]
-        log_likelihood[:, :, part] = model.log_likelihood(statistics, *unknowns)
-        extras = {key: table.columns[key][part] for key in model.extras} | model.design(x[part])
-        each = [np.broadcast_to(v, (*size, len(cells), *v.shape[3:])) for v in unknowns]
-        replicates.append(model.simulate(rng, *each, **extras))
+        some = table.take(slice(start, start + step))
+        family, statistics = some.each(aligned)
+        unknowns = [v[:, :, some.cells] if shape else v for v in by_cell]
+        log_likelihood[:, :, start : start + step] = family.log_likelihood(statistics, *unknowns)
+        extras = {key: some.columns[key] for key in family.extras} | family.design(
+            some.columns["x"]
+        )
+        each = [np.broadcast_to(v, (*size, len(some.cells), *v.shape[3:])) for v in unknowns]
+        replicates.append(family.simulate(rng, *each, **extras))
     return np.concatenate(replicates, axis=2), log_likelihood

@@ -1,19 +1,27 @@
 """Exact leave-one-out cross-validation."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
 from arviz_stats.utils import ELPDDataLOO
 
-from .._data.arguments import check_size_limit
-from .._data.observations import Observations
+from .._data.groups import Rows
+from .._data.observations import CHUNK
 from .._numerics.special import quiet
+from .._numerics.types import Array
+from ..distributions.base import Distribution
 from ..errors import ImproperError
-from .cells import Table
-from .fit import Fit
-from .statistics import Statistics
+from ..statistics import Statistics
+from .aligned import Aligned
+from .family import as_tuple, at_cells, reduce_rows
+from .rows import RowTable
+
+if TYPE_CHECKING:
+    from .fit import Fit
 
 
 @dataclass(kw_only=True, repr=False)
@@ -25,66 +33,83 @@ class ExactLoo(ELPDDataLOO):
 
 
 @quiet
-def leave_one_out(fit: Fit, observations: Observations) -> ExactLoo:
-    """``log p(x_i | the other rows)`` for every row, in time linear in the rows."""
-    table = Table.of(fit, observations)
-    if not len(table.cells):
+def leave_one_out(fit: Fit[Any], table: RowTable) -> ExactLoo:
+    """``log p(x_i | the other rows)`` for every row, a block of rows at a time."""
+    count, aligned = len(table.cells), fit.aligned
+    if not count:
         raise ValueError("Leave-one-out needs at least one observation, but data has none.")
     width = sum(np.size(v) for v in fit.statistics.arrays().values()) // np.size(fit.statistics.n)
-    check_size_limit(
-        8 * width * len(table.cells), "The rows' statistics", "Use a sample of the rows."
-    )
-    model, own = table.each(fit)
+    step = max(CHUNK // width, int(count**0.5))
     order = np.argsort(table.cells, kind="stable")
-    back = np.argsort(order)
-    others = _all_but_one(own.map(lambda v: v[order]), table.cells[order]).map(lambda v: v[back])
-    without, whole = (
-        model.update(others),
-        fit.posterior.at_cells(fit.aligned.shape, table.cells),
-    )
-    if not np.all(proper := without.raw.proper()):
-        raise ImproperError(
-            f"Without row {table.index[np.argmin(proper)]}, the posterior is improper. "
-            "Use a proper prior."
-        )
+    ordered = table.take(order)
 
-    def log_predictive(before: Any, after: Any) -> np.ndarray:
-        point = model.values(after.raw.anchor())
-        return model.log_likelihood(own, *point) + (
-            before.raw.logpdf(*point) - after.raw.logpdf(*point)
-        )
+    # A segment is the rows of one cell within one block.
+    starts = (np.diff(ordered.cells, prepend=-1) > 0) | (np.arange(count) % step == 0)
+    segments, cells = np.cumsum(starts) - 1, ordered.cells[starts]
+    family = at_cells(aligned.family, aligned.shape, cells)
+    totals = reduce_rows(family, Rows(count, cells.shape, segments), ordered.columns)
+    outside = _all_but_one(totals, cells)
 
-    pointwise = log_predictive(without, whole)
-    within = log_predictive(whole, model.update(others.merge(own).merge(own)))
+    scores = np.empty((2, count))
+    for start in range(0, count, step):
+        block = slice(start, start + step)
+        rest = _taken(outside, segments[block])
+        scores[:, order[block]] = _scores(aligned, fit.posterior, ordered.take(block), rest)
+    left_out, kept_in = scores
     return ExactLoo(
-        elpd=float(pointwise.sum()),
-        se=float(np.sqrt(len(pointwise)) * pointwise.std()),
-        p=float((within - pointwise).sum()),
+        elpd=float(left_out.sum()),
+        se=float(np.sqrt(count) * left_out.std(ddof=1)) if count > 1 else 0.0,
+        p=float((kept_in - left_out).sum()),
         n_samples=0,
-        n_data_points=len(pointwise),
+        n_data_points=count,
         scale="log",
         warning=False,
         good_k=0.7,
-        elpd_i=xr.DataArray(pointwise, coords={"obs": table.index}, dims="obs"),
+        elpd_i=xr.DataArray(left_out, coords={"obs": table.labels}, dims="obs"),
     )
 
 
-def _all_but_one(items: Statistics, groups: np.ndarray) -> Statistics:
+def _scores(
+    aligned: Aligned, posterior: Distribution, block: RowTable, outside: Statistics
+) -> tuple[Array, Array]:
+    """Each row's log predictive density given the other rows, and given all rows."""
+    family, own = block.each(aligned)
+    others = outside.merge(_all_but_one(own, block.cells))
+    without = family.update(others)
+    if not np.all(proper := without.raw.proper()):
+        raise ImproperError(
+            f"Without row {block.labels[np.argmin(proper)]}, the posterior is improper. "
+            "Use a proper prior."
+        )
+
+    def log_predictive(before: Distribution, after: Distribution) -> Array:
+        point = as_tuple(after.raw.anchor())
+        odds = before.raw.logpdf(*point) - after.raw.logpdf(*point)
+        return family.log_likelihood(own, *point) + odds
+
+    whole = posterior.at_cells(aligned.shape, block.cells)
+    twice = family.update(others.merge(own).merge(own))
+    return log_predictive(without, whole), log_predictive(whole, twice)
+
+
+def _taken(statistics: Statistics, which: Array) -> Statistics:
+    return statistics.map(lambda values: values[which])
+
+
+def _all_but_one(items: Statistics, groups: Array) -> Statistics:
     """For each item, the merged statistics of the rest of its group. ``groups`` is sorted.
 
     Items are merged in pairs, and each then needs its partner and all that is outside the pair.
     Nothing is subtracted, so an outlier or a maximum is left out exactly.
     """
-    count, places = len(groups), np.arange(len(groups))
+    places = np.arange(len(groups))
     first = (places - np.searchsorted(groups, groups)) % 2 == 0
     partner = np.where(first, places + 1, places - 1)
-    partner[first & (np.append(groups[1:], -1) != groups)] = (
-        count  # none: the empty item at the end
-    )
-    padded = items.map(lambda v: np.concatenate([v, np.zeros_like(v[:1])]))
-    partners = padded.map(lambda v: v[partner])
+    alone = first & (np.append(groups[1:], -1) != groups)
+    partner[alone] = len(groups)  # the empty item that is added at the end
+    padded = items.map(lambda values: np.concatenate([values, np.zeros_like(values[:1])]))
+    partners = _taken(padded, partner)
     if first.all():
         return partners
-    pairs = items.map(lambda v: v[first]).merge(partners.map(lambda v: v[first]))
-    parent = np.cumsum(first) - 1
-    return _all_but_one(pairs, groups[first]).map(lambda v: v[parent]).merge(partners)
+    pairs = _taken(items, first).merge(_taken(partners, first))
+    return _taken(_all_but_one(pairs, groups[first]), np.cumsum(first) - 1).merge(partners)

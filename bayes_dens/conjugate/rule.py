@@ -2,6 +2,11 @@
 
 from typing import NamedTuple
 
+from .._numerics.types import Array
+
+#: The value and the meaning of each symbol for a statistic.
+type Symbols = dict[str, tuple[Array, str]]
+
 
 class Rule(NamedTuple):
     """What `Fit.explain` shows. Formulas are Python expressions, so tests can evaluate them.
@@ -18,9 +23,12 @@ class Rule(NamedTuple):
         Assignments, such as ``"alpha_n = alpha_0 + s"``.
     worth : str
         What the prior is worth, in ``unit``.
+    observed : str
+        The symbol of an observation.
     """
 
     likelihood: str
     steps: tuple[str, ...]
     worth: str
     unit: str = "observations"
+    observed: str = "x"

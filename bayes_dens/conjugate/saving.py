@@ -1,4 +1,6 @@
-"""A conjugate fit as a file: its model's name, prior, known values and statistics."""
+"""A conjugate fit as a file: its model's name, prior and known values, and its digest."""
+
+from __future__ import annotations
 
 import os
 from typing import Any
@@ -7,89 +9,138 @@ import numpy as np
 import xarray as xr
 
 from .._data import netcdf
+from .._data.axes import Axis, Order, index_of
 from .._data.groups import Rows
-from .._data.labels import Labels, index_of
+from .._data.keys import Outcomes, sorted_axis
+from .._data.labels import Labels, Split
+from .._data.netcdf import Header
 from .._numerics.special import quiet
+from .._numerics.types import Array
 from ..distributions.base import Distribution
-from .fit import Fit
-from .model import ConjugateModel
+from .digest import Digest, all_variables
+from .family import Family, bind, reduce_rows
 
 
-def _describe(labels: Labels | None) -> Any:
-    return labels and [[dim, index.tolist()] for dim, index in labels.coords.items()]
-
-
-def _labels(described: Any) -> Labels | None:
-    if described is None:
-        return None
-    return Labels(tuple(dim for dim, _ in described), tuple(index_of(i) for _, i in described))
-
-
-def _dataset(arrays: dict[str, Any]) -> xr.Dataset:
-    return xr.Dataset(
-        {
-            key: ([f"{key}_{i}" for i in range(np.ndim(v))], np.asarray(v))
-            for key, v in arrays.items()
-        }
-    )
-
-
-def save(fit: Fit, path: str | os.PathLike[str]) -> None:
-    """Write ``fit``. Statistics are stored under the names that the model gives them."""
-    model, prior = fit.model, fit.model.prior
-    proper = isinstance(prior, Distribution)
-    header = {
-        "model": type(model).__name__,
-        "prior": {"labels": _describe(prior.labels), "names": prior.names} if proper else prior,
-        "known": {
-            k: {"labels": _describe(p.labels), "names": p.names} for k, p in model._known.items()
-        },
-        "groups": _describe(fit.groups),
-        "names": fit.names,
-        "size": fit.size,
-        "outcomes": fit.outcomes,
-        "declared": fit.declared,
-    }
-    groups = {
-        "prior": prior.arrays if proper else {},
-        "known": {key: part.values for key, part in model._known.items()},
-        "statistics": fit.statistics.arrays(),
-    }
-    tree = xr.DataTree.from_dict({name: _dataset(arrays) for name, arrays in groups.items()})
+def save(model: Family[Any], digest: Digest, path: str | os.PathLike[str]) -> None:
+    """Write a fit."""
+    tree, header = describe(model, digest)
     netcdf.write(tree, path, "conjugate", header)
 
 
+def describe(model: Family[Any], digest: Digest) -> tuple[xr.DataTree, Header]:
+    """A fit's arrays and its header. Statistics keep the names that the model gives them."""
+    prior, known = model.setting.prior, model.setting.known
+    header = {
+        "model": type(model).__name__,
+        "prior": _labelling(prior) if isinstance(prior, Distribution) else prior,
+        "known": {key: _labelling(part) for key, part in known.items()},
+        "groups": _write_labels(digest.groups),
+        "variables": None if digest.variables is None else _write_axis(digest.variables),
+        "outcomes": tuple(digest.outcomes),
+    }
+    groups = {
+        "prior": prior.arrays if isinstance(prior, Distribution) else {},
+        "known": {key: part.values for key, part in known.items()},
+        "statistics": digest.statistics.arrays(),
+    }
+    return xr.DataTree.from_dict({key: _dataset(each) for key, each in groups.items()}), header
+
+
 @quiet
-def restore(tree: xr.DataTree, header: dict[str, Any], kind: type[ConjugateModel]) -> Fit:
-    """The fit that `save` wrote, whose model is of class ``kind``."""
+def restore[F: Family[Any]](tree: xr.DataTree, header: Header, kind: type[F]) -> tuple[F, Digest]:
+    """The model, of class ``kind``, and the digest that `describe` described."""
     stored = {
-        name: {str(k): v.to_numpy() for k, v in node.data_vars.items()}
+        name: {str(key): each.to_numpy() for key, each in node.data_vars.items()}
         for name, node in tree.children.items()
     }
     prior = header["prior"]
     if isinstance(prior, dict):
-        prior = kind.family.from_arrays(_labels(prior["labels"]), prior["names"], **stored["prior"])
+        labels = _read_labels(prior["labels"])
+        prior = kind.family.from_arrays(labels, prior["names"], **stored["prior"])
     known = {}
-    for key, described in header["known"].items():
-        value, labels, names = (
-            stored["known"][key],
-            _labels(described["labels"]),
-            described["names"],
+    for key, entry in header["known"].items():
+        variables = Axis.of_names(entry["names"], 0)
+        part = Split(
+            stored["known"][key], _read_labels(entry["labels"]), variables, kind.known[key].ndim
         )
-        if labels is not None or names is not None:
-            ndim = kind.known[key].ndim
-            event = index_of(names or range(header["size"]))
-            value = (labels or Labels()).wrap(
-                value, Labels(("feature", "feature_bis")[:ndim], (event,) * ndim)
-            )
-        known[key] = value
-    model, names, size = kind(prior, **known), header["names"], header["size"]
+        known[key] = part.rejoined()
+    model = kind(prior, **known)
+    if "variables" not in header:
+        header = _from_format_1(header, model)
+    variables = header["variables"] and _read_axis(*header["variables"])
+    added = model.setting.added
+
     # The statistics of no rows show how the stored arrays are nested.
+    names, size = all_variables(variables, added)
     schema = {"x": model.data, **model.extras}
-    empty = {key: np.zeros((0, *(size,) * column.ndim)) for key, column in schema.items()}
-    first = {key: part.values[(0,) * len(part.batch_shape)] for key, part in model._known.items()}
-    blank = model.bound(first, names, size).reduce_rows(Rows(0), empty)
-    arrays = (stored["statistics"][path] for path in blank.arrays())
+    empty = {key: np.zeros((0, *(size - len(added),) * each.ndim)) for key, each in schema.items()}
+    first = {
+        key: p.values[(0,) * len(p.batch_shape) + (...,)] for key, p in model.setting.known.items()
+    }
+    blank = reduce_rows(bind(model, first, names, size), Rows(0), empty)
+    found = stored["statistics"]
+    for path in blank.arrays().keys() - found.keys():
+        if path.endswith(".precision"):  # format 1 took all data for float64
+            found[path] = np.zeros_like(found[path.removesuffix("precision") + "origin"])
+    arrays = (found[path] for path in blank.arrays())
     statistics = blank.map(lambda _: next(arrays)[()])
-    groups = _labels(header["groups"])
-    return Fit(model, statistics, groups, names, size, header["outcomes"], header["declared"])
+    groups = _read_labels(header["groups"])
+    return model, Digest(statistics, groups, variables, Outcomes(*header["outcomes"]), added)
+
+
+def _from_format_1(header: Header, model: Family[Any]) -> Header:
+    """Format 1 had the model's variables in place of the data's, and no orders of axes."""
+    names, size, first = header["names"], header["size"], len(model.setting.added)
+    columns = [model.data, *model.extras.values()]
+    variables = None
+    if any(column.ndim or column.kind == "category" for column in columns):
+        found = model.data.kind == "category" and not header["declared"]
+        order = (
+            Order.NUMBERED
+            if names is None
+            else Order.FOUND
+            if found and model.prior is None
+            else Order.GIVEN
+        )
+        labels = range(size - first) if names is None else names[first:]
+        variables = [None, list(labels), order.value]
+    # Arrays without labels were matched to the groups by position, and must go on matching.
+    by_position = any(p.batch_shape and p.labels is None for p in model.setting.parts().values())
+    order = Order.GIVEN if header["declared"] or by_position else Order.FOUND
+    groups = header["groups"] and [[*axis, order.value] for axis in header["groups"]]
+    return header | {"variables": variables, "groups": groups}
+
+
+def _labelling(part: Distribution | Split) -> Header:
+    return {"labels": _write_labels(part.labels), "names": part.names}
+
+
+def _write_axis(axis: Axis) -> list[object]:
+    declared = None if axis.declared is None else axis.declared.tolist()
+    return [axis.dim, axis.tolist(), axis.order.value, declared]
+
+
+def _write_labels(labels: Labels | None) -> list[list[object]] | None:
+    return None if labels is None else [_write_axis(axis) for axis in labels.axes]
+
+
+def _read_axis(
+    dim: str, labels: list[Any], order: str = "given", declared: list[Any] | None = None
+) -> Axis:
+    if Order(order) is Order.SORTED:
+        return sorted_axis(labels, dim)
+    labelled = Order(order) in (Order.GIVEN, Order.FOUND)
+    own = index_of(labels) if labelled else range(len(labels))
+    return Axis(dim, own, Order(order), None if declared is None else index_of(declared))
+
+
+def _read_labels(axes: list[list[Any]] | None) -> Labels | None:
+    return None if axes is None else Labels.of([_read_axis(*axis) for axis in axes])
+
+
+def _dataset(arrays: dict[str, Array]) -> xr.Dataset:
+    variables = {
+        key: ([f"{key}_{axis}" for axis in range(np.ndim(values))], np.asarray(values))
+        for key, values in arrays.items()
+    }
+    return xr.Dataset(variables)

@@ -1,82 +1,98 @@
 """The PyMC twin of a fit. It sees only the prior, the known values and the raw rows."""
 
+from __future__ import annotations
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pymc as pm
 
 from .._data.groups import Rows
-from .._data.observations import Observations
+from .._numerics.types import Array
 from ..checking.check import check_target
 from ..checking.report import CheckReport
+from ..distributions.base import Distribution
 from ..ppl import matrix_priors  # noqa: F401 (registers its families)
 from ..ppl.cache import cached_target
 from ..ppl.priors import Site, add_dims, build
 from ..ppl.target import Target
-from .cells import Table
-from .fit import Fit
+from .family import Family, Tensor
+from .rows import RowTable
+
+if TYPE_CHECKING:
+    from .fit import Fit
 
 
 @dataclass(frozen=True)
 class Twin:
-    """A bound model, its prior over the whole labelled batch, and the value of each ``pm.Data``."""
+    """A bound family, its prior over the whole labelled batch, and each ``pm.Data``'s value."""
 
-    model: Any
-    prior: Any
-    data: dict[str, np.ndarray]
+    family: Family[Any]
+    prior: Distribution
+    data: dict[str, Array]
 
     @classmethod
-    def of(cls, fit: Fit, observations: Observations) -> "Twin":
-        model, _, shape, labels, _ = fit.aligned
-        table, prior = Table.of(fit, observations), model.prior.broadcast(shape)
+    def of(cls, fit: Fit[Any], table: RowTable) -> Twin:
+        family, shape, labels = fit.aligned.family, fit.aligned.shape, fit.aligned.labels
+        prior = family.prior.broadcast(shape)
         data = {f"prior_{key}": value for key, value in prior.arrays.items()}
         data |= {f"{key}_data": values for key, values in table.columns.items()}
-        for key, (_, ndim) in model.known.items():
-            value = np.asarray(getattr(model, key))
-            event = value.shape[value.ndim - ndim :]
-            data[f"known_{key}"] = (
-                np.broadcast_to(value, shape + event) if value.ndim > ndim else value
-            )
+        for key, part in family.setting.known.items():
+            whole = (shape if part.batch_shape else ()) + part.event_shape
+            data[f"known_{key}"] = np.broadcast_to(part.values, whole)
         if shape:
             data["cell"] = table.cells.astype(np.int32)
-        options = model.twin_options(Rows(len(table.cells), shape, table.cells), table.columns["x"])
+        rows = Rows(len(table.cells), shape, table.cells)
+        options = family.twin_options(rows, table.columns["x"])
         data |= {f"option_{key}": value for key, value in options.items()}
-        arrays = {key: np.array(value) for key, value in data.items()}
-        return cls(model, prior.from_arrays(labels, model.names, **prior.arrays), arrays)
+        labels = labels and labels.for_export(["obs", "x", *family.unknowns, *data])
+        prior = prior.from_arrays(labels, family.names, **prior.arrays)
+        return cls(family, prior, {key: np.array(value) for key, value in data.items()})
 
     def build(self) -> pm.Model:
         """The ``pm.Model``."""
-        model, prior, shape = self.model, self.prior, self.prior.batch_shape
+        family, prior, shape = self.family, self.prior, self.prior.batch_shape
 
-        def container(key: str, per_row: bool = False) -> Any:
+        def constant(key: str) -> Tensor:
+            return pm.Data(key, self.data[key], shape=self.data[key].shape)
+
+        def column(key: str) -> Tensor:
             value = self.data[key]
-            static = (None, *value.shape[1:]) if per_row else value.shape
-            named = ("obs", *dims[1])[: value.ndim] if per_row else None  # nutpie needs all named
-            return pm.Data(key, value, dims=named, shape=static)
+            # nutpie needs every axis named. A table that lacks added variables has its own.
+            variables = (
+                event_dims[0]
+                if value.shape[1:] == (prior.size,) and event_dims
+                else f"{key}_column"
+            )
+            dims = ("obs", variables)[: value.ndim]
+            return pm.Data(key, value, dims=dims, shape=(None, *value.shape[1:]))
 
-        def by_row(value: Any, ndim: int) -> Any:
+        def by_row(value: Tensor, ndim: int) -> Tensor:
             if value.ndim == ndim:
                 return value
-            return (
-                value.reshape((-1, *(prior.size,) * ndim))[cell] if len(shape) > 1 else value[cell]
-            )
+            flat = value.reshape((-1, *(prior.size,) * ndim)) if len(shape) > 1 else value
+            return flat[cell]
 
         with pm.Model() as twin:
-            dims = add_dims(prior, ["obs", "x", *model.unknowns, *self.data])
-            columns = {key: container(f"{key}_data", True) for key in ["x", *model.extras]}
-            cell = container("cell", True) if shape else None
-            p = SimpleNamespace(**{key: container(f"prior_{key}") for key in prior.arrays})
+            batch_dims, event_dims = add_dims(prior, ["obs", "x", *family.unknowns, *self.data])
+            arguments = {key: column(f"{key}_data") for key in ["x", *family.extras]}
+            cell = column("cell") if shape else None
+            parameters = SimpleNamespace(**{key: constant(f"prior_{key}") for key in prior.arrays})
             options = {
-                k.partition("_")[2]: container(k) for k in self.data if k.startswith("option_")
+                key.removeprefix("option_"): constant(key)
+                for key in self.data
+                if key.startswith("option_")
             }
-            variables = build(prior, Site(model.unknowns, p, *dims, model.improper, options))
-            for name, value in zip(model.unknowns, variables, strict=True):
-                columns[name] = by_row(value, value.ndim - len(shape))
-            for key, (_, ndim) in model.known.items():
-                columns[key] = by_row(container(f"known_{key}"), ndim)
-            model.twin(**columns)
+            improper = family.improper
+            site = Site(family.unknowns, parameters, batch_dims, event_dims, improper, options)
+            for name, variable in zip(family.unknowns, build(prior, site), strict=True):
+                arguments[name] = by_row(variable, variable.ndim - len(shape))
+            for key, (_, ndim) in family.known.items():
+                arguments[key] = by_row(constant(f"known_{key}"), ndim)
+            family.twin(**arguments)
         return twin
 
     def target(self) -> Target:
@@ -85,23 +101,24 @@ class Twin:
             value.shape[1:] if key.endswith("_data") or key == "cell" else value.shape
             for key, value in self.data.items()
         )
-        kind = type(self.model)
-        key = (kind.twin, kind.family, kind.unknowns, self.model.improper)
+        kind = type(self.family)
+        key = (kind.twin, kind.family.__name__, kind.unknowns, self.family.improper)
         return cached_target((*key, tuple(self.data), shapes), self.build, self.data)
 
 
 def check_twin(
-    fit: Fit, observations: Observations, claim: Any, methods: Any, **options: Any
+    fit: Fit[Any], table: RowTable, claim: object, methods: Sequence[str], **options: Any
 ) -> CheckReport:
     """Check the fit's posterior and evidence, or another ``claim``, against the twin."""
     own = claim is None
+    has_evidence = own and not fit.model.improper
     return check_target(
-        Twin.of(fit, observations).target,
+        Twin.of(fit, table).target,
         fit.posterior if own else claim,
         methods,
         variables=fit.model.unknowns,
         frame=fit.posterior,
-        log_evidence=float(np.sum(fit.log_evidence)) if own and not fit.model.improper else None,
+        log_evidence=float(np.sum(fit.log_evidence)) if has_evidence else None,
         title=type(fit.model).__name__,
         **options,
     )

@@ -166,7 +166,7 @@ class Distribution(Batch):
 
     def _proper(self) -> Any:
         """For each cell of the batch, whether the parameters are valid."""
-        valid = np.True_
+        valid = np.array(True)
         for key, (domain, ndim) in self.parameters.items():
             if not domain.holds(values := self.arrays[key]):
                 valid = valid & domain.contains(values).all(axis=tuple(range(-ndim, 0)))

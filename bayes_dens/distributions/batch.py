@@ -9,6 +9,7 @@ import numpy as np
 
 from .. import display
 from .._data.arrays import Domain
+from .._data.axes import Axis
 from .._data.immutable import Immutable
 from .._data.labels import Labels, Names, Split, align, arrange, finish, index_of, names_from, split
 
@@ -72,7 +73,10 @@ class Batch(Immutable):
             shapes += [f"there are {len(names)} names"] if names else []
             raise ValueError(f"The sizes of {type(self).__name__} do not fit: {', '.join(shapes)}.")
         if names and found and set(names) == set(found):
-            arrays = {key: arrange(part, labels, names, key) for key, part in parts.items()}
+            arrays = {
+                key: arrange(part, labels, Axis.of_names(names, 0), key)
+                for key, part in parts.items()
+            }
         return {key: np.array(value) for key, value in arrays.items()}, labels, names
 
     def _store(self, arrays: dict[str, Any], labels: Labels | None, names: Names | None) -> None:
@@ -135,8 +139,8 @@ class Batch(Immutable):
         """Select groups by label, as in ``posterior.sel(sex="female")``."""
         from .._data.selection import select
 
-        take, labels = select(self.labels, (indexers or {}) | more)
-        return self.map_batch(take).relabel(labels)
+        cells, labels = select(self.labels, (indexers or {}) | more)
+        return self.broadcast(self.batch_shape).at_cells(self.batch_shape, cells).relabel(labels)
 
     def __eq__(self, other: object) -> bool:
         return (
@@ -177,6 +181,11 @@ class Batch(Immutable):
     def event_shape(self) -> tuple[int, ...]:
         return (self.size,) * self.event_ndim
 
+    @property
+    def variables_axis(self) -> Axis:
+        """The axis of a vector's variables or categories."""
+        return Axis.of_names(self.names, self.size)
+
     def event_labels(self, ndim: int) -> Labels:
         """The labels of the axes of one vector or matrix."""
         dims = (self.event_dim, f"{self.event_dim}_bis")[:ndim]
@@ -194,8 +203,9 @@ class Batch(Immutable):
     def parts(self, owner: str = "the distribution") -> dict[str, Split]:
         """The parameters as `align` takes them, keyed ``"<owner>'s <parameter>"``."""
         full = self if self.labels is None else self.broadcast(self.batch_shape)
+        axis = self.variables_axis
         return {
-            f"{owner}'s {key}": Split(full.arrays[key], self.labels, self.names if n else None, n)
+            f"{owner}'s {key}": Split(full.arrays[key], self.labels, axis if n else None, n)
             for key, (_, n) in self.parameters.items()
         }
 
@@ -220,8 +230,8 @@ class Batch(Immutable):
                 )
         if self.labels is None and not self.batch_shape and len(given) == 1:
             [(key, part)] = given.items()
-            if part.names is None:
-                return self, [part.values], part.labels
+            variables = self.variables_axis if part.variables is not None else None
+            return self, [arrange(part, None, variables, key)], part.labels
         arrays, labels, _ = align(self.parts() | given)
         plain = self.from_parts(arrays, self.names, "the distribution")
         return plain, [arrays[key] for key in given], labels

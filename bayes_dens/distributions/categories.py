@@ -6,8 +6,9 @@ import numpy as np
 from scipy.special import entr
 
 from .._data.arrays import COUNT, POSITIVE, UNIT
+from .._data.containers import open_container
 from .._data.keys import factorize
-from .._data.labels import axes_of, index_of, labels_from
+from .._data.labels import index_of
 from .._numerics import special as exact
 from ..display import listing
 from .base import Distribution, Parameter
@@ -49,15 +50,15 @@ class Categorical(Distribution):
         return self._wrap_draws(self.plain.p.argmax(axis=-1), ())
 
     def _at(self, formula: str, x: Any) -> Any:
-        known = index_of(self.names or range(self.size))
-        codes, found = factorize(x, "x", trusted=known)
-        if not (valid := found.isin(known)).all():
-            raise ValueError(
-                f"x has {listing(found[~valid])}; the categories are {listing(known)}."
-            )
-        places, axes = np.append(known.get_indexer(found), np.nan)[codes], axes_of(x)
+        container, known = open_container(x, "x"), self.variables_axis
+        coded = factorize(container, "x").without_unused()
+        places = known.find(coded.labels)
+        if (places < 0).any():
+            unknown = listing(coded.labels.index[places < 0])
+            raise ValueError(f"x has {unknown}; the categories are {listing(known.labels)}.")
+        points = container._replace(content=np.append(places, np.nan)[coded.codes])
         grouped = self if self.labels and self.labels.dims else self.plain
-        return grouped._apply(formula, x=(labels_from(axes).wrap(places) if axes else places, 0))
+        return grouped._apply(formula, x=(points, 0))
 
     def _wrap_draws(self, draws: Any, leading: Any) -> Any:
         draws = np.asarray(index_of(self.names))[draws] if self.names else draws

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .. import distributions as ours
-from .._data.labels import axes_of
+from .._data.containers import is_labelled
 from .base import Distribution
 
 #: Parameters that carry the same name in PreliZ, by class name.
@@ -69,7 +69,9 @@ def convert(value: Any) -> Distribution | None:
         if hasattr(value, "dist") and value.dist.name in _SCIPY:
             shapes, loc, scale = value.dist._parse_args(*value.args, **value.kwds)
             given = (*shapes, loc, scale)
-            arrays = (item if axes_of(item) else np.asarray(item, dtype=float) for item in given)
+            arrays = (
+                item if is_labelled(item) else np.asarray(item, dtype=float) for item in given
+            )
             return _SCIPY[value.dist.name](*arrays) or None
     return None
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._data.arguments import one_label
 from .._data.arrays import REAL
+from .._data.axes import Axis, by_label
 from .._data.labels import Names
 from .._numerics.posdef import PosDef
 from .._numerics.triangular import diagonal, triangulate
@@ -65,7 +66,7 @@ class Factored(Distribution):
         return found
 
     def from_parts(self, arrays: dict[str, Any], names: Names | None, owner: str) -> Self:
-        if names and self.names and names != self.names:
+        if names != self.names and by_label(self.variables_axis, Axis.of_names(names, self.size)):
             # With its variables in another order, a factor is still a root, but not triangular.
             key = f"{owner}'s chol"
             arrays = arrays | {key: triangulate(arrays[key])}

@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special
 
-from .._data.arrays import POSITIVE, REAL, is_a
+from .._data.arrays import POSITIVE, REAL
+from .._data.containers import is_a
 from .._numerics.special import HUGE, LOG_2PI, quiet
 from ..display import listing
 from .base import Distribution, Parameter

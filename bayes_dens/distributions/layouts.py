@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .._data.labels import Labels, index_of
 from .base import Distribution
 from .joint import marginals
@@ -21,7 +23,9 @@ class Layout(NamedTuple):
         return [f"{name}[{text}]" if self.shape else name for text in inner]
 
 
-def frame_layouts(frame: Distribution, names: Sequence[str]) -> dict[str, Layout]:
+def frame_layouts(
+    frame: Distribution, names: Sequence[str], reserved: Sequence[str] = ()
+) -> dict[str, Layout]:
     """The layouts of the variables of a distribution, under the given names."""
     shape = frame.batch_shape
     unlabelled = Labels(
@@ -30,9 +34,7 @@ def frame_layouts(frame: Distribution, names: Sequence[str]) -> dict[str, Layout
     batch, layouts = frame.labels or unlabelled, {}
     for name, marginal in marginals(frame, names).items():
         event = marginal.event_labels(marginal.event_ndim)
-        reserved = {"chain", "draw", *names, *event.dims}
-        dims = tuple(f"{dim}_" if dim in reserved else str(dim) for dim in batch.dims)
-        axes = Labels(dims + event.dims, batch.indexes + event.indexes)
+        axes = batch.for_export([*names, *reserved, *frame.event_labels(2).dims]) + event
         layouts[name] = Layout(axes.shape, axes)
     return layouts
 
@@ -43,7 +45,11 @@ def to_tree(groups: dict[str, dict[str, Any]], axes: dict[str, Labels]) -> Any:
 
     return from_dict(
         {name: group for name, group in groups.items() if group},
-        coords={dim: index for labels in axes.values() for dim, index in labels.coords.items()},
+        coords={
+            dim: np.asarray(index)
+            for labels in axes.values()
+            for dim, index in labels.coords.items()
+        },
         dims={name: list(labels.dims) for name, labels in axes.items()},
         check_conventions=False,
     )

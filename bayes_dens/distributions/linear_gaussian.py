@@ -66,7 +66,7 @@ class LinearGaussian(Immutable):
         noise = noise.from_arrays(noise.labels, names or noise.names, **noise.arrays)
         parts |= prior.parts("the prior") | noise.parts("the noise")
         # The variables of x and of y are in order now, and must not be matched to each other.
-        own = {k: p._replace(values=p.values.copy(), names=None) for k, p in parts.items()}
+        own = {k: p._replace(values=p.values.copy(), variables=None) for k, p in parts.items()}
         self.__dict__.update(prior=prior, noise=noise, _parts=own)
         self._aligned()
 
@@ -97,7 +97,7 @@ class LinearGaussian(Immutable):
                 f"{seen.values.shape}."
             )
         REAL.require(seen.values, "y")
-        seen = Split(arrange(seen, None, self.noise.names, "y"), seen.labels, None, 1)
+        seen = Split(arrange(seen, None, self.noise.variables_axis, "y"), seen.labels, None, 1)
         x, A, noise, labels, arrays = self._aligned(y=seen)
         cov, gain = x._observed(A, noise.posdef)
         mu = x.mu + times(gain, arrays["y"] - noise.mu - times(A, x.mu))

@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from .._data.arrays import MEASUREMENT, floats, is_a, sequence
-from .._data.labels import Names, Split, arrange, labels_from, names_from, split
+from .._data.arrays import MEASUREMENT, floats
+from .._data.axes import Axis, leading
+from .._data.containers import as_column, as_variables, open_container
+from .._data.labels import Names, Split, arrange, labels_from, split
 from .base import Distribution
 
 
@@ -13,16 +15,13 @@ def as_vectors(value: Any, name: str, source: Distribution) -> Any:
     """For a ``source`` of one variable, a number or a column of them as vectors of length 1."""
     if source.size > 1:
         return value
-    value = sequence(value, name)
-    values = floats(value, name)
-    own = source.names and getattr(value, "name", None) == source.names[0]
-    if values.ndim > 1 or (values.shape == (1,) and not own):
-        return value
-    if is_a(value, "xarray", "DataArray"):
-        return value if source.event_dim in value.dims else value.expand_dims(source.event_dim, -1)
-    if is_a(value, "pandas", "Series"):
-        return value.to_frame().set_axis(range(1), axis=1)
-    return values[..., None]
+    container = open_container(value, name)
+    values = floats(container, name)
+    own = source.names and container.title == source.names[0]
+    has_variables = any(axis.dim == source.event_dim for axis in container.axes)
+    if values.ndim > 1 or has_variables or (values.shape == (1,) and not own):
+        return container
+    return as_column(container, name, values)
 
 
 def is_number(value: Any) -> bool:
@@ -43,10 +42,11 @@ def read_map(source: Distribution, A: Any, b: Any) -> tuple[dict[str, Split], Na
             f"A must have a row for each output and a column for each of the {source.size} "
             f"variables, but has shape {rows.values.shape}."
         )
-    matrix = np.atleast_2d(arrange(rows, None, source.names, "the columns of A"))
-    axes = list(rows.labels.coords.items()) if rows.labels else []
-    names = names_from(axes.pop()[1], "the rows of A") if axes else None
+    matrix = np.atleast_2d(arrange(rows, None, source.variables_axis, "the columns of A"))
+    axes = list(rows.labels.axes) if rows.labels else []
+    names = as_variables(axes.pop(), "the rows of A").names if axes else None
     count = matrix.shape[-2]
+    outputs = Axis.of_names(names, count)
     b = 0.0 if b is None else b
     shift = split([b] * count if is_number(b) else b, "b", 1, source.event_dim)
     if shift.values.shape[-1] != count:
@@ -55,9 +55,9 @@ def read_map(source: Distribution, A: Any, b: Any) -> tuple[dict[str, Split], Na
             f"{shift.values.shape}."
         )
     parts = {
-        "A": Split(matrix, labels_from(axes) if axes else None, None, 2),
-        "b": Split(arrange(shift, None, names, "b"), shift.labels, None, 1),
+        "A": Split(matrix, labels_from(axes), None, 2),
+        "b": Split(arrange(shift, None, outputs, "b"), shift.labels, None, 1),
     }
     for name, part in parts.items():
         MEASUREMENT.require(part.values, name)
-    return parts, names or shift.names
+    return parts, leading(outputs, shift.variables or outputs).names

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy import special
 
 from .._data.arguments import choice
-from .._data.arrays import REAL, is_a
+from .._data.arrays import REAL
+from .._data.axes import leading
+from .._data.containers import columns_of, is_a
 from .._data.labels import Labels, Names, align, finish, split
 from .._data.samples import Sample
 from .._numerics.draws import normal_rows
@@ -88,19 +89,20 @@ class MvNormal(Elliptical):
 
         Arrays of values, or a table with a column for each key, give a batch.
         """
-        if is_a(values, "polars", "DataFrame"):
-            values = values.to_dict()
-        if not (isinstance(values, Mapping) or is_a(values, "pandas", "Series", "DataFrame")):
+        if is_a(values, "pandas", "Series"):
+            values = dict(values.items())
+        table = values if np.isscalar(values) or values is None else columns_of(values, "values")
+        if not isinstance(table, dict):
             raise TypeError(
                 "values must map variables to their values, as in {0: 1.5} or {'x': 1.5}, "
                 f"not be {type(values).__name__}."
             )
-        given = self._positions(values.keys())
+        given = self._positions(table)
         rest, count = [i for i in range(self.size) if i not in given], len(given)
         if not rest:
             raise ValueError("values fixes every variable; leave at least one free.")
         parts = {}
-        for key, value in values.items():
+        for key, value in table.items():
             name = f"the value of {listing([key])}"
             parts[name] = split(value, name)
             REAL.require(parts[name].values, name)
@@ -205,7 +207,7 @@ class MvNormal(Elliptical):
         if other.size != self.size:
             raise ValueError(f"other must have {self.size} variables, not {other.size}.")
         plain, arrays, labels = self._aligned(other.parts("other"))
-        names = self.names or other.names
+        names = leading(self.variables_axis, other.variables_axis).names
         return plain, other.from_parts(arrays, names, "other"), labels, names
 
     def _observed(self, A: np.ndarray, noise: PosDef) -> tuple[PosDef, np.ndarray]:

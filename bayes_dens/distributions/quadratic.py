@@ -8,8 +8,9 @@ import numpy as np
 
 from .. import display
 from .._data.arrays import REAL
+from .._data.axes import Axis, leading, put_in_order
 from .._data.immutable import Immutable
-from .._data.labels import Names, align, names_from, positions, split
+from .._data.labels import Names, align, names_from, split
 from .._data.points import read_points
 from .._numerics.posdef import ROUNDING, PosDef
 from .convert import as_distribution
@@ -84,13 +85,13 @@ class QuadraticForm(Immutable):
             return NotImplemented
         if len(other.b) != len(self.b):
             raise ValueError(f"The forms have {len(self.b)} and {len(other.b)} variables.")
-        at, names = np.arange(len(self.b)), self.names or other.names
-        if self.names and other.names:
-            at = positions(other.names, self.names, "the second form")
+        ours, theirs = (Axis.of_names(form.names, len(form.b)) for form in (self, other))
+        variables = leading(ours, theirs)
+        at = put_in_order(np.arange(len(self.b)), 0, theirs, variables, "the second form")
         other = QuadraticForm(other.A[at][:, at], other.b[at], other.c, origin=other.origin[at])
         other = other._about(self.origin)
         A, b, c = self.A + other.A, self.b + other.b, self.c + other.c
-        return QuadraticForm(A, b, c, origin=self.origin, names=names)
+        return QuadraticForm(A, b, c, origin=self.origin, names=variables.names)
 
     @property
     def rank(self) -> int:

@@ -33,9 +33,7 @@ def scatter_of(
     tied = PosDef(root).dependent(noise)
     if tied.any() or not precision.any():
         return mean, root, tied
-    # A sum of all columns gathers the rounding of each. The cap spares one that is merely coarse.
-    rounding = precision * len(mean) ** 0.5 / 2 * np.hypot(count**0.5 * mean, spread)
-    noise = np.maximum(noise, np.minimum(rounding, spread / 4))
+    noise = column_noise(count, mean, root, precision=precision)
     if PosDef(root).dependent(noise).any():
         vectors, values, _ = np.linalg.svd(root / noise[:, None])
         # By chance every column has a part in the relation, but one below the noise.

@@ -46,8 +46,10 @@ def exact_columns(entry: Univariate, ci_prob: float, ci_kind: str) -> tuple[Arra
 
 
 @quiet
-def summarize(variables: dict[str, Distribution], ci_prob: float, ci_kind: str) -> pd.DataFrame:
-    """A DataFrame with a row for each scalar of each variable."""
+def summarize(
+    variables: dict[str, Distribution], ci_prob: float, ci_kind: str, shown: Array | bool = True
+) -> pd.DataFrame:
+    """A DataFrame with a row for each scalar of each variable; NaN in cells not ``shown``."""
     from .._tables import Table
 
     ci_prob = probability(ci_prob, "ci_prob")
@@ -59,7 +61,7 @@ def summarize(variables: dict[str, Distribution], ci_prob: float, ci_kind: str) 
         block = np.empty((*distribution.batch_shape, len(entries), 4))
         for i, entry in enumerate(entries.values()):
             for j, column in enumerate(exact_columns(entry, ci_prob, ci_kind)):
-                block[..., i, j] = column
+                block[..., i, j] = np.where(shown, column, np.nan)
         index += row_names(name, distribution, entries)
         blocks.append(block.reshape(-1, 4))
     columns = ["mean", "sd", *interval_columns(ci_prob, ci_kind)]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._data.arrays import BINARY, REAL, Domain
+from ..conjugate.fit import fit_with_rows
 from ..conjugate.model import ConjugateModel
 from ..conjugate.twin import Twin
 from ..ppl.graphs import Graphs
@@ -97,7 +98,7 @@ class ModelProblem:
         }
         shown = {"model": model} | columns
         x = columns.pop("x")
-        fit, observations = model._fit_and_rows(x, None, None, columns)
+        fit, observations = fit_with_rows(model, x, None, None, columns)
         options = {"variables": model.unknowns, "frame": fit.posterior}
         return Trial(Twin.of(fit, observations).target(), (model, x), columns, shown, options)
 

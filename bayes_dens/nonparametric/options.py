@@ -4,8 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from .._data.arrays import floats, is_a
-from .._data.labels import Names, axes_of, names_from, positions
+import numpy as np
+
+from .._data.arrays import floats
+from .._data.containers import as_variables, is_run, open_container
+from .._data.labels import Names, positions
 from .._data.points import Points
 from .._data.types import Data
 
@@ -46,20 +49,19 @@ def by_name(value: Data, name: str) -> ByName | None:
     """A dict or a labelled container as an immutable value; None for anything else."""
     if isinstance(value, ByName):
         return value
-    value = value.to_dict() if is_a(value, "polars", "DataFrame") else value
-    axes = axes_of(value) or []
     if isinstance(value, Mapping):
         readings = [(tuple(value), list(value.values()))]
-    elif len(axes) in (1, 2):
-        values = value.to_numpy()
-        readings = [
-            (tuple(index), list(along))
-            for (_, index), along in zip(axes, (values, values.T), strict=False)
-        ]
-        if not any(index.is_unique and names_from(index, name) for _, index in axes):
-            return None
     else:
-        return None
+        axes = open_container(value, name).axes if is_run(value) else ()
+        named = (not axis.has_repeats() and as_variables(axis, name).names for axis in axes)
+        if len(axes) > 2 or not any(named):
+            return None
+        values = np.asarray(value)
+        readings = [
+            (tuple(axis.tolist()), list(along))
+            for axis, along in zip(axes, (values, values.T), strict=False)
+            if axis.is_labelled
+        ]
     return ByName(tuple(Reading(keys, _frozen(entries, name)) for keys, entries in readings))
 
 

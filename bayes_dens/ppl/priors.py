@@ -160,7 +160,7 @@ def add_dims(
         return tuple(names)
 
     reserved = {"chain", "draw", "__sample__", *taken}
-    batch = add(unlabelled if labels is None else labels.coords, reserved | set(event))
+    batch = add(unlabelled if labels is None else labels.coords, reserved | set(map(str, event)))
     return batch, add(event, reserved)
 
 

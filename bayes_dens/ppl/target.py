@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pymc as pm
 
-from .._data.labels import index_of, labels_from
+from .._data.labels import Labels, index_of
 from .._numerics.special import quiet
 from ..distributions.layouts import Layout
 from .graphs import Graphs, Variable
@@ -67,7 +67,9 @@ class Target:
                 axes.append(
                     (dim or f"{name}_dim_{i}", index_of(model.coords.get(dim) or range(length)))
                 )
-            layouts[name] = Layout(variable.shape, labels_from(axes))
+            layouts[name] = Layout(
+                variable.shape, Labels((dim for dim, _ in axes), (index for _, index in axes))
+            )
         return layouts
 
     def log_density(self, points: Points, bound: bool = False) -> Any:

@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 
 import bayes_dens as bd
-from bayes_dens.conjugate import typeset
-from bayes_dens.conjugate.contract import Contract
+from bayes_dens.conjugate import Family, typeset
 from bayes_dens.datasets.examples import EXAMPLES, Example
 
 #: The API reference: a page's title, and the packages whose public names it lists.
@@ -29,7 +28,7 @@ PAGES = {
 MORE = {
     "Conjugate models": [
         "conjugate.explain.Explanation",
-        "conjugate.contract.Contract",
+        "conjugate.Family",
         *(f"conjugate.{name}" for name in ("Column", "Rows", "Rule", "Moments", "Maximum")),
     ],
     "Distributions": [
@@ -50,11 +49,11 @@ MORE = {
     ],
 }
 #: Methods that these classes define are listed once, with them, and not with every subclass.
-BASES = "Distribution, Univariate, Joint, ConjugateModel, Contract, BaseException"
+BASES = "Distribution, Univariate, Joint, ConjugateModel, Family, BaseException"
 #: Members that only the package itself needs.
 PLUMBING = (
-    "aligned, at_cells, bound, event_labels, from_parts, groups, map_batch, parts, reduce_rows, "
-    "raw, relabel, values"
+    "aligned, at_cells, digest, event_labels, from_parts, groups, map_batch, parts, raw, relabel, "
+    "setting, variables_axis"
 )
 
 
@@ -80,7 +79,7 @@ def _reference(example: Example) -> str:
         return "none"
     fit = example.model.with_prior("reference").fit(example.data, **example.extras)
     limits = []
-    for key, value in fit.aligned.model.prior.shown().items():
+    for key, value in fit.aligned.family.prior.shown().items():
         if np.ndim(value) == 2:
             limits += [f"{typeset.symbol(key + '_0')}{'^{-1}' * bool(np.isinf(value).any())} = 0"]
         elif key != "mu":
@@ -97,12 +96,14 @@ def _entry(name: str, example: Example) -> Iterator[str]:
     fit = model.fit(example.data, **example.extras)
     needed = (key for key, column in model.future.items() if column.default is None)
     predictive = fit.predictive(**{key: example.extras.get(key, 2) for key in needed})
-    symbols = fit.aligned.model.symbols(fit.aligned.statistics)
+    symbols = fit.aligned.family.symbols(fit.aligned.statistics)
     unknowns = [f"`{key}` (${typeset.symbol(key)}$)" for key in model.unknowns]
     extras = _columns(model.extras) + ["`success=`: the label of a success"] * (
         model.data.kind == "outcome"
     )
-    data = "labels, or one-hot rows" if model.data.kind == "category" else None
+    data = (
+        "labels, or one-hot rows" if model.data.kind == "category" and not model.data.ndim else None
+    )
     facts = {
         "Class": _link(type(model)),
         "Unknown": ", ".join(unknowns),
@@ -118,9 +119,8 @@ def _entry(name: str, example: Example) -> Iterator[str]:
         + f"; takes {_code(f'{key}=' for key in model.future)}" * bool(model.future),
         "Prior's worth": f"${typeset.latex(rule.worth)}$ {rule.unit}",
     }
-    observed = "y" if "X" in model.extras else "x"
     steps = [step.split(" = ") for step in rule.steps]
-    lines = [rf"{observed} &\sim {typeset.latex(rule.likelihood)}"]
+    lines = [rf"{rule.observed} &\sim {typeset.latex(rule.likelihood)}"]
     lines += [f"{typeset.symbol(left)} &= {typeset.latex(right)}" for left, right in steps]
     yield f"## {name}\n"
     yield from (f"- **{key}:** {text}" for key, text in facts.items() if text)
@@ -169,9 +169,7 @@ def api_page(title: str) -> Iterator[str]:
         if name not in EXAMPLES and not issubclass(thing, tuple):
             bases = ", ".join(base for base in BASES.split(", ") if base != thing.__name__)
             yield f"   :members:\n   :inherited-members: {bases}"
-            stated = (
-                {*vars(Contract), *Contract.__annotations__} if thing is bd.ConjugateModel else ()
-            )
+            stated = {*vars(Family), *Family.__annotations__} if thing is bd.ConjugateModel else ()
             hidden = ", ".join([PLUMBING, *sorted(stated)])
             yield f"   :exclude-members: {hidden}"
         yield ""

@@ -75,8 +75,9 @@ def test_bayes_factor_against_another_prior():
 def test_a_null_prior_is_matched_by_name():
     fit = bd.DirichletCategorical().fit(list("aaaabbc"))
     one, two = (stats.dirichlet_multinomial.pmf([4, 2, 1], a, 7) for a in ([1, 1, 1], [9, 3, 2]))
-    for null in bd.Dirichlet({"c": 2, "a": 9, "b": 3}), bd.Dirichlet([9, 3, 2]):
-        assert fit.bayes_factor(null=null) == pytest.approx(one / two)
+    assert fit.bayes_factor(null=bd.Dirichlet({"c": 2, "a": 9, "b": 3})) == pytest.approx(one / two)
+    with pytest.raises(ValueError, match="no labels"):
+        fit.bayes_factor(null=bd.Dirichlet([9, 3, 2]))
     with pytest.raises(ValueError, match="3 entries"):
         fit.bayes_factor(null=bd.Dirichlet([1, 1]))
 

@@ -13,6 +13,7 @@ from scipy.special import logsumexp
 
 import bayes_dens as bd
 from bayes_dens.conjugate.explain import evaluate
+from bayes_dens.conjugate.family import as_tuple
 from bayes_dens.datasets.examples import EXAMPLES
 
 from .cases import SCALAR
@@ -186,12 +187,10 @@ def test_predictives_chain_to_the_evidence(case):
 
 def test_mle_beats_every_posterior_draw(case):
     fit = case.fit()
-    best = sum(row_log_likelihoods(case, *case.model.values(fit.mle)))
+    best = sum(row_log_likelihoods(case, *as_tuple(fit.mle)))
     for seed in range(10):
-        draw = case.model.values(fit.posterior.sample(random_seed=seed))
-        nearby = (
-            0.99 * a + 0.01 * b for a, b in zip(case.model.values(fit.mle), draw, strict=True)
-        )
+        draw = as_tuple(fit.posterior.sample(random_seed=seed))
+        nearby = (0.99 * a + 0.01 * b for a, b in zip(as_tuple(fit.mle), draw, strict=True))
         assert sum(row_log_likelihoods(case, *nearby)) <= best
 
 
@@ -280,8 +279,7 @@ def test_the_rule_shown_is_the_rule_computed(case):
 
 
 def test_plots_have_labelled_axes(case):
-    future = {key: values for key, values in case.extras.items() if key != "censored"}
-    future |= {key: value[0] for key, value in case.model.design(case.data).items()}
+    future = case.extras | {key: value[0] for key, value in case.model.design(case.data).items()}
     given = plt.subplots()[1]
     assert case.fit(by=keys(case)).plot(ax=given) is given
     for ax in (

@@ -1,6 +1,7 @@
 """Streaming, Dask and saving."""
 
 import datetime
+import tempfile
 import tracemalloc
 import zipfile
 from pathlib import Path
@@ -121,6 +122,16 @@ def saved_fits():
         ),
         "vectors": bd.MvNormalMeanCovariance("reference").fit(bills),
     } | {type(case.model).__name__: case.fit() for case in CASES}
+
+
+def write_fixture():
+    """Run once for each new format version."""
+    with tempfile.TemporaryDirectory() as folder:
+        name = f"version_{netcdf.FORMAT_VERSION}.zip"
+        with zipfile.ZipFile(SAVED / name, "x", zipfile.ZIP_LZMA) as archive:
+            for title, fit in saved_fits().items():
+                fit.save(Path(folder) / "fit.nc")
+                archive.write(Path(folder) / "fit.nc", f"{title}.nc")
 
 
 def test_files_of_every_format_version_open(tmp_path):

@@ -1,20 +1,23 @@
 """Successes and failures with an unknown probability and a Beta prior."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from scipy.special import xlog1py, xlogy
 
 from ..._data.arrays import BINARY, COUNT, POSITIVE, POSITIVE_COUNT
 from ..._data.groups import Rows
-from ..._data.observations import Column
+from ..._data.request import Column
+from ..._data.types import Data
 from ..._numerics.special import poisson_peak
+from ..._numerics.types import Array, Numbers
 from ...distributions.base import Parameter
 from ...distributions.continuous import Beta
 from ...distributions.counts import Polya, Waring, draw_failures
+from ...statistics import Statistics, Tally
+from ..family import Parts, Tensor
 from ..model import ConjugateModel
-from ..rule import Rule
-from ..statistics import Statistics, Tally
+from ..rule import Rule, Symbols
 
 _UNIFORM = Beta(1, 1)
 
@@ -24,32 +27,36 @@ def _rule(likelihood: str) -> Rule:
     return Rule(likelihood, steps, worth="alpha_0 + beta_0", unit="trials")
 
 
-class _BetaModel(ConjugateModel):
+class _BetaModel(ConjugateModel[Beta]):
     """A likelihood ∝ ``p^successes (1 - p)^failures``."""
 
-    family, unknowns = Beta, ("p",)
+    family = Beta
+    unknowns = ("p",)
 
-    def __init__(self, prior: Any = None, **known: Any) -> None:
+    def __init__(self, prior: Data = None, **known: Data) -> None:
         super().__init__(_UNIFORM if prior is None else prior, **known)
 
-    def totals(self, s: Statistics) -> tuple[Any, Any]:
+    def _totals(self, s: Statistics) -> tuple[Array, Array]:
         """The numbers of successes and of failures."""
         return s.successes.counts, s.failures.counts
 
     def update(self, s: Statistics) -> Beta:
-        successes, failures = self.totals(s)
+        successes, failures = self._totals(s)
         return Beta.from_arrays(alpha=self.prior.alpha + successes, beta=self.prior.beta + failures)
 
-    def log_likelihood(self, s: Statistics, p: Any) -> Any:
-        successes, failures = self.totals(s)
+    def log_likelihood(self, s: Statistics, p: Array) -> Array:
+        successes, failures = self._totals(s)
         return xlogy(successes, p) + xlog1py(failures, -p)
 
-    def maximum_likelihood(self, s: Statistics) -> Any:
-        successes, failures = self.totals(s)
+    def maximum_likelihood(self, s: Statistics) -> Array:
+        successes, failures = self._totals(s)
         return successes / (successes + failures)
 
-    def symbols(self, s: Statistics) -> dict[str, tuple[Any, str]]:
-        successes, failures = self.totals(s)
+    def data_sums(self, s: Statistics) -> dict[str, Array]:
+        return {"x": self._totals(s)[0]}
+
+    def symbols(self, s: Statistics) -> Symbols:
+        successes, failures = self._totals(s)
         return {"s": (successes, "successes"), "f": (failures, "failures")}
 
 
@@ -67,20 +74,20 @@ class BetaBernoulli(_BetaModel):
     future: ClassVar = {"trials": Column(COUNT, default=1)}
     rule = _rule("Bernoulli(p)")
 
-    def statistics(self, rows: Rows, x: Any) -> dict[str, Any]:
+    def statistics(self, rows: Rows, x: Array) -> Parts:
         return {"successes": rows.sum(x)}
 
-    def totals(self, s: Statistics) -> tuple[Any, Any]:
+    def _totals(self, s: Statistics) -> tuple[Array, Array]:
         return s.successes, s.n - s.successes
 
-    def predict(self, posterior: Beta, trials: Any) -> Polya:
+    def predict(self, posterior: Beta, trials: Array) -> Polya:
         return Polya.from_arrays(n=trials, **posterior.arrays)
 
-    def simulate(self, rng: np.random.Generator, p: Any) -> Any:
+    def simulate(self, rng: np.random.Generator, p: Array) -> Numbers:
         return rng.binomial(1, p)
 
     @staticmethod
-    def twin(x: Any, p: Any) -> None:
+    def twin(x: Tensor, p: Tensor) -> None:
         import pymc as pm
 
         pm.Bernoulli("x", p, observed=x, dims="obs")
@@ -99,7 +106,7 @@ class BetaBinomial(_BetaModel):
     rule = _rule("Binomial(trials, p)")
     predict = BetaBernoulli.predict
 
-    def statistics(self, rows: Rows, x: Any, trials: Any) -> dict[str, Any]:
+    def statistics(self, rows: Rows, x: Array, trials: Array) -> Parts:
         failures = trials - x
         if failures.min(initial=0) < 0:
             wrong = np.unravel_index(failures.argmin(), failures.shape)
@@ -114,14 +121,17 @@ class BetaBinomial(_BetaModel):
             "constant": -Tally.of(rows, trials, trials).peak,
         }
 
-    def log_likelihood(self, s: Statistics, p: Any) -> Any:
+    def log_likelihood(self, s: Statistics, p: Array) -> Array:
         return s.successes.log_likelihood(p) + s.failures.log_likelihood(1 - p) + s.constant
 
-    def simulate(self, rng: np.random.Generator, p: Any, trials: Any) -> Any:
+    def data_sums(self, s: Statistics) -> dict[str, Array]:
+        return {"x": s.successes.counts, "trials": s.successes.exposure}
+
+    def simulate(self, rng: np.random.Generator, p: Array, trials: Array) -> Numbers:
         return rng.binomial(np.asarray(trials, dtype=np.int64), p)
 
     @staticmethod
-    def twin(x: Any, p: Any, trials: Any) -> None:
+    def twin(x: Tensor, p: Tensor, trials: Tensor) -> None:
         import pymc as pm
 
         pm.Binomial("x", trials, p, observed=x, dims="obs")
@@ -137,20 +147,23 @@ class BetaGeometric(_BetaModel):
     data = Column(POSITIVE_COUNT)
     rule = _rule("Geometric(p)")
 
-    def statistics(self, rows: Rows, x: Any) -> dict[str, Any]:
+    def statistics(self, rows: Rows, x: Array) -> Parts:
         return {"trials": rows.sum(x)}
 
-    def totals(self, s: Statistics) -> tuple[Any, Any]:
+    def _totals(self, s: Statistics) -> tuple[Array, Array]:
         return s.n, s.trials - s.n
+
+    def data_sums(self, s: Statistics) -> dict[str, Array]:
+        return {"x": s.trials}
 
     def predict(self, posterior: Beta) -> Waring:
         return Waring.from_arrays(n=1, shift=1, **posterior.arrays)
 
-    def simulate(self, rng: np.random.Generator, p: Any) -> Any:
+    def simulate(self, rng: np.random.Generator, p: Array) -> Numbers:
         return 1 + draw_failures(rng, 1, (1 - p) / p)
 
     @staticmethod
-    def twin(x: Any, p: Any) -> None:
+    def twin(x: Tensor, p: Tensor) -> None:
         import pymc as pm
 
         pm.Geometric("x", p, observed=x, dims="obs")
@@ -167,12 +180,12 @@ class BetaNegativeBinomial(_BetaModel):
     data = Column(COUNT)
     rule = _rule("NegativeBinomial(n, p)")
     log_likelihood = BetaBinomial.log_likelihood
-    n: Any
+    n: Array
 
-    def __init__(self, prior: Any = None, n: Any = None) -> None:
+    def __init__(self, prior: Data = None, n: Data = None) -> None:
         super().__init__(prior, n=n)
 
-    def statistics(self, rows: Rows, x: Any) -> dict[str, Any]:
+    def statistics(self, rows: Rows, x: Array) -> Parts:
         n = np.broadcast_to(rows.spread(self.n), x.shape)
         trials = n + x
         return {
@@ -181,14 +194,17 @@ class BetaNegativeBinomial(_BetaModel):
             "constant": rows.sum(np.log(n / trials) - poisson_peak(trials)),
         }
 
+    def data_sums(self, s: Statistics) -> dict[str, Array]:
+        return {"x": s.failures.counts}
+
     def predict(self, posterior: Beta) -> Waring:
         return Waring.from_arrays(n=self.n, shift=0, **posterior.arrays)
 
-    def simulate(self, rng: np.random.Generator, p: Any) -> Any:
+    def simulate(self, rng: np.random.Generator, p: Array) -> Numbers:
         return draw_failures(rng, self.n, (1 - p) / p)
 
     @staticmethod
-    def twin(x: Any, p: Any, n: Any) -> None:
+    def twin(x: Tensor, p: Tensor, n: Tensor) -> None:
         import pymc as pm
 
         pm.NegativeBinomial("x", n=n, p=p, observed=x, dims="obs")

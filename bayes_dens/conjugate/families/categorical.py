@@ -1,6 +1,6 @@
 """Categories with unknown probabilities and a Dirichlet prior."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from scipy.special import xlogy
@@ -8,19 +8,23 @@ from scipy.special import xlogy
 from ..._data.arrays import COUNT
 from ..._data.groups import Rows
 from ..._data.labels import Names
-from ..._data.observations import Column, Observations
-from ...display import listing
+from ..._data.request import Column
+from ..._data.types import Data
+from ..._numerics.types import Array, Numbers
+from ...distributions.base import Distribution
 from ...distributions.categories import Categorical, MultivariatePolya
 from ...distributions.dirichlet import Dirichlet
+from ...statistics import Counts, Statistics, Tally
+from ..family import Parts, Tensor
 from ..model import ConjugateModel
-from ..rule import Rule
-from ..statistics import Counts, Statistics, Tally
+from ..rule import Rule, Symbols
 
 
-class _DirichletModel(ConjugateModel):
-    family, unknowns = Dirichlet, ("p",)
+class _DirichletModel(ConjugateModel[Dirichlet]):
+    family = Dirichlet
+    unknowns = ("p",)
 
-    def __init__(self, prior: Any = None) -> None:
+    def __init__(self, prior: Data = None) -> None:
         super().__init__(prior)
 
     def default_prior(self, size: int, names: Names | None) -> Dirichlet:
@@ -29,10 +33,15 @@ class _DirichletModel(ConjugateModel):
     def update(self, s: Statistics) -> Dirichlet:
         return Dirichlet.from_arrays(a=self.prior.a + s.categories.counts)
 
-    def maximum_likelihood(self, s: Statistics) -> Any:
+    def maximum_likelihood(self, s: Statistics) -> Array:
         return s.categories.counts / s.categories.counts.sum(axis=-1, keepdims=True)
 
-    def symbols(self, s: Statistics) -> dict[str, tuple[Any, str]]:
+    def data_sums(self, s: Statistics) -> dict[str, Array]:
+        counts = np.moveaxis(s.categories.counts, -1, 0)
+        names = self.names or range(len(counts))
+        return {f"category {name!r}": count for name, count in zip(names, counts, strict=True)}
+
+    def symbols(self, s: Statistics) -> Symbols:
         return {"c": (s.categories.counts, "the count of each category")}
 
 
@@ -52,33 +61,22 @@ class DirichletCategorical(_DirichletModel):
     future: ClassVar = {"trials": Column(COUNT, default=0)}
     rule = Rule("Categorical(p)", ("a_n = a_0 + c",), worth="sum(a_0)")
 
-    def _read(self, *args: Any) -> Observations:
-        observations = super()._read(*args)
-        names, prior = observations.names, self.prior
-        text = names and not self.names and any(isinstance(name, str) for name in names)
-        if text and prior is not None and np.ptp(prior.plain.a, axis=-1).any():
-            raise ValueError(
-                f"The prior's categories have no names, so it is unclear which is which of "
-                f"{listing(names or ())}. Name them, as in Dirichlet({{'a': 1, 'b': 2}})."
-            )
-        return observations
-
-    def statistics(self, rows: Rows, x: Any) -> dict[str, Any]:
+    def statistics(self, rows: Rows, x: Array) -> Parts:
         return {"categories": Counts(rows.tabulate(x, self.size or 0))}
 
-    def log_likelihood(self, s: Statistics, p: Any) -> Any:
+    def log_likelihood(self, s: Statistics, p: Array) -> Array:
         return xlogy(s.categories.counts, p).sum(axis=-1)
 
-    def predict(self, posterior: Dirichlet, trials: Any) -> Any:
+    def predict(self, posterior: Dirichlet, trials: Array) -> Distribution:
         if np.any(trials):
             return MultivariatePolya.from_arrays(n=trials, a=posterior.a)
         return Categorical.from_arrays(p=posterior.raw.mean())
 
-    def simulate(self, rng: np.random.Generator, p: Any) -> Any:
+    def simulate(self, rng: np.random.Generator, p: Array) -> Numbers:
         return Categorical.from_arrays(p=p).raw.sample(rng, p.shape[:-1])
 
     @staticmethod
-    def twin(x: Any, p: Any) -> None:
+    def twin(x: Tensor, p: Tensor) -> None:
         import pymc as pm
 
         pm.Categorical("x", p, observed=x, dims="obs")
@@ -91,11 +89,11 @@ class DirichletMultinomial(_DirichletModel):
     Dirichlet(a=[728, 584, 138])
     """
 
-    data = Column(COUNT, ndim=1)
+    data = Column(COUNT, ndim=1, kind="category")
     future: ClassVar = {"trials": Column(COUNT, default=1)}
     rule = Rule("Multinomial(trials, p)", ("a_n = a_0 + c",), worth="sum(a_0)", unit="trials")
 
-    def statistics(self, rows: Rows, x: Any) -> dict[str, Any]:
+    def statistics(self, rows: Rows, x: Array) -> Parts:
         trials = x @ np.ones(x.shape[-1])
         # A multinomial is a vector of Poisson counts given their sum.
         return {
@@ -103,20 +101,20 @@ class DirichletMultinomial(_DirichletModel):
             "constant": -Tally.of(rows, trials, trials).peak,
         }
 
-    def log_likelihood(self, s: Statistics, p: Any) -> Any:
+    def log_likelihood(self, s: Statistics, p: Array) -> Array:
         return s.categories.log_likelihood(p) + s.constant
 
-    def predict(self, posterior: Dirichlet, trials: Any) -> MultivariatePolya:
+    def predict(self, posterior: Dirichlet, trials: Array) -> MultivariatePolya:
         return MultivariatePolya.from_arrays(n=trials, a=posterior.a)
 
-    def simulate(self, rng: np.random.Generator, p: Any, trials: Any = 10) -> Any:
+    def simulate(self, rng: np.random.Generator, p: Array, trials: Numbers = 10) -> Numbers:
         return rng.multinomial(np.asarray(trials, dtype=np.int64), p)
 
-    def design(self, x: Any) -> dict[str, Any]:
+    def design(self, x: Array) -> dict[str, Array]:
         return {"trials": x.sum(axis=-1)}
 
     @staticmethod
-    def twin(x: Any, p: Any) -> None:
+    def twin(x: Tensor, p: Tensor) -> None:
         import pymc as pm
 
         pm.Multinomial("x", x.sum(axis=-1), p, observed=x, dims=("obs", "category"))

@@ -1,47 +1,28 @@
 """Directions with an unknown mean."""
 
-from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
 from scipy.special import i0e
 
 from ..._data.arrays import POSITIVE, Domain
 from ..._data.groups import Rows
-from ..._data.observations import Column
+from ..._data.request import Column
+from ..._data.types import Data
 from ..._numerics.special import LOG_2PI, within_half_turn
+from ..._numerics.types import Array, Numbers
 from ...distributions.base import Parameter
 from ...distributions.circular import VonMises, VonMisesSum
+from ...statistics import Statistics
+from ...statistics.directions import Directions
+from ..family import Parts, Tensor
 from ..model import ConjugateModel
-from ..rule import Rule
-from ..statistics import Statistic, Statistics
+from ..rule import Rule, Symbols
 
 _RADIANS = Domain("angles in radians, from -2π to 2π (use np.radians)", -6.2832, 6.2832)
 
 
-@dataclass(frozen=True, eq=False)
-class Directions(Statistic):
-    """``Σ (1 - cos d)`` and ``Σ sin d`` over the angles ``d`` from one of the data, the origin."""
-
-    n: Any
-    origin: Any
-    versine: Any
-    sine: Any
-
-    def about(self, origin: Any) -> tuple[Any, Any]:
-        """Both sums for another origin."""
-        turn = origin - self.origin
-        cos, sin = np.cos(turn), np.sin(turn)
-        versine = 2 * self.n * np.sin(turn / 2) ** 2 + self.versine * cos - self.sine * sin
-        return versine, self.sine * cos - (self.n - self.versine) * sin
-
-    def merge(self, other: Self) -> Self:
-        origin = np.where(self.n > 0, self.origin, other.origin)
-        versine, sine = other.about(origin)
-        return type(self)(self.n + other.n, origin, self.versine + versine, self.sine + sine)
-
-
-class VonMisesMean(ConjugateModel):
+class VonMisesMean(ConjugateModel[VonMises]):
     """``x ~ VonMises(mu, kappa)`` with known ``kappa`` and ``mu ~ VonMises``; angles in radians.
 
     Prior and observations add as vectors, each as long as its concentration.
@@ -50,7 +31,9 @@ class VonMisesMean(ConjugateModel):
     VonMises(mu=0.927295, kappa=5)
     """
 
-    family, unknowns, data = VonMises, ("mu",), Column(_RADIANS)
+    family = VonMises
+    unknowns = ("mu",)
+    data = Column(_RADIANS)
     known: ClassVar = {"kappa": Parameter(POSITIVE)}
     rule = Rule(
         "VonMises(mu, kappa)",
@@ -62,17 +45,14 @@ class VonMisesMean(ConjugateModel):
         ),
         worth="kappa_0 / kappa",
     )
-    kappa: Any
+    kappa: Array
 
-    def __init__(self, prior: Any, kappa: Any) -> None:
+    def __init__(self, prior: Data, kappa: Data) -> None:
         uniform = isinstance(prior, str) and prior == "reference"
         super().__init__(VonMises(0, 0) if uniform else prior, kappa=kappa)
 
-    def statistics(self, rows: Rows, x: Any) -> dict[str, Any]:
-        origin = rows.member(x)
-        angles = x - rows.spread(origin)
-        sums = 2 * rows.sum(np.sin(angles / 2) ** 2), rows.sum(np.sin(angles))
-        return {"x": Directions(rows.count, origin, *sums)}
+    def statistics(self, rows: Rows, x: Array) -> Parts:
+        return {"x": Directions.of(rows, x)}
 
     def update(self, s: Statistics) -> VonMises:
         prior, (versine, sine) = self.prior, s.x.about(self.prior.mu)
@@ -81,25 +61,28 @@ class VonMisesMean(ConjugateModel):
         mu = np.where(s.n > 0, within_half_turn(mu), prior.mu)
         return VonMises.from_arrays(mu=mu, kappa=np.hypot(along, across))
 
-    def log_likelihood(self, s: Statistics, mu: Any) -> Any:
+    def log_likelihood(self, s: Statistics, mu: Array) -> Array:
         return -self.kappa * s.x.about(mu)[0] - s.n * (LOG_2PI + np.log(i0e(self.kappa)))
 
-    def maximum_likelihood(self, s: Statistics) -> Any:
+    def maximum_likelihood(self, s: Statistics) -> Array:
         versine, sine = s.x.about(0.0)
         return np.arctan2(sine, s.n - versine)
 
-    def symbols(self, s: Statistics) -> dict[str, tuple[Any, str]]:
+    def symbols(self, s: Statistics) -> Symbols:
         versine, sine = s.x.about(0.0)
         return {"C": (s.n - versine, "the sum of cos x"), "S": (sine, "the sum of sin x")}
+
+    def data_sums(self, s: Statistics) -> dict[str, Array]:
+        return dict(zip(("1 - cos x", "sin x"), s.x.about(0.0), strict=True))
 
     def predict(self, posterior: VonMises) -> VonMisesSum:
         return VonMisesSum.from_arrays(**posterior.arrays, noise=self.kappa)
 
-    def simulate(self, rng: np.random.Generator, mu: Any) -> Any:
+    def simulate(self, rng: np.random.Generator, mu: Array) -> Numbers:
         return rng.vonmises(mu, self.kappa)
 
     @staticmethod
-    def twin(x: Any, mu: Any, kappa: Any) -> None:
+    def twin(x: Tensor, mu: Tensor, kappa: Tensor) -> None:
         import pymc as pm
 
         # PyMC's support is one turn, from -π to π; its `observed` takes only data, so turn `mu`.

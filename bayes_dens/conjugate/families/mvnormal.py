@@ -1,6 +1,6 @@
 """Normal vectors with an unknown mean, an unknown covariance or precision, or both."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -8,61 +8,72 @@ from ..._data.arguments import check_size_limit
 from ..._data.arrays import MEASUREMENT
 from ..._data.groups import Rows
 from ..._data.labels import Names
-from ..._data.observations import Column
+from ..._data.request import Column
+from ..._data.types import Data
 from ..._numerics.posdef import PosDef, least_squares
 from ..._numerics.scatter import blame
 from ..._numerics.special import LOG_2PI
 from ..._numerics.triangular import beside, cholesky, squares, times
-from ...distributions.base import Parameter
+from ..._numerics.types import Array, Numbers
+from ...distributions.base import Distribution, Parameter
 from ...distributions.factored import MATRIX
 from ...distributions.mvjoint import NormalInverseWishart
 from ...distributions.mvnormal import MvNormal
 from ...distributions.mvstudent import MvStudentT
 from ...distributions.wishart import InverseWishart, Wishart
+from ...statistics import Statistics, ratio
+from ...statistics.scatter import Scatter
+from ..family import Parts, Tensor
 from ..model import ConjugateModel
-from ..rule import Rule
-from ..scatter import Scatter
-from ..statistics import Statistics, ratio
+from ..rule import Rule, Symbols
 from .normal import weighted_mean
 
 _MOST_VARIABLES = 10_000
 
 
-def limit_factor(size: int, diagonal: float) -> np.ndarray:
+def limit_factor(size: int, diagonal: float) -> Array:
     """The factor of a reference prior's matrix: 0, or infinite for one whose inverse is 0."""
     fix = "Give a table with a row an observation and fewer columns."
     check_size_limit(size**2, f"A matrix of {size:,} variables", fix, _MOST_VARIABLES**2)
     return np.diag(np.full(size, diagonal))
 
 
-def _log_likelihood(x: Scatter, mu: Any, cov: PosDef) -> Any:
+def _log_likelihood(x: Scatter, mu: Array, cov: PosDef) -> Array:
     distances = squares(cov.whitener() @ x.root_about(mu)).sum(axis=-1)
     return -0.5 * (x.n * (cov.size * LOG_2PI + cov.log_det()) + distances)
 
 
-def _draw(rng: np.random.Generator, mu: Any, cov: PosDef) -> Any:
+def _draw(rng: np.random.Generator, mu: Array, cov: PosDef) -> Array:
     normal = MvNormal.from_arrays(mu=mu, chol=cov.chol)
     return normal.raw.sample(rng, normal.batch_shape)
 
 
-class _NormalVectors(ConjugateModel):
+class _NormalVectors[D: Distribution](ConjugateModel[D]):
     data = Column(MEASUREMENT, ndim=1)
     reference: ClassVar = {}
 
-    def statistics(self, rows: Rows, x: Any) -> dict[str, Any]:
-        return {"x": Scatter.of(rows, x)}
+    def statistics(self, rows: Rows, x: Array) -> Parts:
+        return {"x": Scatter.of(rows, x=x)}
 
-    def symbols(self, s: Statistics) -> dict[str, tuple[Any, str]]:
+    def data_sums(self, s: Statistics) -> dict[str, Array]:
+        totals = s.n * np.moveaxis(s.x.mean, -1, 0)
+        powers = np.moveaxis(squares(s.x.root_about(0.0)), -1, 0)
+        sums: dict[str, Array] = {}
+        for i, name in enumerate(self.names or range(len(totals))):
+            sums |= {f"column {name!r}": totals[i], f"the squares of column {name!r}": powers[i]}
+        return sums
+
+    def symbols(self, s: Statistics) -> Symbols:
         return {"xbar": (s.x.mean, "the mean")}
 
     @staticmethod
-    def twin(x: Any, mu: Any, cov: Any) -> None:
+    def twin(x: Tensor, mu: Tensor, cov: Tensor) -> None:
         import pymc as pm
 
         pm.MvNormal("x", mu, cov=cov, observed=x, dims=("obs", "feature"))
 
 
-class MvNormalMean(_NormalVectors):
+class MvNormalMean(_NormalVectors[MvNormal]):
     """``x ~ MvNormal(mu, cov)`` with known ``cov`` and ``mu ~ MvNormal``.
 
     Precisions add, and the posterior mean is the precision-weighted mean of prior and data.
@@ -72,7 +83,8 @@ class MvNormalMean(_NormalVectors):
     MvNormal(mu=[1, 1], cov=[[0.5, 0], [0, 0.75]])
     """
 
-    family, unknowns = MvNormal, ("mu",)
+    family = MvNormal
+    unknowns = ("mu",)
     known: ClassVar = {"cov": MATRIX}
     rule = Rule(
         "MvNormal(mu, cov)",
@@ -82,11 +94,12 @@ class MvNormalMean(_NormalVectors):
         ),
         worth="w",
     )
-    cov: Any
+    cov: Array
 
-    def __init__(self, prior: Any, cov: Any) -> None:
+    def __init__(self, prior: Data, cov: Data) -> None:
         super().__init__(prior, cov=cov)
-        PosDef.checked(self._known["cov"].values, "cov", self._known["cov"].names)
+        given = self.setting.known["cov"]
+        PosDef.checked(given.values, "cov", given.names)
 
     def default_prior(self, size: int, names: Names | None) -> MvNormal:
         return MvNormal.from_arrays(None, names, mu=np.zeros(size), chol=limit_factor(size, np.inf))
@@ -105,68 +118,73 @@ class MvNormalMean(_NormalVectors):
         chol = np.where(n[..., None] > 0, cov.chol, prior.chol)
         return MvNormal.from_arrays(mu=start + step[..., 0, :], chol=chol)
 
-    def log_likelihood(self, s: Statistics, mu: Any) -> Any:
+    def log_likelihood(self, s: Statistics, mu: Array) -> Array:
         return _log_likelihood(s.x, mu, self._noise())
 
-    def maximum_likelihood(self, s: Statistics) -> Any:
+    def maximum_likelihood(self, s: Statistics) -> Array:
         return s.x.mean
 
     def predict(self, posterior: MvNormal) -> MvNormal:
         cov = PosDef.from_roots(posterior.chol, self._noise().chol)
         return MvNormal.from_arrays(mu=posterior.mu, chol=cov.chol)
 
-    def simulate(self, rng: np.random.Generator, mu: Any) -> Any:
+    def simulate(self, rng: np.random.Generator, mu: Array) -> Numbers:
         return _draw(rng, mu, self._noise())
 
-    def symbols(self, s: Statistics) -> dict[str, tuple[Any, str]]:
+    def symbols(self, s: Statistics) -> Symbols:
         worth = squares(self.prior.posdef.whitener() @ self._noise().chol).mean(axis=-1)
         meaning = "the prior's precision over an observation's, averaged over directions"
         return super().symbols(s) | {"w": (worth, meaning)}
 
 
-class _UnknownSpread(_NormalVectors):
+class _UnknownSpread[D: Wishart | InverseWishart | NormalInverseWishart](_NormalVectors[D]):
     """The models whose posterior has a Wishart or an inverse Wishart part."""
 
     #: The known mean, if there is one.
-    mu: Any = None
+    mu: Array | None = None
 
     def _scatter(self, s: Statistics) -> PosDef:
         """The data's scatter about the known mean, or else about its own."""
         return PosDef(s.x.root) if self.mu is None else PosDef.from_roots(s.x.root_about(self.mu))
 
-    def _checked(self, s: Statistics, chol: np.ndarray) -> np.ndarray:
+    def _checked(self, s: Statistics, chol: Array) -> Array:
         """The posterior's factor. Without a prior, one that only rounding keeps regular is NaN."""
         if not self.improper:
             return np.where(np.asarray(s.n > 0)[..., None, None], chol, self.prior.chol)
-        return np.where(s.x.tied(self.mu).any(axis=-1)[..., None, None], np.nan, chol)
+        return np.where(s.x.dependent(self.mu).any(axis=-1)[..., None, None], np.nan, chol)
 
     def remark(self, s: Statistics) -> str:
-        if not self.improper or s.n <= s.x.mean.size or not (tied := s.x.tied(self.mu)).any():
+        if (
+            not self.improper
+            or s.n <= s.x.mean.size
+            or not (columns := s.x.dependent(self.mu)).any()
+        ):
             return ""
-        return f"In the data, {blame(tied, self._scatter(s).chol, self.names)}"
+        return f"In the data, {blame(columns, self._scatter(s).chol, self.names)}"
 
-    def symbols(self, s: Statistics) -> dict[str, tuple[Any, str]]:
+    def symbols(self, s: Statistics) -> Symbols:
         centre = "the mean" if self.mu is None else "the known mean"
         scatter = {"S": (self._scatter(s).matrix(), f"outer products about {centre}, summed")}
         return super().symbols(s) | scatter if self.mu is None else scatter
 
 
-class _KnownMean(_UnknownSpread):
+class _KnownMean(_UnknownSpread[Wishart | InverseWishart]):
     known: ClassVar = {"mu": Parameter(MEASUREMENT, 1)}
-    family: ClassVar[Any]
+    mu: Array
+    family: ClassVar[type[Wishart | InverseWishart]]
 
-    def __init__(self, prior: Any, mu: Any) -> None:
+    def __init__(self, prior: Data, mu: Data) -> None:
         super().__init__(prior, mu=mu)
 
-    def _flip(self, chol: np.ndarray) -> PosDef:
+    def _as_covariance(self, chol: Array) -> PosDef:
         """A matrix of the unknown's kind as one of the covariance's kind, and back."""
         return PosDef(chol) if self.family.inverted else PosDef(chol).inverse()
 
-    def default_prior(self, size: int, names: Names | None) -> Any:
+    def default_prior(self, size: int, names: Names | None) -> Wishart | InverseWishart:
         chol = limit_factor(size, 0.0 if self.family.inverted else np.inf)
         return self.family.from_arrays(None, names, nu=0.0, chol=chol)
 
-    def update(self, s: Statistics) -> Any:
+    def update(self, s: Statistics) -> Wishart | InverseWishart:
         prior, data = self.prior, s.x.root_about(self.mu)
         if self.family.inverted:
             scale = PosDef.from_roots(data, prior.chol)
@@ -174,26 +192,26 @@ class _KnownMean(_UnknownSpread):
             scale = PosDef.from_inverse_roots(data, prior.posdef.whitener().mT)
         return self.family.from_arrays(nu=prior.nu + s.n, chol=self._checked(s, scale.chol))
 
-    def log_likelihood(self, s: Statistics, spread: Any) -> Any:
-        return _log_likelihood(s.x, self.mu, self._flip(cholesky(spread)))
+    def log_likelihood(self, s: Statistics, spread: Array) -> Array:
+        return _log_likelihood(s.x, self.mu, self._as_covariance(cholesky(spread)))
 
-    def evidence(self, s: Statistics, posterior: Any) -> Any:
+    def evidence(self, s: Statistics, posterior: Wishart | InverseWishart) -> Array:
         chol = posterior._anchor_factor()  # a factor keeps digits that its square would lose
         odds = self.prior._logpdf_factor(chol) - posterior._logpdf_factor(chol)
-        return _log_likelihood(s.x, self.mu, self._flip(chol)) + odds
+        return _log_likelihood(s.x, self.mu, self._as_covariance(chol)) + odds
 
-    def maximum_likelihood(self, s: Statistics) -> Any:
-        estimate = self._flip(self._scatter(s).scaled(1 / s.n).chol).matrix()
-        exists = self.family.inverted | ~s.x.tied(self.mu).any(axis=-1)
+    def maximum_likelihood(self, s: Statistics) -> Array:
+        estimate = self._as_covariance(self._scatter(s).scaled(1 / s.n).chol).matrix()
+        exists = self.family.inverted | ~s.x.dependent(self.mu).any(axis=-1)
         return np.where(exists[..., None, None], estimate, np.nan)
 
-    def predict(self, posterior: Any) -> MvStudentT:
+    def predict(self, posterior: Wishart | InverseWishart) -> MvStudentT:
         nu = posterior.nu - (posterior.size - 1)
-        scale = self._flip(posterior.chol).scaled(1 / nu)
+        scale = self._as_covariance(posterior.chol).scaled(1 / nu)
         return MvStudentT.from_arrays(nu=nu, mu=self.mu, chol=scale.chol)
 
-    def simulate(self, rng: np.random.Generator, spread: Any) -> Any:
-        return _draw(rng, self.mu, self._flip(cholesky(spread)))
+    def simulate(self, rng: np.random.Generator, spread: Array) -> Numbers:
+        return _draw(rng, self.mu, self._as_covariance(cholesky(spread)))
 
 
 class MvNormalPrecision(_KnownMean):
@@ -205,13 +223,14 @@ class MvNormalPrecision(_KnownMean):
     Wishart(nu=4, V=[[0.5, 0], [0, 0.2]])
     """
 
-    family, unknowns = Wishart, ("tau",)
+    family = Wishart
+    unknowns = ("tau",)
     rule = Rule(
         "MvNormal(mu, inv(tau))", ("nu_n = nu_0 + n", "V_n = inv(inv(V_0) + S)"), worth="nu_0"
     )
 
     @staticmethod
-    def twin(x: Any, mu: Any, tau: Any) -> None:
+    def twin(x: Tensor, mu: Tensor, tau: Tensor) -> None:
         from ...ppl.matrix_priors import normal_by_precision
 
         normal_by_precision("x", mu, tau, observed=x, dims=("obs", "feature"))
@@ -220,11 +239,12 @@ class MvNormalPrecision(_KnownMean):
 class MvNormalCovariance(_KnownMean):
     """`MvNormalPrecision` in terms of the covariance: ``cov ~ InverseWishart(nu, psi)``."""
 
-    family, unknowns = InverseWishart, ("cov",)
+    family = InverseWishart
+    unknowns = ("cov",)
     rule = Rule("MvNormal(mu, cov)", ("nu_n = nu_0 + n", "psi_n = psi_0 + S"), worth="nu_0")
 
 
-class MvNormalMeanCovariance(_UnknownSpread):
+class MvNormalMeanCovariance(_UnknownSpread[NormalInverseWishart]):
     """``x ~ MvNormal(mu, cov)`` with ``(mu, cov) ~ NormalInverseWishart``.
 
     The reference prior has density ``|cov|^(-(d + 1) / 2)``.
@@ -233,7 +253,8 @@ class MvNormalMeanCovariance(_UnknownSpread):
     NormalInverseWishart(mu=[1, 2], kappa=4, nu=3, psi=[[4, 0], [0, 16]])
     """
 
-    family, unknowns = NormalInverseWishart, ("mu", "cov")
+    family = NormalInverseWishart
+    unknowns = ("mu", "cov")
     rule = Rule(
         "MvNormal(mu, cov)",
         (
@@ -245,32 +266,34 @@ class MvNormalMeanCovariance(_UnknownSpread):
         worth="kappa_0",
     )
 
-    def default_prior(self, size: int, names: Names | None) -> Any:
+    def default_prior(self, size: int, names: Names | None) -> NormalInverseWishart:
         zeros = limit_factor(size, 0.0)
-        return self.family.from_arrays(None, names, mu=np.zeros(size), kappa=0, nu=-1, chol=zeros)
+        return NormalInverseWishart.from_arrays(
+            None, names, mu=np.zeros(size), kappa=0, nu=-1, chol=zeros
+        )
 
-    def update(self, s: Statistics) -> Any:
+    def update(self, s: Statistics) -> NormalInverseWishart:
         prior, kappa = self.prior, self.prior.kappa + s.n
         psi = PosDef.from_roots(
             s.x.root_about(prior.mu, prior.kappa * ratio(s.n, kappa)), prior.chol
         )
         mu = weighted_mean(prior.mu, prior.kappa[..., None], s.x, np.asarray(s.n)[..., None])
         chol = self._checked(s, psi.chol)
-        return self.family.from_arrays(mu=mu, kappa=kappa, nu=prior.nu + s.n, chol=chol)
+        return NormalInverseWishart.from_arrays(mu=mu, kappa=kappa, nu=prior.nu + s.n, chol=chol)
 
-    def log_likelihood(self, s: Statistics, mu: Any, cov: Any) -> Any:
+    def log_likelihood(self, s: Statistics, mu: Array, cov: Array) -> Array:
         return _log_likelihood(s.x, mu, PosDef(cholesky(cov)))
 
-    def evidence(self, s: Statistics, posterior: Any) -> Any:
+    def evidence(self, s: Statistics, posterior: NormalInverseWishart) -> Array:
         mu, chol = posterior.mu, posterior._spread()._anchor_factor()
         odds = self.prior._logpdf_factor(mu, chol) - posterior._logpdf_factor(mu, chol)
         return _log_likelihood(s.x, mu, PosDef(chol)) + odds
 
-    def maximum_likelihood(self, s: Statistics) -> Any:
+    def maximum_likelihood(self, s: Statistics) -> tuple[Array, Array]:
         return s.x.mean, self._scatter(s).scaled(1 / s.n).matrix()
 
     def predict(self, posterior: NormalInverseWishart) -> MvStudentT:
         return posterior._student(1 + 1 / posterior.kappa)
 
-    def simulate(self, rng: np.random.Generator, mu: Any, cov: Any) -> Any:
+    def simulate(self, rng: np.random.Generator, mu: Array, cov: Array) -> Numbers:
         return _draw(rng, mu, PosDef(cholesky(cov)))

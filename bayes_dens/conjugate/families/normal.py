@@ -1,41 +1,48 @@
 """Normal data with an unknown mean, an unknown spread, or both."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from ..._data.arrays import MEASUREMENT, POSITIVE
 from ..._data.groups import Rows
-from ..._data.observations import Column
+from ..._data.request import Column
+from ..._data.types import Data
 from ..._numerics.special import LOG_2PI
-from ...distributions.base import Parameter
-from ...distributions.continuous import InverseGamma, Normal, StudentT
+from ..._numerics.types import Array, Numbers
+from ...distributions.base import Distribution, Parameter
+from ...distributions.continuous import Gamma, InverseGamma, Normal, StudentT
 from ...distributions.joint import NormalGamma, NormalInverseGamma
 from ...distributions.positive import LogStudentT
+from ...statistics import Moments, Statistics, ratio
+from ...statistics.scatter import Scatter
+from ..family import Parts, Tensor
 from ..model import ConjugateModel
-from ..rule import Rule
-from ..statistics import Moments, Statistics, ratio
+from ..rule import Rule, Symbols
 from .rates import RateModel
 
 
-class _NormalData(ConjugateModel):
+class _NormalData[D: Distribution](ConjugateModel[D]):
     data = Column(MEASUREMENT)
 
-    def statistics(self, rows: Rows, x: Any) -> dict[str, Any]:
+    def statistics(self, rows: Rows, x: Array) -> Parts:
         return {"x": Moments.of(rows, x)}
 
-    def symbols(self, s: Statistics) -> dict[str, tuple[Any, str]]:
+    def data_sums(self, s: Statistics) -> dict[str, Array]:
+        return {"x": s.n * s.x.mean, "x²": s.x.squares_about(0.0)}
+
+    def symbols(self, s: Statistics) -> Symbols:
         return {
             "xbar": (s.x.mean, "the mean"),
             "S": (s.x.squares, "squared deviations from it, summed"),
         }
 
 
-def _log_likelihood(x: Moments, mu: Any, variance: Any) -> Any:
+def _log_likelihood(x: Moments, mu: Array, variance: Array) -> Array:
     return -0.5 * (x.n * (LOG_2PI + np.log(variance)) + x.squares_about(mu) / variance)
 
 
-class NormalMean(_NormalData):
+class NormalMean(_NormalData[Normal]):
     """``x ~ Normal(mu, sigma)`` with known ``sigma`` and ``mu ~ Normal``.
 
     Precisions add, and the posterior mean is the precision-weighted mean of prior and data.
@@ -44,7 +51,8 @@ class NormalMean(_NormalData):
     Normal(mu=10.499, sigma=0.0893534)
     """
 
-    family, unknowns = Normal, ("mu",)
+    family = Normal
+    unknowns = ("mu",)
     known: ClassVar = {"sigma": Parameter(POSITIVE)}
     reference: ClassVar = {"mu": 0.0, "sigma": np.inf}
     rule = Rule(
@@ -55,9 +63,9 @@ class NormalMean(_NormalData):
         ),
         worth="sigma**2 / sigma_0**2",
     )
-    sigma: Any
+    sigma: Array
 
-    def __init__(self, prior: Any, sigma: Any) -> None:
+    def __init__(self, prior: Data, sigma: Data) -> None:
         super().__init__(prior, sigma=sigma)
 
     def update(self, s: Statistics) -> Normal:
@@ -65,54 +73,55 @@ class NormalMean(_NormalData):
         sigma = np.where(s.n > 0, self.sigma / np.sqrt(worth + s.n), self.prior.sigma)
         return Normal.from_arrays(mu=weighted_mean(self.prior.mu, worth, s.x, s.n), sigma=sigma)
 
-    def log_likelihood(self, s: Statistics, mu: Any) -> Any:
+    def log_likelihood(self, s: Statistics, mu: Array) -> Array:
         return _log_likelihood(s.x, mu, self.sigma**2)
 
-    def maximum_likelihood(self, s: Statistics) -> Any:
+    def maximum_likelihood(self, s: Statistics) -> Array:
         return s.x.mean
 
     def predict(self, posterior: Normal) -> Normal:
         return Normal.from_arrays(mu=posterior.mu, sigma=np.hypot(posterior.sigma, self.sigma))
 
-    def simulate(self, rng: np.random.Generator, mu: Any) -> Any:
+    def simulate(self, rng: np.random.Generator, mu: Array) -> Numbers:
         return rng.normal(mu, self.sigma)
 
     @staticmethod
-    def twin(x: Any, mu: Any, sigma: Any) -> None:
+    def twin(x: Tensor, mu: Tensor, sigma: Tensor) -> None:
         import pymc as pm
 
         pm.Normal("x", mu, sigma, observed=x, dims="obs")
 
 
-def weighted_mean(mu: Any, worth: Any, x: Any, n: Any) -> Any:
+def weighted_mean(mu: Array, worth: Array, x: Moments | Scatter, n: Array) -> Array:
     """The mean of ``worth`` observations at ``mu`` and the data, stepping from the heavier."""
-    gap, total = x.gap(mu), worth + n
+    gap = x.gap(mu)
+    total = worth + n
     from_data = x.origin + (x.offset - gap * ratio(worth, total))
     return np.where(n > worth, from_data, mu + gap * ratio(n, total))
 
 
-class _KnownMean(_NormalData, RateModel):
+class _KnownMean(_NormalData[Gamma | InverseGamma], RateModel):
     known: ClassVar = {"mu": Parameter(MEASUREMENT)}
-    mu: Any
+    mu: Array
 
-    def __init__(self, prior: Any, mu: Any) -> None:
+    def __init__(self, prior: Data, mu: Data) -> None:
         super().__init__(prior, mu=mu)
 
-    def totals(self, s: Statistics) -> tuple[Any, Any]:
+    def _totals(self, s: Statistics) -> tuple[Array, Array]:
         return s.n / 2, s.x.squares_about(self.mu) / 2
 
-    def log_constant(self, s: Statistics) -> Any:
+    def _log_constant(self, s: Statistics) -> Array:
         return -s.n / 2 * LOG_2PI
 
-    def symbols(self, s: Statistics) -> dict[str, tuple[Any, str]]:
+    def symbols(self, s: Statistics) -> Symbols:
         return {"S": (s.x.squares_about(self.mu), "squared deviations from the known mean, summed")}
 
-    def predict(self, posterior: Any) -> StudentT:
+    def predict(self, posterior: Gamma | InverseGamma) -> StudentT:
         scale = np.sqrt(posterior.beta / posterior.alpha)
         return StudentT.from_arrays(nu=2 * posterior.alpha, mu=self.mu, sigma=scale)
 
-    def simulate(self, rng: np.random.Generator, spread: Any) -> Any:
-        return rng.normal(self.mu, self._flip(spread) ** -0.5)
+    def simulate(self, rng: np.random.Generator, spread: Array) -> Numbers:
+        return rng.normal(self.mu, self._as_rate(spread) ** -0.5)
 
 
 _SPREAD = ("alpha_n = alpha_0 + n / 2", "beta_n = beta_0 + S / 2")
@@ -132,7 +141,7 @@ class NormalPrecision(_KnownMean):
     rule = Rule("Normal(mu, 1 / sqrt(tau))", _SPREAD, worth="2 * alpha_0")
 
     @staticmethod
-    def twin(x: Any, tau: Any, mu: Any) -> None:
+    def twin(x: Tensor, tau: Tensor, mu: Tensor) -> None:
         import pymc as pm
 
         pm.Normal("x", mu, tau=tau, observed=x, dims="obs")
@@ -141,11 +150,12 @@ class NormalPrecision(_KnownMean):
 class NormalVariance(_KnownMean):
     """`NormalPrecision` in terms of the variance: ``sigma2 ~ InverseGamma(alpha, beta)``."""
 
-    family, unknowns = InverseGamma, ("sigma2",)
+    family = InverseGamma
+    unknowns = ("sigma2",)
     rule = Rule("Normal(mu, sqrt(sigma2))", _SPREAD, worth="2 * alpha_0")
 
     @staticmethod
-    def twin(x: Any, sigma2: Any, mu: Any) -> None:
+    def twin(x: Tensor, sigma2: Tensor, mu: Tensor) -> None:
         import pymc as pm
 
         pm.Normal("x", mu, pm.math.sqrt(sigma2), observed=x, dims="obs")
@@ -159,13 +169,14 @@ _BOTH = (
 )
 
 
-class _MeanAndSpread(_NormalData):
-    family: ClassVar[Any]
+class _MeanAndSpread(_NormalData[NormalGamma | NormalInverseGamma]):
+    family: ClassVar[type[NormalGamma | NormalInverseGamma]]
     #: The limit in which the prior density is ``1 / variance``.
     reference: ClassVar = {"mu": 0.0, "kappa": 0.0, "alpha": -0.5, "beta": 0.0}
 
-    def update(self, s: Statistics) -> Any:
-        prior, kappa = self.prior, self.prior.kappa + s.n
+    def update(self, s: Statistics) -> NormalGamma | NormalInverseGamma:
+        prior = self.prior
+        kappa = prior.kappa + s.n
         conflict = prior.kappa * ratio(s.n, kappa) * s.x.gap(prior.mu) ** 2
         return self.family.from_arrays(
             mu=weighted_mean(prior.mu, prior.kappa, s.x, s.n),
@@ -174,17 +185,17 @@ class _MeanAndSpread(_NormalData):
             beta=prior.beta + (s.x.squares + conflict) / 2,
         )
 
-    def log_likelihood(self, s: Statistics, mu: Any, spread: Any) -> Any:
+    def log_likelihood(self, s: Statistics, mu: Array, spread: Array) -> Array:
         return _log_likelihood(s.x, mu, spread**self.family.power)
 
-    def maximum_likelihood(self, s: Statistics) -> Any:
+    def maximum_likelihood(self, s: Statistics) -> tuple[Array, Array]:
         return s.x.mean, (s.x.squares / s.n) ** self.family.power
 
-    def predict(self, posterior: Any) -> Any:
+    def predict(self, posterior: NormalGamma | NormalInverseGamma) -> Distribution:
         scale = np.sqrt(posterior.beta / posterior.alpha * (1 + 1 / posterior.kappa))
         return StudentT.from_arrays(nu=2 * posterior.alpha, mu=posterior.mu, sigma=scale)
 
-    def simulate(self, rng: np.random.Generator, mu: Any, spread: Any) -> Any:
+    def simulate(self, rng: np.random.Generator, mu: Array, spread: Array) -> Numbers:
         return rng.normal(mu, spread ** (self.family.power / 2))
 
 
@@ -195,7 +206,8 @@ class NormalMeanPrecision(_MeanAndSpread):
     NormalGamma(mu=3, kappa=4, alpha=2.5, beta=11)
     """
 
-    family, unknowns = NormalGamma, ("mu", "tau")
+    family = NormalGamma
+    unknowns = ("mu", "tau")
     rule = Rule("Normal(mu, 1 / sqrt(tau))", _BOTH, worth="kappa_0")
     twin = staticmethod(NormalPrecision.twin)
 
@@ -207,7 +219,8 @@ class NormalMeanVariance(_MeanAndSpread):
     StudentT(nu=2, mu=4, sigma=1.1547)
     """
 
-    family, unknowns = NormalInverseGamma, ("mu", "sigma2")
+    family = NormalInverseGamma
+    unknowns = ("mu", "sigma2")
     rule = Rule("Normal(mu, sqrt(sigma2))", _BOTH, worth="kappa_0")
     twin = staticmethod(NormalVariance.twin)
 
@@ -218,23 +231,26 @@ class LogNormalMeanVariance(NormalMeanVariance):
     data = Column(POSITIVE)
     rule = Rule("LogNormal(mu, sqrt(sigma2))", _BOTH, worth="kappa_0")
 
-    def statistics(self, rows: Rows, x: Any) -> dict[str, Any]:
+    def statistics(self, rows: Rows, x: Array) -> Parts:
         return super().statistics(rows, np.log(x))
 
-    def symbols(self, s: Statistics) -> dict[str, tuple[Any, str]]:
+    def symbols(self, s: Statistics) -> Symbols:
         return super().symbols(s) | {"xbar": (s.x.mean, "the mean of the logarithms")}
 
-    def log_likelihood(self, s: Statistics, mu: Any, spread: Any) -> Any:
+    def data_sums(self, s: Statistics) -> dict[str, Array]:
+        return {f"log {key}": total for key, total in super().data_sums(s).items()}
+
+    def log_likelihood(self, s: Statistics, mu: Array, spread: Array) -> Array:
         return super().log_likelihood(s, mu, spread) - s.n * s.x.mean
 
-    def predict(self, posterior: Any) -> LogStudentT:
+    def predict(self, posterior: NormalGamma | NormalInverseGamma) -> LogStudentT:
         return LogStudentT.from_arrays(**super().predict(posterior).arrays)
 
-    def simulate(self, rng: np.random.Generator, mu: Any, spread: Any) -> Any:
+    def simulate(self, rng: np.random.Generator, mu: Array, spread: Array) -> Numbers:
         return np.exp(super().simulate(rng, mu, spread))
 
     @staticmethod
-    def twin(x: Any, sigma2: Any, mu: Any) -> None:
+    def twin(x: Tensor, sigma2: Tensor, mu: Tensor) -> None:
         import pymc as pm
 
         pm.LogNormal("x", mu, pm.math.sqrt(sigma2), observed=x, dims="obs")

@@ -1,16 +1,18 @@
 """Counts with an unknown rate."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from ..._data.arrays import COUNT, NON_NEGATIVE, POSITIVE
 from ..._data.groups import Rows
-from ..._data.observations import Column
-from ...distributions.continuous import Gamma
+from ..._data.request import Column
+from ..._numerics.types import Array, Numbers
+from ...distributions.continuous import Gamma, InverseGamma
 from ...distributions.counts import NegativeBinomial, draw_poisson
-from ..rule import Rule
-from ..statistics import Statistics, Tally
+from ...statistics import Statistics, Tally
+from ..family import Parts, Tensor
+from ..rule import Rule, Symbols
 from .rates import RateModel
 
 
@@ -35,30 +37,33 @@ class GammaPoisson(RateModel):
         unit="units of exposure",
     )
 
-    def statistics(self, rows: Rows, x: Any, exposure: Any) -> dict[str, Any]:
+    def statistics(self, rows: Rows, x: Array, exposure: Array) -> Parts:
         if not np.all(exposure) and np.any(impossible := x * (exposure == 0)):
             raise ValueError(f"data has a count of {impossible.max():.0f} where exposure is 0.")
         return {"events": Tally.of(rows, x, exposure)}
 
-    def totals(self, s: Statistics) -> tuple[Any, Any]:
+    def _totals(self, s: Statistics) -> tuple[Array, Array]:
         return s.events.counts, s.events.exposure
 
-    def log_likelihood(self, s: Statistics, rate: Any) -> Any:
+    def log_likelihood(self, s: Statistics, rate: Array) -> Array:
         return s.events.log_likelihood(rate)
 
-    def symbols(self, s: Statistics) -> dict[str, tuple[Any, str]]:
+    def symbols(self, s: Statistics) -> Symbols:
         return {"s": (s.events.counts, "events"), "t": (s.events.exposure, "total exposure")}
 
-    def predict(self, posterior: Gamma, exposure: Any) -> NegativeBinomial:
+    def data_sums(self, s: Statistics) -> dict[str, Array]:
+        return {"x": s.events.counts}
+
+    def predict(self, posterior: Gamma | InverseGamma, exposure: Array) -> NegativeBinomial:
         return NegativeBinomial.from_arrays(
             mu=posterior.raw.mean() * exposure, alpha=posterior.alpha
         )
 
-    def simulate(self, rng: np.random.Generator, rate: Any, exposure: Any) -> Any:
+    def simulate(self, rng: np.random.Generator, rate: Array, exposure: Array) -> Numbers:
         return draw_poisson(rng, rate * exposure)
 
     @staticmethod
-    def twin(x: Any, rate: Any, exposure: Any) -> None:
+    def twin(x: Tensor, rate: Tensor, exposure: Tensor) -> None:
         import pymc as pm
 
         pm.Poisson("x", rate * exposure, observed=x, dims="obs")

@@ -1,18 +1,21 @@
 """Durations, sizes and other positive data, with an unknown rate, scale or shape."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from ..._data.arrays import BINARY, NON_NEGATIVE, POSITIVE
 from ..._data.groups import Rows
-from ..._data.observations import Column
+from ..._data.request import Column
+from ..._data.types import Data
 from ..._numerics.special import deviance, poisson_peak
+from ..._numerics.types import Array, Numbers, Shape
 from ...distributions.base import Parameter
 from ...distributions.continuous import Gamma, InverseGamma
 from ...distributions.positive import BetaPrime, LogLomax
-from ..rule import Rule
-from ..statistics import Statistics, Tally, ratio
+from ...statistics import Statistics, Tally, ratio
+from ..family import Parts, Tensor
+from ..rule import Rule, Symbols
 from .rates import RateModel
 
 _CENSORED = {"censored": Column(BINARY, default=0)}
@@ -21,21 +24,21 @@ _CENSORED = {"censored": Column(BINARY, default=0)}
 class _Positive(RateModel):
     data = Column(POSITIVE)
     #: What the sums ``d`` and ``t`` of the rule are.
-    meanings: ClassVar[tuple[str, str]]
+    _meanings: ClassVar[tuple[str, str]]
 
-    def totals(self, s: Statistics) -> tuple[Any, Any]:
+    def _totals(self, s: Statistics) -> tuple[Array, Array]:
         return s.events, s.exposure
 
-    def symbols(self, s: Statistics) -> dict[str, tuple[Any, str]]:
-        events, exposure = self.totals(s)
-        return {"d": (events, self.meanings[0]), "t": (exposure, self.meanings[1])}
+    def symbols(self, s: Statistics) -> Symbols:
+        events, exposure = self._totals(s)
+        return {"d": (events, self._meanings[0]), "t": (exposure, self._meanings[1])}
 
 
 class _KnownShape(_Positive):
     known: ClassVar = {"alpha": Parameter(POSITIVE)}
-    alpha: Any
+    alpha: Array
 
-    def __init__(self, prior: Any, alpha: Any) -> None:
+    def __init__(self, prior: Data, alpha: Data) -> None:
         super().__init__(prior, alpha=alpha)
 
 
@@ -43,14 +46,16 @@ def _rule(likelihood: str, worth: str = "alpha_0") -> Rule:
     return Rule(likelihood, ("alpha_n = alpha_0 + d", "beta_n = beta_0 + t"), worth)
 
 
-def _observe_weibull(x: Any, censored: Any, scale: Any, shape: Any = None) -> None:
+def _observe_weibull(
+    x: Tensor, censored: Tensor, scale: Tensor, shape: Tensor | None = None
+) -> None:
     """Weibull data, or without a shape exponential data, of which some is right-censored.
 
     ``pm.Censored`` takes the survival function from the CDF, which fails at 0 and in the tail.
     """
     import pymc as pm
 
-    def logp(value: Any, censored: Any, scale: Any, *shape: Any) -> Any:
+    def logp(value: Tensor, censored: Tensor, scale: Tensor, *shape: Tensor) -> Tensor:
         if shape:
             dist = pm.Weibull.dist(*shape, scale, shape=value.shape)
         else:
@@ -58,7 +63,14 @@ def _observe_weibull(x: Any, censored: Any, scale: Any, shape: Any = None) -> No
         hazard = (value / scale) ** shape[0] if shape else value / scale
         return pm.math.switch(censored, -hazard, pm.logp(dist, value))
 
-    def random(censored: Any, scale: Any, shape: Any = 1.0, *, rng: Any, size: Any) -> Any:
+    def random(
+        censored: Array,
+        scale: Array,
+        shape: Numbers = 1.0,
+        *,
+        rng: np.random.Generator,
+        size: Shape,
+    ) -> Array:
         return scale * rng.weibull(shape, size)
 
     parameters = [censored, scale] + [shape] * (shape is not None)
@@ -76,20 +88,25 @@ class GammaExponential(_Positive):
     """
 
     unknowns = ("rate",)
-    data, extras = Column(NON_NEGATIVE), _CENSORED
-    rule, meanings = _rule("Exponential(rate)"), ("uncensored events", "total time")
+    data = Column(NON_NEGATIVE)
+    extras = _CENSORED
+    rule = _rule("Exponential(rate)")
+    _meanings = ("uncensored events", "total time")
 
-    def statistics(self, rows: Rows, x: Any, censored: Any) -> dict[str, Any]:
+    def statistics(self, rows: Rows, x: Array, censored: Array) -> Parts:
         return {"events": rows.count - rows.sum(censored), "exposure": rows.sum(x)}
 
-    def predict(self, posterior: Gamma) -> BetaPrime:
+    def data_sums(self, s: Statistics) -> dict[str, Array]:
+        return {"x": s.exposure, "events": s.events}
+
+    def predict(self, posterior: Gamma | InverseGamma) -> BetaPrime:
         return BetaPrime.from_arrays(alpha=1, beta=posterior.alpha, scale=posterior.beta, power=1)
 
-    def simulate(self, rng: np.random.Generator, rate: Any, censored: Any) -> Any:
+    def simulate(self, rng: np.random.Generator, rate: Array, censored: Array) -> Numbers:
         return rng.exponential(1 / rate)
 
     @staticmethod
-    def twin(x: Any, rate: Any, censored: Any) -> None:
+    def twin(x: Tensor, rate: Tensor, censored: Tensor) -> None:
         _observe_weibull(x, censored, 1 / rate)
 
 
@@ -102,30 +119,33 @@ class GammaRate(_KnownShape):
 
     unknowns = ("rate",)
     rule = _rule("Gamma(alpha, rate)", worth="alpha_0 / alpha")
-    meanings = ("n times the known shape", "the sum of x")
+    _meanings = ("n times the known shape", "the sum of x")
 
-    def statistics(self, rows: Rows, x: Any) -> dict[str, Any]:
+    def statistics(self, rows: Rows, x: Array) -> Parts:
         # The tally keeps the deviance for shape 1, which any other shape multiplies.
         total = rows.sum(x)
         scatter = rows.sum(deviance(1.0, x / rows.spread(ratio(total, rows.count))))
         return {"x": Tally(rows.count, total, -scatter), "logs": rows.sum(np.log(x))}
 
-    def totals(self, s: Statistics) -> tuple[Any, Any]:
+    def _totals(self, s: Statistics) -> tuple[Array, Array]:
         return s.n * self.alpha, s.x.exposure
 
-    def log_likelihood(self, s: Statistics, rate: Any) -> Any:
+    def log_likelihood(self, s: Statistics, rate: Array) -> Array:
         peak = s.n * (poisson_peak(self.alpha) + np.log(self.alpha)) - s.logs
         return peak + self.alpha * s.x.log_likelihood(rate / self.alpha)
 
-    def predict(self, posterior: Gamma) -> BetaPrime:
+    def data_sums(self, s: Statistics) -> dict[str, Array]:
+        return {"x": s.x.exposure, "log x": s.logs}
+
+    def predict(self, posterior: Gamma | InverseGamma) -> BetaPrime:
         shapes = {"alpha": self.alpha, "beta": posterior.alpha}
         return BetaPrime.from_arrays(**shapes, scale=posterior.beta, power=1)
 
-    def simulate(self, rng: np.random.Generator, rate: Any) -> Any:
+    def simulate(self, rng: np.random.Generator, rate: Array) -> Numbers:
         return rng.gamma(self.alpha, 1 / rate)
 
     @staticmethod
-    def twin(x: Any, rate: Any, alpha: Any) -> None:
+    def twin(x: Tensor, rate: Tensor, alpha: Tensor) -> None:
         import pymc as pm
 
         pm.Gamma("x", alpha, rate, observed=x, dims="obs")
@@ -139,23 +159,26 @@ class InverseGammaScale(GammaRate):
 
     unknowns = ("scale",)
     rule = _rule("InverseGamma(alpha, scale)", worth="alpha_0 / alpha")
-    meanings = ("n times the known shape", "the sum of 1 / x")
+    _meanings = ("n times the known shape", "the sum of 1 / x")
 
-    def statistics(self, rows: Rows, x: Any) -> dict[str, Any]:
+    def statistics(self, rows: Rows, x: Array) -> Parts:
         return super().statistics(rows, 1 / x)
 
-    def log_likelihood(self, s: Statistics, scale: Any) -> Any:
+    def log_likelihood(self, s: Statistics, scale: Array) -> Array:
         return super().log_likelihood(s, scale) + 2 * s.logs
 
-    def predict(self, posterior: Gamma) -> BetaPrime:
+    def data_sums(self, s: Statistics) -> dict[str, Array]:
+        return {"1 / x": s.x.exposure, "log x": -s.logs}
+
+    def predict(self, posterior: Gamma | InverseGamma) -> BetaPrime:
         shapes = {"alpha": posterior.alpha, "beta": self.alpha}
         return BetaPrime.from_arrays(**shapes, scale=1 / posterior.beta, power=1)
 
-    def simulate(self, rng: np.random.Generator, scale: Any) -> Any:
+    def simulate(self, rng: np.random.Generator, scale: Array) -> Numbers:
         return 1 / super().simulate(rng, scale)
 
     @staticmethod
-    def twin(x: Any, scale: Any, alpha: Any) -> None:
+    def twin(x: Tensor, scale: Tensor, alpha: Tensor) -> None:
         import pymc as pm
 
         pm.InverseGamma("x", alpha, scale, observed=x, dims="obs")
@@ -172,33 +195,37 @@ class ParetoShape(_Positive):
 
     unknowns = ("alpha",)
     known: ClassVar = {"m": Parameter(POSITIVE)}
-    rule, meanings = _rule("Pareto(alpha, m)"), ("observations", "the sum of log(x / m)")
-    m: Any
+    rule = _rule("Pareto(alpha, m)")
+    _meanings = ("observations", "the sum of log(x / m)")
+    m: Array
 
-    def __init__(self, prior: Any, m: Any) -> None:
+    def __init__(self, prior: Data, m: Data) -> None:
         super().__init__(prior, m=m)
 
-    def statistics(self, rows: Rows, x: Any) -> dict[str, Any]:
+    def statistics(self, rows: Rows, x: Array) -> Parts:
         m = rows.spread(self.m)
         excess = (x - m) / m
         if excess.min(initial=0) < 0:
             raise ValueError(f"data has {x[excess < 0][0]:g}, which is below the known minimum m.")
         return {"exposure": rows.sum(np.log1p(excess))}
 
-    def totals(self, s: Statistics) -> tuple[Any, Any]:
+    def _totals(self, s: Statistics) -> tuple[Array, Array]:
         return s.n, s.exposure
 
-    def log_constant(self, s: Statistics) -> Any:
+    def _log_constant(self, s: Statistics) -> Array:
         return -s.exposure - s.n * np.log(self.m)
 
-    def predict(self, posterior: Gamma) -> LogLomax:
+    def data_sums(self, s: Statistics) -> dict[str, Array]:
+        return {"log x": s.exposure + s.n * np.log(self.m)}
+
+    def predict(self, posterior: Gamma | InverseGamma) -> LogLomax:
         return LogLomax.from_arrays(m=self.m, **posterior.arrays)
 
-    def simulate(self, rng: np.random.Generator, alpha: Any) -> Any:
+    def simulate(self, rng: np.random.Generator, alpha: Array) -> Numbers:
         return self.m * np.exp(rng.exponential(1 / alpha))
 
     @staticmethod
-    def twin(x: Any, alpha: Any, m: Any) -> None:
+    def twin(x: Tensor, alpha: Tensor, m: Tensor) -> None:
         import pymc as pm
 
         pm.Pareto("x", alpha, m, observed=x, dims="obs")
@@ -214,11 +241,13 @@ class WeibullScale(_KnownShape):
     InverseGamma(alpha=3, beta=11)
     """
 
-    family, unknowns, extras = InverseGamma, ("theta",), _CENSORED
+    family = InverseGamma
+    unknowns = ("theta",)
+    extras = _CENSORED
     rule = _rule("Weibull(alpha, theta**(1 / alpha))")
-    meanings = ("uncensored events", "the sum of x to the power alpha")
+    _meanings = ("uncensored events", "the sum of x to the power alpha")
 
-    def statistics(self, rows: Rows, x: Any, censored: Any) -> dict[str, Any]:
+    def statistics(self, rows: Rows, x: Array, censored: Array) -> Parts:
         logs = np.log(x)
         return {
             "events": rows.count - rows.sum(censored),
@@ -226,16 +255,20 @@ class WeibullScale(_KnownShape):
             "logs": rows.sum_of_products(logs, 1 - censored),
         }
 
-    def log_constant(self, s: Statistics) -> Any:
+    def _log_constant(self, s: Statistics) -> Array:
         return s.events * np.log(self.alpha) + (self.alpha - 1) * s.logs
 
-    def predict(self, posterior: InverseGamma) -> BetaPrime:
+    def data_sums(self, s: Statistics) -> dict[str, Array]:
+        logs = "log x" if np.all(s.events == s.n) else "log x over the events"
+        return {logs: s.logs, "events": s.events}
+
+    def predict(self, posterior: Gamma | InverseGamma) -> BetaPrime:
         scale = posterior.beta ** (1 / self.alpha)
         return BetaPrime.from_arrays(alpha=1, beta=posterior.alpha, scale=scale, power=self.alpha)
 
-    def simulate(self, rng: np.random.Generator, theta: Any, censored: Any) -> Any:
+    def simulate(self, rng: np.random.Generator, theta: Array, censored: Array) -> Numbers:
         return rng.exponential(theta) ** (1 / self.alpha)
 
     @staticmethod
-    def twin(x: Any, theta: Any, alpha: Any, censored: Any) -> None:
+    def twin(x: Tensor, theta: Tensor, alpha: Tensor, censored: Tensor) -> None:
         _observe_weibull(x, censored, theta ** (1 / alpha), alpha)

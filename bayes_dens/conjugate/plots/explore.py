@@ -1,18 +1,28 @@
 """Sliders for a model's prior and the amount of data."""
 
+from __future__ import annotations
+
 import io
 import math
 import re
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 import matplotlib.pyplot as plt
 import numpy as np
 
 from ... import display
+from ..._data.types import Data
 from ...distributions.base import Distribution
+from ...distributions.univariate import Univariate
 from ..fit import Fit
 from ..model import ConjugateModel
-from .learning import prefixes
+from .learning import Prefixes
+
+if TYPE_CHECKING:
+    from ipywidgets import Widget
+
+type Sliders = dict[tuple[str, tuple[int, ...] | None], Widget]
 
 #: The longest vector whose entries get a slider each.
 _MAX_ENTRIES = 6
@@ -23,11 +33,21 @@ _LOOK = {
 }
 
 
-def explore(model: ConjugateModel, data: Any, **extras: Any) -> Any:
+def explore(model: ConjugateModel, data: Data, **extras: Data) -> Widget:
     """A notebook widget that redraws the fit as sliders change the prior and the rows used.
 
     It needs the ``widgets`` extra. Each number in the prior gets a slider; a matrix, or a long
-    vector that must be positive, gets one that multiplies it. ``extras`` are those of ``fit``.
+    vector that must be positive, gets one that multiplies it.
+
+    Parameters
+    ----------
+    model : ConjugateModel
+    data, **extras
+        As in `ConjugateModel.fit`, for one group.
+
+    Returns
+    -------
+    ipywidgets.Widget
     """
     try:
         import ipywidgets as widgets
@@ -35,9 +55,9 @@ def explore(model: ConjugateModel, data: Any, **extras: Any) -> Any:
         raise ImportError("explore needs ipywidgets: install the extra 'widgets'.") from None
     if not isinstance(model, ConjugateModel):
         raise TypeError(f"model must be a conjugate model such as BetaBernoulli(), not {model!r}.")
-    total, first = prefixes(model, data, extras)
-    whole = first(total)
-    prior = whole.aligned.model.prior
+    prefixes = Prefixes(model, data, extras)
+    whole, total = prefixes.whole, prefixes.total
+    prior = whole.aligned.family.prior
     sliders = {} if model.improper else _prior_sliders(widgets, whole, prior)
     rows = widgets.IntSlider(total, 0, total, description="observations", **_LOOK)
     note = widgets.HTML(layout={"max_width": "60em"})
@@ -53,9 +73,9 @@ def explore(model: ConjugateModel, data: Any, **extras: Any) -> Any:
         names = {"names": whole.posterior.names} if whole.posterior.names else {}
         return model.with_prior(type(prior)(**values, **names))
 
-    def redraw(_: Any = None) -> None:
+    def redraw(_: object = None) -> None:
         try:
-            fit = first(rows.value, moved() if sliders else model)
+            fit = Fit(moved() if sliders else model, prefixes.first(rows.value).digest)
             note.value = display.html_card(f"posterior: {fit.posterior}")
             picture.value, picture.width = _png(fit)
             picture.layout.visibility = "visible"
@@ -68,17 +88,17 @@ def explore(model: ConjugateModel, data: Any, **extras: Any) -> Any:
     return widgets.VBox([*sliders.values(), rows, picture, note])
 
 
-def _prior_sliders(widgets: Any, fit: Fit, prior: Distribution) -> dict[tuple[str, Any], Any]:
+def _prior_sliders(widgets: ModuleType, fit: Fit, prior: Distribution) -> Sliders:
     """Sliders by parameter and place in it; the place None multiplies the whole parameter."""
 
-    def positive(value: float, title: str, least: float = 0.0) -> Any:
+    def positive(value: float, title: str, least: float = 0.0) -> Widget:
         low, high = math.log10(max(value / 100, least)), math.log10(value * 100)
         ends = {"min": min(low, math.log10(value)), "max": high, "step": 0.02}
         return widgets.FloatLogSlider(
             value=value, **ends, description=title, readout_format=".4g", **_LOOK
         )
 
-    def location(value: float, title: str, marginal: Any) -> Any:
+    def location(value: float, title: str, marginal: Univariate) -> Widget:
         reach = 2 * abs(marginal.median() - value) + 10 * np.ptp(marginal.eti())
         step = 10.0 ** math.floor(math.log10(reach / 50))
         reach = step * math.ceil(reach / step)
@@ -92,7 +112,7 @@ def _prior_sliders(widgets: Any, fit: Fit, prior: Distribution) -> dict[tuple[st
             **_LOOK,
         )
 
-    sliders: dict[tuple[str, Any], Any] = {}
+    sliders: Sliders = {}
     for key, values in prior.shown().items():
         if np.ndim(values) == 2 or np.size(values) > _MAX_ENTRIES:
             if key != "mu":
@@ -114,7 +134,7 @@ def _prior_sliders(widgets: Any, fit: Fit, prior: Distribution) -> dict[tuple[st
 def _png(fit: Fit) -> tuple[bytes, int]:
     """The fit's plot, sharp on a projector, and its width on the page."""
     with plt.ioff():
-        figure = np.ravel(fit.plot())[0].figure
+        figure = np.array(fit.plot()).flat[0].figure
     plt.close(figure)
     image = io.BytesIO()
     figure.savefig(image, format="png", dpi=150)

@@ -1,7 +1,9 @@
 """Prior, likelihood and posterior of a conjugate fit."""
 
+from __future__ import annotations
+
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -20,17 +22,21 @@ from ...distributions.plots.curves import (
     span,
 )
 from ...distributions.plots.densities import overlay, plot_joint
-from ..fit import Fit
 from .forest import plot_forest
+
+if TYPE_CHECKING:
+    from ..fit import Fit
 
 #: A curve is shown whole if that makes the view at most this many times as wide as the posterior.
 _ZOOM = 8
 
 
 @quiet
-def plot_fit(fit: Fit, ax: Any = None) -> Any:
+def plot_fit(fit: Fit[Any], ax: Axes | None = None) -> Any:
     """The plot that suits the fit's unknowns and groups."""
-    model, posterior, parts = fit.aligned.model, fit.posterior, fit.marginals
+    if not fit.aligned.proper.all():
+        return plot_forest(fit, ax=ax)
+    model, posterior, parts = fit.aligned.family, fit.posterior, fit.marginals
     name, first = next(iter(parts.items()))
     vectors = first.event_ndim and not posterior.labelled_events and not isinstance(ax, Axes)
     if vectors and fit.aligned.shape and (axes := _entries_by_group(fit, ax)):
@@ -59,7 +65,7 @@ def plot_fit(fit: Fit, ax: Any = None) -> Any:
     return np.array(axes)
 
 
-def _entries_by_group(fit: Fit, ax: Any) -> list[Any]:
+def _entries_by_group(fit: Fit[Any], ax: Axes | None) -> list[Any]:
     """A panel for each entry, as their units differ, with a curve a group; none if too many."""
     corner, curves = (0,) * len(fit.aligned.shape), list[tuple[str, Any]]()
     if not 0 < math.prod(fit.aligned.shape) <= MAX_CURVES // 2:
@@ -75,7 +81,7 @@ def _entries_by_group(fit: Fit, ax: Any) -> list[Any]:
     return axes
 
 
-def _update(ax: Any, name: str, posterior: Any, prior: Any, fit: Fit | None = None) -> Any:
+def _update(ax: Axes, name: str, posterior: Any, prior: Any, fit: Fit[Any] | None = None) -> Any:
     own = within = bounds(posterior)
     likelihood = _likelihood(fit) if fit is not None and fit.n else None
     others = [bounds(prior)] if prior is not None else []
@@ -112,8 +118,8 @@ def _update(ax: Any, name: str, posterior: Any, prior: Any, fit: Fit | None = No
     return ax
 
 
-def _likelihood(fit: Fit) -> Any:
-    model, statistics = fit.aligned[:2]
+def _likelihood(fit: Fit[Any]) -> Any:
+    model, statistics = fit.aligned.family, fit.aligned.statistics
     return lambda x: np.nan_to_num(model.log_likelihood(statistics, x), nan=-np.inf, neginf=-np.inf)
 
 
@@ -126,7 +132,7 @@ def _bulk(likelihood: Any, around: Bounds, support: Bounds) -> Bounds:
     return high[0], high[-1]
 
 
-def _joint(ax: Any, fit: Fit, prior: Any) -> Any:
+def _joint(ax: Axes, fit: Fit[Any], prior: Any) -> Any:
     plot_joint(fit.posterior, list(fit.model.unknowns), ax, prior)
     ax.plot([], [], color=COLORS[0], label="posterior")
     if prior is not None:

@@ -1,59 +1,88 @@
 """Intervals of many groups, one a line."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 
 from ..._data.arguments import CI_PROB
-from ..._plotting import COLORS, one_axes, text
+from ..._numerics.types import Array
+from ..._plotting import COLORS, Style, one_axes, text
+from ...distributions.base import Distribution
+from ...distributions.joint import marginals
 from ...distributions.plots.curves import short
 from ...distributions.summary import summarize
-from ..fit import Fit
+from ..comparing import marginal
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from ..fit import Fit
 
 #: Past this many lines, they are sorted and lose their labels.
 _LABELLED = 60
 
 
 def plot_forest(
-    fit: Fit,
+    fit: Fit[Any],
     var_name: str | None = None,
     ci_prob: float = CI_PROB,
     ci_kind: str = "eti",
-    ax: Any = None,
-) -> Any:
+    ax: Axes | None = None,
+) -> Axes:
     """The median, the central 50% and the ``ci_prob`` interval of each scalar of one unknown."""
-    marginal, name = fit.marginal(var_name), var_name or fit.model.unknowns[0]
+    name = var_name or fit.model.unknowns[0]
+    unknowns = marginals(fit.aligned.posterior(stand_ins=True), fit.model.unknowns)
+    return draw_forest(name, marginal(unknowns, var_name), ci_prob, ci_kind, ax, fit.aligned.proper)
+
+
+def draw_forest(
+    name: str,
+    distribution: Distribution,
+    ci_prob: float,
+    ci_kind: str,
+    ax: Axes | None,
+    shown: Array | bool = True,
+) -> Axes:
+    """A line for each scalar of ``distribution``, which is empty in cells not ``shown``."""
     # The lines of an entry such as "p[red]" are labelled by their groups alone.
-    stem = name.partition("[")[0] if marginal.batch_shape else name
-    outer, inner, middle = (
-        summarize({stem: marginal}, prob, kind).iloc[:, 2:]
-        for prob, kind in ((ci_prob, ci_kind), (0.5, ci_kind), (1e-9, "eti"))
-    )
-    count, median = len(outer), middle.to_numpy()[:, 0]
+    variables = {name.partition("[")[0] if distribution.batch_shape else name: distribution}
+    outer = summarize(variables, ci_prob, ci_kind, shown).iloc[:, 2:]
+    inner = summarize(variables, 0.5, ci_kind, shown).iloc[:, 2:]
+    median = summarize(variables, 1e-9, "eti", shown).to_numpy()[:, 2]
+    count = len(outer)
+    few = count <= _LABELLED
     if ax is None:
-        height = float(np.clip(1.2 + 0.26 * count, 2.2, 12 if count <= _LABELLED else 5))
+        height = float(np.clip(1.4 + 0.26 * count, 2.4, 12 if few else 5))
         ax = plt.subplots(figsize=(6.4, height), layout="constrained")[1]
         ax.spines[["top", "right"]].set_visible(False)
-    ax, few = one_axes(ax), count <= _LABELLED
+    ax = one_axes(ax)
     places = np.arange(count) if few else np.argsort(np.argsort(median))
-    for table, width, mass in (
-        (outer, 1.2, f"{100 * ci_prob:g}"),
-        (inner, 3.5 if few else 1.2, "50"),
-    ):
-        look = {"linewidth": width, "alpha": 1 if few or table is inner else 0.35}
-        ax.hlines(
-            places, *table.to_numpy().T, color=COLORS[0], label=f"{mass}% {ci_kind.upper()}", **look
-        )
-    dots = {"markersize": 6, "markerfacecolor": "white"} if few else {"markersize": 1.5}
-    ax.plot(median, places, "o", color=COLORS[0] if few else "black", label="median", **dots)
-    dims = ", ".join(map(str, marginal.labels.dims)) if marginal.labels else ""
+    kind, blue = ci_kind.upper(), COLORS[0]
+    thin: Style = {
+        "linewidth": 1.2,
+        "alpha": 1 if few else 0.35,
+        "label": f"{100 * ci_prob:g}% {kind}",
+    }
+    ax.hlines(places, *outer.to_numpy().T, color=blue, **thin)
+    thick: Style = {"linewidth": 3.5 if few else 1.2, "label": f"50% {kind}"}
+    ax.hlines(places, *inner.to_numpy().T, color=blue, **thick)
     if few:
+        ax.plot(median, places, "o", color=blue, markerfacecolor="white", label="median")
         ax.set_yticks(places, [text(short(label)) for label in outer.index])
-    ax.set(
-        xlabel=text(name),
-        ylabel=text(dims if few else f"{dims or 'groups'}, in order of the median"),
-    )
+    else:
+        ax.plot(median, places, "o", color="black", markersize=1.5, label="median")
+    dims = ", ".join(map(str, distribution.labels.dims)) if distribution.labels else ""
+    ax.set_xlabel(text(name))
+    ax.set_ylabel(text(dims if few else f"{dims or 'groups'}, in order of the median"))
     ax.set_ylim(count - 0.4, -0.6)
-    ax.legend(frameon=False, fontsize="small", ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1))
+    legend_below(ax)
     return ax
+
+
+def legend_below(ax: Axes) -> None:
+    """A legend in one row under the axis label, where it leaves room for a title."""
+    place: Style = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": 4.5}
+    ax.legend(frameon=False, fontsize="small", ncols=3, **place)

@@ -1,6 +1,9 @@
 """The posterior as data arrives."""
 
-from typing import Any
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -8,42 +11,55 @@ from matplotlib import colormaps
 from ..._data.arguments import whole_number
 from ..._data.arrays import floats
 from ..._data.groups import Rows
+from ..._data.types import Data
 from ..._numerics.special import quiet
 from ..._plotting import GREY, one_axes, text
 from ...distributions.plots.curves import MAX_CURVES, bounds, draw_curve, frame, peak, scalars, span
 from ...errors import ImproperError
-from ..cells import Table
-from ..fit import Fit
+from ..family import reduce_rows
+from ..fit import Fit, fit_with_rows
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from ..model import ConjugateModel
 
 
-def prefixes(model: Any, data: Any, extras: dict[str, Any]) -> tuple[int, Any]:
-    """The number of rows, and a function that fits the first so many."""
-    if "by" in extras or "dim" in extras:
-        raise TypeError("This takes the data of one group, so no by= or dim=.")
-    fit, observations = model._fit_and_rows(data, None, None, extras)
-    if fit.aligned.shape:
-        raise ValueError("This takes one prior, not a batch of them.")
-    table = Table.of(fit, observations)
+class Prefixes:
+    """Fits to the first so many rows of one group's data."""
+
+    def __init__(self, model: ConjugateModel[Any], data: Data, extras: dict[str, Data]) -> None:
+        if "by" in extras or "dim" in extras:
+            raise TypeError("This takes the data of one group, so no by= or dim=.")
+        self.whole, self._table = fit_with_rows(model, data, None, None, extras)
+        if self.whole.aligned.shape:
+            raise ValueError("This takes one prior, not a batch of them.")
+        self.total = len(self._table.cells)
 
     @quiet
-    def first(count: int, other: Any = model) -> Fit:
-        columns = {key: values[:count] for key, values in table.columns.items()}
-        statistics = fit.aligned.model.reduce_rows(Rows(count), columns)
-        return Fit(other, statistics, None, fit.names, fit.size)
-
-    return len(table.cells), first
+    def first(self, count: int) -> Fit[Any]:
+        columns = self._table.take(slice(count)).columns
+        statistics = reduce_rows(self.whole.aligned.family, Rows(count), columns)
+        return replace(self.whole, digest=replace(self.whole.digest, statistics=statistics))
 
 
-def plot_learning(model: Any, data: Any, sizes: Any = None, ax: Any = None, **extras: Any) -> Any:
+def plot_learning(
+    model: ConjugateModel[Any],
+    data: Data,
+    sizes: Data = None,
+    ax: Axes | None = None,
+    **extras: Data,
+) -> Axes:
     """The first unknown's posterior after each number of rows in ``sizes``."""
-    total, first = prefixes(model, data, extras)
+    prefixes = Prefixes(model, data, extras)
+    total = prefixes.total
     if sizes is None:
         sizes = [n for n in (0, 1, 2, *(10**k for k in range(1, 10))) if n <= total / 2] + [total]
     sizes = sorted({whole_number(n, "Each size", 0, total) for n in floats(sizes, "sizes").flat})
     curves = {}
     for n in sizes[:MAX_CURVES]:
         try:
-            name, curves[n] = next(scalars(model.unknowns[0], first(n).marginal()))
+            name, curves[n] = next(scalars(model.unknowns[0], prefixes.first(n).marginal()))
         except ImproperError:
             if n == sizes[-1]:
                 raise

@@ -1,47 +1,65 @@
 """The predictive distribution over the data."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..._data.arguments import CI_PROB
+from ..._data.axes import Axis
+from ..._data.containers import open_container
 from ..._data.points import read_points
+from ..._data.types import Data
 from ..._numerics.special import quiet
-from ..._plotting import COLORS, one_axes, panels, text
+from ..._numerics.types import Array
+from ..._plotting import COLORS, GREY, one_axes, panels, text
 from ...distributions.categories import Categorical
 from ...distributions.discrete import Discrete
 from ...distributions.plots.curves import bounds, draw_curve, frame, histogram, scalars, span
 from ...distributions.plots.densities import plot_categories, plot_distribution
-from ..fit import Fit
+from ...distributions.univariate import Univariate
+from ..fitting import observe, request_of
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from ..fit import Fit
 
 
 @quiet
-def plot_predictive(fit: Fit, data: Any = None, ax: Any = None, **future: Any) -> Any:
+def plot_predictive(
+    fit: Fit[Any], data: Data = None, ax: Axes | None = None, **future: Data
+) -> Axes | Array:
     """A curve over a histogram of ``data``; for a value a row (``X=``, ``trials=``), intervals."""
+    given = {
+        key: future.pop(key)
+        for key in fit.model.extras.keys() - fit.model.future.keys()
+        if key in future
+    }
     predictive = fit.predictive(**future)
     if data is None:
         return plot_distribution(predictive, ax)
     if fit.aligned.shape:
         raise ValueError("Data can be drawn under one group's predictive; select it with .sel().")
-    if isinstance(predictive, Categorical):
-        ax, seen = plot_categories(predictive, one_axes(ax)), fit.model.fit(data)
-        shares = dict(zip(seen.names or range(seen.size), np.asarray(seen.mle), strict=True))
-        heights = [shares.get(name, 0) for name in fit.names or range(fit.size)]
-        ax.containers[0].set_label("predictive")
-        ax.plot(heights, "o", color="black", label="data")
-        ax.legend(frameon=False, fontsize="small")
-        return ax
-    if fit.outcomes[0] is not None:
-        data = fit.model._read(
-            data, None, None, {}, fit.model._expected()._replace(outcomes=fit.outcomes)
-        ).columns["x"]
+    title = text(open_container(data, "data").title or "x")
+    if given or (fit.model.data.kind != "number" and not fit.model.data.ndim):
+        observations = observe(request_of(fit.model, data, None, None, given, fit.digest))
+        columns = observations.flat().columns
+        if isinstance(predictive, Categorical):
+            seen = observations.variables
+            return _over_shares(one_axes(ax), predictive, columns["x"], seen)
+        if "censored" in columns and isinstance(predictive, Univariate):
+            return _survival(one_axes(ax), predictive, columns["x"], columns["censored"], title)
+        data = observations.columns["x"]
+    elif fit.aligned.family.data_sums(fit.statistics).get("events", fit.n) < fit.n:
+        raise TypeError("This fit has censored rows, so say which of data's are, with censored=.")
     vector = bool(predictive.event_ndim)
     points = read_points(
         data, "data", dim=predictive.size, names=predictive.names if vector else None
     )
-    title = text(getattr(data, "name", None) or "x")
     if predictive.batch_shape:
-        if vector or predictive.batch_shape != points.shape:
+        if not isinstance(predictive, Univariate) or predictive.batch_shape != points.shape:
             raise ValueError("The predictive's arguments must have one value for each row of data.")
         return _by_row(
             one_axes(ax), predictive.plain, np.asarray(points.per_row(points.values[:, 0])), title
@@ -53,7 +71,32 @@ def plot_predictive(fit: Fit, data: Any = None, ax: Any = None, **future: Any) -
     return np.array(axes) if vector else axes[0]
 
 
-def _over_histogram(ax: Any, scalar: Any, values: np.ndarray, title: str) -> None:
+def _over_shares(ax: Axes, predictive: Categorical, codes: Array, seen: Axis | None) -> Axes:
+    plot_categories(predictive, ax).containers[0].set_label("predictive")
+    assert seen is not None
+    shares = np.append(np.bincount(codes.astype(int), minlength=len(seen)) / len(codes), 0)
+    ax.plot(shares[seen.find(predictive.variables_axis)], "o", color="black", label="data")
+    ax.legend(frameon=False, fontsize="small")
+    return ax
+
+
+def _survival(ax: Axes, predictive: Univariate, times: Array, censored: Array, title: str) -> Axes:
+    """The predictive's survival curve over the Kaplan-Meier estimate."""
+    ends, which, leaving = np.unique(times, return_inverse=True, return_counts=True)
+    events = np.bincount(which, weights=1 - censored, minlength=len(ends))
+    at_risk = np.cumsum(leaving[::-1])[::-1]
+    survival = np.cumprod(1 - events / at_risk)
+    ax.step([0, *ends], [1, *survival], where="post", color=GREY, label="data (Kaplan-Meier)")
+    if (marked := events < leaving).any():
+        ax.plot(ends[marked], survival[marked], "|", color="black", label="censored")
+    grid = np.linspace(0, 1.1 * times.max(initial=0), 200)
+    ax.plot(grid, predictive.sf(grid), color=COLORS[0], linewidth=1.8, label="predictive")
+    ax.set(xlabel=title, ylabel="share surviving", ylim=(0, 1.03))
+    ax.legend(frameon=False, fontsize="small")
+    return ax
+
+
+def _over_histogram(ax: Axes, scalar: Univariate, values: np.ndarray, title: str) -> None:
     whole = isinstance(scalar, Discrete)
     within = span(bounds(scalar), (values.min(initial=np.inf), values.max(initial=-np.inf)))
     height = histogram(ax, values, within, whole, "data")
@@ -62,7 +105,7 @@ def _over_histogram(ax: Any, scalar: Any, values: np.ndarray, title: str) -> Non
     frame(ax, view, height, title, "probability" if whole else "density")
 
 
-def _by_row(ax: Any, predictive: Any, values: np.ndarray, title: str) -> Any:
+def _by_row(ax: Axes, predictive: Univariate, values: np.ndarray, title: str) -> Axes:
     median, ends = predictive.median(), predictive.eti()
     places = np.argsort(np.argsort(median))
     ax.vlines(

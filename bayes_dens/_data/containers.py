@@ -1,0 +1,237 @@
+"""The one place that knows libraries: any container as its content and the labels of its axes.
+
+Columns and tables of pandas, Polars and Arrow are read through narwhals. Only pandas and xarray
+label their rows. Dask arrays stay lazy.
+"""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Hashable, Iterator, Mapping, Set, Sized, ValuesView
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ..display import listing
+from .axes import ANONYMOUS, Axis, Order
+from .types import Data
+
+if TYPE_CHECKING:
+    import narwhals as nw
+
+#: Dask names an array after a hash of its graph, and xarray adopts that name.
+_DASK_NAME = re.compile(r".*-[0-9a-f]{32}")
+_TABLE_LIBRARIES = ("pandas", "polars", "pyarrow")
+
+
+class Container(NamedTuple):
+    """What a user passed, taken apart.
+
+    Attributes
+    ----------
+    content
+        A number, list, NumPy or Dask array, or a narwhals Series or DataFrame.
+    axes : tuple of Axis
+        One for each dimension; none for a container that cannot have labels.
+    title : optional
+        The name of a column.
+    named_dims : bool
+        Whether the axes are told apart by name, as xarray's are, and not by position.
+    dtypes : tuple
+        The type of each column of a table.
+    """
+
+    content: Any
+    axes: tuple[Axis, ...] = ()
+    title: Hashable = None
+    named_dims: bool = False
+    dtypes: tuple[object, ...] = ()
+
+    @property
+    def is_table(self) -> bool:
+        return len(self.axes) == 2 and not self.named_dims
+
+
+def is_a(value: object, module: str, *names: str) -> bool:
+    """``isinstance`` for a library's classes, without importing the library."""
+    library = sys.modules.get(module)
+    return bool(library) and any(isinstance(value, getattr(library, name, ())) for name in names)
+
+
+def is_lazy(value: object) -> bool:
+    """Whether ``value`` is a Dask collection."""
+    graph = getattr(type(value), "__dask_graph__", None)
+    return graph is not None and graph(value) is not None
+
+
+def is_labelled(value: object) -> bool:
+    """Whether ``value`` is a container that labels its rows."""
+    return is_a(value, "pandas", "Series", "DataFrame") or is_a(value, "xarray", "DataArray")
+
+
+def is_narwhals(content: object) -> bool:
+    return is_a(content, "narwhals", "Series", "DataFrame")
+
+
+def is_run(value: object) -> bool:
+    """Whether ``value`` holds several values, and is not itself one number or label."""
+    sized = isinstance(value, Sized) and not isinstance(value, str | bytes)
+    return sized and getattr(value, "ndim", 1) > 0
+
+
+def sequence(value: Data, name: str) -> Data:
+    """Spend an iterator into a list, and refuse containers that are not a run of values."""
+    if isinstance(value, Iterator | ValuesView):
+        return list(value)
+    if value is None or isinstance(value, Mapping | Set) or is_a(value, "xarray", "Dataset"):
+        raise TypeError(
+            f"{name} must be a number, list, array or column, not {type(value).__name__}."
+        )
+    return value
+
+
+def open_container(value: Data, name: str) -> Container:
+    """Take ``value`` apart. A dict is a labelled vector or, if it holds columns, a table."""
+    if isinstance(value, Container):
+        return value
+    if isinstance(value, np.ndarray | float | int):
+        return Container(value)
+    if isinstance(value, Mapping) and value:
+        return _from_mapping(value, name)
+    value = sequence(value, name)
+    if isinstance(value, list | tuple):
+        labelled_rows = value and is_a(value[0], "pandas", "Series")
+        return _from_rows(value, name) if labelled_rows else Container(value)
+    if is_a(value, "xarray", "DataArray"):
+        return _from_xarray(value)
+    if any(kind.__module__.startswith(_TABLE_LIBRARIES) for kind in type(value).__mro__):
+        return _from_table_library(value, name)
+    return Container(value)
+
+
+def columns_of(value: Data, name: str) -> dict[Hashable, Data] | None:
+    """The columns of a table or dict by name; None for any other container."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    opened = open_container(value, name)
+    if not opened.is_table:
+        return None
+    labels = opened.axes[1].tolist()
+    if len(set(labels)) < len(labels):
+        raise ValueError(f"{name} must have distinct names, but has {listing(labels)}.")
+    return {label: value[label] for label in labels}
+
+
+def as_column(value: Data, name: str, values: np.ndarray) -> Container:
+    """``value``, whose numbers are ``values``, as vectors of one variable."""
+    container = open_container(value, name)
+    axes = (*container.axes, Axis.of_names(None, 1)) if container.axes else ()
+    return Container(values[..., None], axes, named_dims=container.named_dims)
+
+
+def _from_xarray(array: Data) -> Container:
+    indexes = array.indexes
+    axes = tuple(
+        Axis(dim, indexes[dim]) if dim in indexes else Axis.plain(length, dim)
+        for dim, length in zip(array.dims, array.shape, strict=True)
+    )
+    title = None if _DASK_NAME.fullmatch(str(array.name)) else array.name
+    content = array.data
+    if not (isinstance(content, np.ndarray) or is_lazy(content)):  # one of pandas' own arrays
+        content = open_container(content, "data").content
+    return Container(content, axes, title, named_dims=True)
+
+
+def _from_mapping(mapping: Mapping[Hashable, Data], name: str) -> Container:
+    import pandas as pd
+
+    if not any(map(is_run, mapping.values())):
+        return Container(list(mapping.values()), (Axis(ANONYMOUS, tuple(mapping)),))
+    try:
+        table = pd.DataFrame(dict(mapping))
+    except (TypeError, ValueError):
+        raise ValueError(f"{name} must hold numbers, or columns of one length.") from None
+    has_index = any(isinstance(column, pd.Series) for column in mapping.values())
+    return open_container(table, name) if has_index else _without_row_labels(table, name)
+
+
+def _from_rows(rows: Data, name: str) -> Container:
+    import pandas as pd
+
+    if not all(isinstance(row, pd.Series) and row.index.is_unique for row in rows):
+        raise ValueError(f"Either all rows of {name} must have distinct labels, or none.")
+    return _without_row_labels(pd.DataFrame(list(rows)), name)
+
+
+def _without_row_labels(table: Data, name: str) -> Container:
+    opened = open_container(table, name)
+    return opened._replace(axes=(Axis.plain(len(table)), opened.axes[1]))
+
+
+def _from_table_library(value: Data, name: str) -> Container:
+    if is_a(value, "pandas", "Series", "DataFrame"):
+        axes = tuple(
+            Axis(default if index.name is None else index.name, index)
+            for default, index in zip((ANONYMOUS, "columns"), value.axes, strict=False)
+        )
+        if value.ndim == 1:  # what is held in NumPy needs no conversion
+            in_numpy = isinstance(value.dtype, np.dtype)
+            return Container(value.to_numpy() if in_numpy else _wrap(value, name), axes, value.name)
+        dtypes = tuple(value.dtypes)
+        in_numpy = all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes)
+        return Container(value.to_numpy() if in_numpy else _wrap(value, name), axes, dtypes=dtypes)
+    import narwhals as nw
+
+    content = _wrap(value, name)
+    if isinstance(content, nw.Series):
+        return Container(content, title=content.name or None)
+    if not isinstance(content, nw.DataFrame):
+        return Container(value)
+    axes = Axis.plain(len(content)), Axis("columns", tuple(content.columns))
+    return Container(content, axes, dtypes=tuple(content.schema.dtypes()))
+
+
+def _wrap(value: Data, name: str) -> nw.Series[Any] | nw.DataFrame[Any]:
+    """``value`` in narwhals, if it is a column or a table."""
+    import narwhals as nw
+
+    if is_a(value, "pandas", "Index") or is_a(value, "pandas.api.extensions", "ExtensionArray"):
+        flat = value.to_flat_index() if hasattr(value, "levels") else value
+        value = sys.modules["pandas"].Series(flat)
+    elif is_a(value, "pyarrow", "Array"):
+        value = sys.modules["pyarrow"].chunked_array([value])
+    elif is_a(value, "pyarrow", "RecordBatch"):
+        value = sys.modules["pyarrow"].table(value)
+    try:
+        wrapped = nw.from_native(value, allow_series=True, pass_through=True)
+    except nw.exceptions.DuplicateError:
+        raise ValueError(f"{name} must have distinct names for its columns.") from None
+    if isinstance(wrapped, nw.LazyFrame):
+        raise TypeError(f"{name} is a lazy table; call .collect() on it first.")
+    return wrapped
+
+
+def as_pandas(column: nw.Series[Any]) -> Data:
+    """A narwhals column as a pandas array, with its dates, time zones and declared categories."""
+    import narwhals as nw
+
+    if column.implementation.is_pandas():
+        return column.to_native().array
+    if column.implementation.is_polars() and column.dtype == nw.Categorical:
+        column = column.cast(nw.String)  # Polars shares these categories among all columns
+    if column.dtype == nw.Object:
+        return np.fromiter(column.to_list(), dtype=object)
+    return column.to_arrow().to_pandas(integer_object_nulls=True).array
+
+
+def as_variables(axis: Axis, name: str) -> Axis:
+    """An axis as the variables of a vector. A container's default ``0, 1, ...`` are no names."""
+    if not axis.is_labelled:
+        return axis
+    labels = axis.tolist()
+    if is_a(axis.labels, "pandas", "RangeIndex") and labels == list(range(len(labels))):
+        return Axis.of_names(None, len(labels))
+    if not all(isinstance(label, Hashable) for label in labels) or len(set(labels)) < len(labels):
+        raise ValueError(f"{name} must have distinct names, but has {listing(labels)}.")
+    return Axis(ANONYMOUS, tuple(labels), Order.GIVEN)

@@ -1,0 +1,116 @@
+"""A model and a digest of data, aligned to one batch of cells, as the formulas take them."""
+
+from __future__ import annotations
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._data.axes import Axis
+from .._data.labels import Labels, Split, align
+from .._numerics.special import quiet
+from .._numerics.types import Array, Shape
+from ..display import listing
+from ..distributions.base import Distribution
+from ..errors import ImproperError
+from ..statistics import Statistics
+from .digest import Digest, all_variables
+from .family import Family, at_cells, bind
+
+_DATA = "the data's groups"
+
+
+@dataclass(frozen=True, eq=False)
+class Aligned:
+    """A bound family and statistics that broadcast to one batch, with its shape and labels."""
+
+    family: Family[Any]
+    statistics: Statistics
+    shape: Shape
+    labels: Labels | None
+    #: Which of the data's groups, by flat position, each cell of the batch has.
+    source: Array
+
+    @classmethod
+    def of(cls, model: Family[Any], digest: Digest) -> Aligned:
+        """Match the prior and the known values to the data's groups and variables."""
+        own = digest.shape
+        names, size = all_variables(digest.variables, digest.added)
+        if model.size not in (None, size):
+            raise ValueError(
+                f"The prior must have {size} entries, as the data has, not {model.size}."
+            )
+        variables = None if digest.variables is None else Axis.of_names(names, size)
+        places = Split(np.arange(math.prod(own)).reshape(own), digest.groups, variables)
+        parts = {_DATA: places} | model.setting.parts()
+        arrays, labels, names = align(parts)
+        shapes = [a.shape[: a.ndim - parts[key].event_ndim] for key, a in arrays.items()]
+        shape = np.broadcast_shapes(*shapes) if any(shapes) else ()
+        if labels is not None and len(shape) > len(labels.dims):
+            raise ValueError(f"The prior's shape {shape} does not fit the groups {labels}.")
+        source, statistics = arrays[_DATA], digest.statistics
+        if source.shape != own:  # the data's own dimensions come first, in their order
+            statistics = statistics.map(lambda v: v.reshape(source.shape + v.shape[len(own) :]))
+        return cls(bind(model, arrays, names, size), statistics, shape, labels, source)
+
+    def at(self, cells: Array | int) -> tuple[Family[Any], Statistics]:
+        """The family and the statistics at flat positions in the batch."""
+        if not self.shape:
+            return self.family, self.statistics
+        places, ndim = np.unravel_index(cells, self.shape), self.source.ndim
+        statistics = self.statistics.map(
+            lambda v: np.broadcast_to(v, self.shape + v.shape[ndim:])[places]
+        )
+        return at_cells(self.family, self.shape, cells), statistics
+
+    @functools.cached_property
+    @quiet
+    def _updated(self) -> Distribution:
+        posterior = self.family.update(self.statistics).plain
+        whole = not self.shape or posterior.batch_shape == self.shape
+        return posterior if whole else posterior.broadcast(self.shape)
+
+    @functools.cached_property
+    def proper(self) -> Array:
+        """Which cells have a proper posterior; it broadcasts to the batch."""
+        return self._updated.raw.proper()
+
+    def posterior(self, stand_ins: bool = False) -> Distribution:
+        """The labelled posterior.
+
+        With ``stand_ins``, a cell that is not `proper` copies one that is, so that the formulas
+        run. The caller must mask its results.
+        """
+        posterior, proper = self._updated, self.proper
+        if not proper.all():
+            if not (stand_ins and proper.any()):
+                raise ImproperError(self._why_improper())
+            proper = np.broadcast_to(proper, self.shape)
+            cells = np.where(proper, np.arange(proper.size).reshape(self.shape), proper.argmax())
+            posterior = posterior.at_cells(self.shape, cells)
+        has_variables = posterior.event_ndim or posterior.size > 1
+        names = self.family.names if has_variables else posterior.names
+        return posterior.from_arrays(self.labels, names, **posterior.arrays)
+
+    @quiet
+    def _why_improper(self) -> str:
+        if self.family.data.kind == "category" and (self.family.size or 0) < 2:
+            return "The data has fewer than two categories. Name them all in a Dirichlet prior."
+        cell = int(np.argmin(np.broadcast_to(self.proper, self.shape)))
+        place: list[Any] = list(np.unravel_index(cell, self.shape)) if self.shape else []
+        if self.labels is not None:
+            place = [index[i] for index, i in zip(self.labels.indexes, place, strict=True)]
+        where = f" in group {listing(place)}" if place else ""
+        if not self.family.improper:
+            return f"The posterior{where} overflows or is singular. Rescale the data and the prior."
+        family, statistics = self.at(cell)
+        n = int(statistics.n)
+        why = family.remark(statistics) or "They are too few, or constant or collinear."
+        rest = " summary(), compare() and sel() give the other groups." * bool(self.proper.any())
+        return (
+            f"With the reference prior, the posterior{where} is still improper after {n:,} "
+            f"observation{'s' * (n != 1)}. {why} Add data, or use a proper prior.{rest}"
+        )

@@ -1,0 +1,180 @@
+"""What a fit keeps of its data, and how two such digests merge."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._data.arguments import MAX_VALUES, check_size_limit
+from .._data.axes import Axis, FoundNames, Names, leading, put_in_order
+from .._data.keys import Outcomes, Union, union
+from .._data.labels import Labels
+from .._data.reading import check_group_limits
+from .._numerics.special import quiet
+from .._numerics.types import Array, Shape
+from ..display import listing
+from ..statistics import Statistics
+
+
+@dataclass(frozen=True, eq=False)
+class Digest:
+    """Sufficient statistics with their labels. It does not depend on the prior.
+
+    Attributes
+    ----------
+    groups : Labels or None
+        The labels of the statistics' leading axes.
+    variables : Axis or None
+        The data's columns or categories; None for a model of scalars.
+    added : tuple
+        The names of variables that the model puts before those.
+    """
+
+    statistics: Statistics
+    groups: Labels | None = None
+    variables: Axis | None = None
+    outcomes: Outcomes = Outcomes()  # noqa: RUF009 (immutable)
+    added: Names = ()
+
+    @property
+    def shape(self) -> Shape:
+        return np.shape(self.statistics.n)
+
+    @property
+    def has_rows(self) -> bool:
+        return bool(np.any(self.statistics.n) or np.any(self.statistics.n_missing))
+
+    def with_variables(self, variables: Axis, places: Array) -> Digest:
+        """The same data against other variables, among which its own stand at ``places``."""
+        first = len(self.added)
+        places = np.concatenate([np.arange(first), first + places])
+        statistics = self.statistics.rearranged(places, first + len(variables))
+        return replace(self, statistics=statistics, variables=variables)
+
+
+def all_variables(variables: Axis | None, added: Names) -> tuple[Names | None, int]:
+    """The names and the number of a model's variables, given those of its data."""
+    if variables is None:
+        return None, 1
+    names = variables.names
+    if names and added:
+        if clash := [name for name in added if name in names]:
+            raise ValueError(f"There is a column {listing(clash)}, which the model adds; drop it.")
+        names = (FoundNames if variables.is_ours else tuple)((*added, *names))
+    return names, len(added) + len(variables)
+
+
+@quiet
+def merge(first: Digest, second: Digest, open_categories: bool) -> Digest:
+    """The digest of both sets of rows. If ``open_categories``, each may bring its own."""
+    outcomes = _outcomes(first, second)
+    for blank, other in (first, second), (second, first):
+        if _says_nothing(blank, other):
+            return replace(other, outcomes=outcomes)
+    groups = _groups(first, second)
+    shape = tuple(len(each.labels) for each in groups) or first.shape
+    if first.variables is not None and second.variables is not None:
+        variables = _variables(first.variables, second.variables, open_categories)
+        check_group_limits(shape, len(variables.labels))
+        first = first.with_variables(variables.labels, variables.first)
+        second = second.with_variables(variables.labels, variables.second)
+    if first.groups is None or second.groups is None:
+        return replace(
+            first, statistics=first.statistics.merge(second.statistics), outcomes=outcomes
+        )
+    _check_size(first, shape)
+    order = [second.groups.dims.index(dim) for dim in first.groups.dims]
+    theirs = second.statistics.map(lambda v: v.transpose(*order, *range(len(order), v.ndim)))
+    ours = _embedded(first.statistics, [each.first for each in groups], shape)
+    theirs = _embedded(theirs, [each.second for each in groups], shape)
+    labels = Labels(first.groups.dims, (each.labels for each in groups))
+    return replace(first, statistics=ours.merge(theirs), groups=labels, outcomes=outcomes)
+
+
+def _says_nothing(blank: Digest, other: Digest) -> bool:
+    """Whether ``blank`` has no rows, no groups, and no variables that ``other`` lacks."""
+    if blank.has_rows or (blank.shape and (0 not in blank.shape or not other.shape)):
+        return False
+    own, theirs = blank.variables, other.variables
+    return own is None or theirs is None or not (own.is_labelled and len(own)) or own.equals(theirs)
+
+
+def _groups(first: Digest, second: Digest) -> list[Union]:
+    """The labels of both along each of the first's dimensions."""
+    ours, theirs = first.groups, second.groups
+    if ours is None and theirs is None and first.shape == second.shape:
+        return []
+    if ours is None or theirs is None or set(ours.dims) != set(theirs.dims):
+        one, two = (each.groups or each.shape or "none" for each in (first, second))
+        raise ValueError(
+            f"The groups differ: {one} against {two}. Give both the same by= or dim=, with the "
+            "same names."
+        )
+    found = []
+    for axis in ours.axes:
+        other, name = theirs.axes[theirs.dims.index(axis.dim)], f"by key {axis.dim!r}"
+        labelled = axis.is_labelled and other.is_labelled
+        found.append(union(axis, other, name) if labelled else _matched(axis, other, name))
+    return found
+
+
+def _variables(first: Axis, second: Axis, open_categories: bool) -> Union:
+    if open_categories and first.is_labelled and second.is_labelled:
+        return union(first, second, "data")
+    return _matched(first, second, "the columns or categories")
+
+
+def _matched(first: Axis, second: Axis, name: str) -> Union:
+    """Two axes that must have the same entries."""
+    if len(first) != len(second):
+        raise ValueError(
+            f"The fits differ in {name}: {listing(first.labels)} against {listing(second.labels)}."
+        )
+    labels, places = leading(first, second), np.arange(len(first))
+    orders = (
+        put_in_order(places, 0, axis, labels, f"One fit's {name}") for axis in (first, second)
+    )
+    return Union(labels, *map(np.argsort, orders))
+
+
+def _outcomes(first: Digest, second: Digest) -> Outcomes:
+    if first.outcomes == second.outcomes:
+        return first.outcomes
+    pairs = [  # without success=, the data was 1 and 0
+        Outcomes(1, None)
+        if each.outcomes.success is None and np.any(each.statistics.n)
+        else each.outcomes
+        for each in (first, second)
+    ]
+    labels = list(zip(*pairs, strict=True))
+    if any(a is not None and b is not None and a != b for a, b in labels):
+        raise ValueError(
+            f"The labels of success and failure differ: {tuple(pairs[0])} against "
+            f"{tuple(pairs[1])}. Every batch must count the same label as a success."
+        )
+    return Outcomes(*(b if a is None else a for a, b in labels))
+
+
+def _check_size(digest: Digest, shape: Shape) -> None:
+    check_group_limits(shape)
+    for values in digest.statistics.arrays().values():
+        event = np.shape(values)[len(shape) :]
+        if len(event) == 2:
+            count = math.prod(shape + event)
+            check_size_limit(count, "The groups' matrices", "Use fewer groups.", MAX_VALUES // 4)
+
+
+def _embedded(statistics: Statistics, places: list[Array], shape: Shape) -> Statistics:
+    """The statistics at ``places`` along each axis of a larger batch, and zeros elsewhere."""
+    if all(np.array_equal(each, np.arange(n)) for each, n in zip(places, shape, strict=True)):
+        return statistics
+    cells = np.ix_(*places)
+
+    def embed(values: Array) -> Array:
+        whole = np.zeros(shape + values.shape[len(shape) :])
+        whole[cells] = values
+        return whole
+
+    return statistics.map(embed)

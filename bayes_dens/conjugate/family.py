@@ -1,0 +1,325 @@
+"""A family: the formulas that a conjugate model states, and the one way to run them.
+
+The formulas see plain NumPy arrays, with no labels or containers. `bind` makes the copy of a model
+that they run on, and `under_prior` and `at_cells` derive others from it.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, cast
+
+import numpy as np
+
+from .. import display
+from .._data.axes import Names
+from .._data.groups import Rows
+from .._data.immutable import Immutable
+from .._data.labels import Labels, Split, align, split
+from .._data.request import Column
+from .._data.types import Data, Values
+from .._numerics.types import Array, Numbers, Shape
+from ..distributions.base import Distribution, Parameter
+from ..distributions.batch import take_cells
+from ..distributions.convert import as_distribution
+from ..statistics import Statistic, Statistics
+from .rule import Rule, Symbols
+
+if TYPE_CHECKING:
+    from pytensor.tensor import TensorVariable
+
+    type Tensor = TensorVariable
+else:
+    type Tensor = object
+
+#: What `Family.statistics` returns: sums and `Statistic` objects, by name.
+type Parts = dict[str, Array | Statistic]
+
+
+class Setting(NamedTuple):
+    """What a model is built from, checked.
+
+    Attributes
+    ----------
+    prior : Distribution, "reference" or None
+    known : dict
+        Each known value.
+    improper : bool
+        Whether the prior is the improper reference prior.
+    labels : Labels or None
+        The dimensions of the prior and the known values together.
+    added : tuple
+        The names of leading variables that have no column in the data, such as an intercept.
+    """
+
+    prior: Distribution | str | None
+    known: dict[str, Split]
+    improper: bool
+    labels: Labels | None
+    names: Names | None
+    size: int | None
+    added: Names = ()
+
+    def parts(self) -> dict[str, Split]:
+        """The prior's parameters and the known values, as `align` takes them."""
+        prior = self.prior.parts("the prior") if isinstance(self.prior, Distribution) else {}
+        return prior | self.known
+
+
+class Family[D: Distribution](Immutable):
+    """A prior of class ``D`` and known values, with the formulas of one model.
+
+    In the formulas, ``self.prior`` has no labels, each known value is an attribute, and all arrays
+    broadcast over a batch of groups along their leading axes.
+    """
+
+    #: The class of prior and posterior.
+    family: ClassVar[type[Distribution]]
+    #: The names of the unknowns, in the order of a joint family's variables.
+    unknowns: ClassVar[tuple[str, ...]]
+    #: Values that the constructor takes after the prior.
+    known: ClassVar[dict[str, Parameter]] = {}
+    #: What one observation is.
+    data: ClassVar[Column]
+    #: Further per-row arguments of ``fit``.
+    extras: ClassVar[dict[str, Column]] = {}
+    #: The arguments of ``predictive``.
+    future: ClassVar[dict[str, Column]] = {}
+    #: The parameters of ``prior="reference"``: the family's improper limit.
+    reference: ClassVar[dict[str, float] | None] = None
+    #: The update as a textbook states it.
+    rule: ClassVar[Rule | None] = None
+
+    setting: Setting
+
+    def __init_subclass__(cls) -> None:
+        for key in vars(cls).get("known", ()):
+            setattr(cls, key, property(functools.partial(_known_value, key=key)))
+        if "update" in vars(cls):
+            cls.update = _refusing_data(cls.update)  # type: ignore[method-assign]
+
+    def __init__(self, prior: Data, **known: Data) -> None:
+        object.__setattr__(self, "setting", _checked(self, prior, known, self._added(known)))
+
+    def _added(self, known: Mapping[str, Data]) -> Names:
+        """The default names of `Setting.added`."""
+        return ()
+
+    @property
+    def prior(self) -> D:
+        """The prior. Outside the formulas it may also be ``"reference"``, or None for a default."""
+        return cast("D", self.setting.prior)
+
+    @property
+    def improper(self) -> bool:
+        """Whether the prior is the improper reference prior."""
+        return self.setting.improper
+
+    @property
+    def names(self) -> Names | None:
+        """The names of the variables or categories."""
+        return self.setting.names
+
+    @property
+    def size(self) -> int | None:
+        """The number of variables or categories, once it is known."""
+        return self.setting.size
+
+    # The closed form
+
+    def statistics(self, rows: Rows, x: Array, *args: Any, **extras: Any) -> Parts:
+        """Reduce a chunk of valid rows to sums (``rows.sum``) and `Statistic` objects."""
+        raise NotImplementedError
+
+    def update(self, s: Statistics) -> D:
+        """The posterior, given ``self.prior`` and the statistics. Data goes to ``fit``."""
+        raise NotImplementedError
+
+    def log_likelihood(self, s: Statistics, *unknowns: Any, **kwargs: Any) -> Array:
+        """The log probability of the data, constants included."""
+        raise NotImplementedError
+
+    def evidence(self, s: Statistics, posterior: D) -> Array:
+        """The log evidence: likelihood × prior / posterior, which is the same at every point."""
+        after = posterior.raw
+        point = as_tuple(after.anchor())
+        odds = self.prior.raw.logpdf(*point) - after.logpdf(*point)
+        return self.log_likelihood(s, *point) + odds
+
+    def maximum_likelihood(self, s: Statistics) -> Array | tuple[Array, ...]:
+        """The estimate of the unknown, or a tuple of those of several."""
+        raise TypeError(f"{type(self).__name__} defines no maximum-likelihood estimate.")
+
+    def predict(self, posterior: D, *args: Any, **future: Any) -> Distribution:
+        """The distribution of a new observation."""
+        raise TypeError(f"{type(self).__name__} defines no predictive distribution.")
+
+    def simulate(self, rng: np.random.Generator, *unknowns: Any, **extras: Any) -> Numbers:
+        """One observation for each value of the unknowns."""
+        raise TypeError(f"{type(self).__name__} does not define how to simulate data.")
+
+    def design(self, x: Array) -> dict[str, Array]:
+        """Further arguments of `simulate` that a replicate of the rows ``x`` shares with them."""
+        return {}
+
+    def symbols(self, s: Statistics) -> Symbols:
+        """The value and meaning of each symbol for a statistic in ``rule``."""
+        return {}
+
+    def data_sums(self, s: Statistics) -> dict[str, Array]:
+        """Sums over the data that the statistics show, such as ``"x"`` or ``"log x"``.
+
+        A Bayes factor is refused if two fits differ in one that they both have.
+        """
+        return {}
+
+    def remark(self, s: Statistics) -> str:
+        """What users should be told about one group's data, such as which columns are collinear."""
+        return ""
+
+    def default_prior(self, size: int, names: Names | None) -> D:
+        """The prior when it is ``"reference"`` or None, for data with ``size`` variables."""
+        return cast("D", self.family.from_arrays(None, None, **(self.reference or {})))
+
+    # The twin
+
+    @staticmethod
+    def twin(x: Tensor, *args: Any, **kwargs: Any) -> None:
+        """State the likelihood in PyMC, with the raw observations ``x`` observed as ``"x"``.
+
+        The unknowns, known values and extras come by name, as tensors with a row an observation
+        (or no row axis, if they are the same for all). It is static because it is compiled once
+        and must not capture numbers.
+        """
+        raise NotImplementedError
+
+    @staticmethod
+    def twin_options(rows: Rows, x: Array) -> dict[str, Array]:
+        """Arrays from the raw rows that help to sample the twin, as options for its prior."""
+        return {}
+
+    # A value object
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Family) or (type(self), self.prior) != (type(other), other.prior):
+            return False
+        return all(
+            (a.labels, a.names) == (b.labels, b.names) and np.array_equal(a.values, b.values)
+            for a, b in zip(self.setting.known.values(), other.setting.known.values(), strict=True)
+        )
+
+    def __hash__(self) -> int:
+        return hash((type(self), self.prior))
+
+    def __repr__(self) -> str:
+        fields = [] if self.prior is None else [repr(self.prior)]
+        for key, part in self.setting.known.items():
+            fields.append(f"{key}={display.array(part.values, digits=12)}")
+        return f"{type(self).__name__}({', '.join(fields)})"
+
+
+def _known_value(model: Family[Distribution], key: str) -> Values:
+    part = model.setting.known[key]
+    return part.values[()] if part.labels is None else part.rejoined()
+
+
+def _refusing_data[R](update: Callable[..., R]) -> Callable[..., R]:
+    @functools.wraps(update)
+    def checked(model: Family[Distribution], s: Statistics, *args: object, **options: object) -> R:
+        if not isinstance(s, Statistics):
+            raise TypeError(
+                f"To give {type(model).__name__} data, use model.fit(data); the fit that it "
+                "returns has update(more). A model's own update is the posterior's formula."
+            )
+        return update(model, s, *args, **options)
+
+    return checked
+
+
+def _checked(model: Family[Any], prior: Data, known: Mapping[str, Data], added: Names) -> Setting:
+    title = type(model).__name__
+    if set(known) != set(model.known):
+        raise TypeError(f"{title} takes the known values {list(model.known)}, not {list(known)}.")
+    improper = isinstance(prior, str) and prior == "reference"
+    if improper and model.reference is None:
+        raise ValueError(f"{title} has no reference prior; pass a {model.family.__name__}.")
+    if not improper and not (prior is None and model.data.kind == "category"):
+        prior = as_distribution(prior, "prior", model.family)
+    own = {}
+    for key, (domain, ndim) in model.known.items():
+        part = split(known[key], key, ndim)
+        domain.require(part.values, key)
+        own[key] = part._replace(values=part.values.copy())
+        own[key].values.flags.writeable = False
+    setting = Setting(prior, own, improper, None, None, None)
+    parts = setting.parts()
+    sizes = {length for part in parts.values() for length in part.event_shape}
+    if len(sizes) > 1:
+        shapes = ", ".join(f"{key} has shape {part.values.shape}" for key, part in parts.items())
+        raise ValueError(f"The sizes of {title} do not fit: {shapes}.")
+    _, labels, names = align(parts)
+    added = names[: len(added)] if names else added
+    return setting._replace(labels=labels, names=names, size=next(iter(sizes), None), added=added)
+
+
+def _with_setting[F: Family[Any]](model: F, setting: Setting) -> F:
+    copy = object.__new__(type(model))
+    object.__setattr__(copy, "setting", setting)
+    return copy
+
+
+def bind[F: Family[Any]](model: F, arrays: dict[str, Array], names: Names | None, size: int) -> F:
+    """The copy of ``model`` that its formulas run on, from its `Setting.parts` once aligned.
+
+    Parameters that ``arrays`` lacks stay as they are.
+    """
+    prior, _, improper, _, _, _, added = model.setting
+    known = {key: Split(arrays[key], None, None, ndim) for key, (_, ndim) in model.known.items()}
+    if not isinstance(prior, Distribution):
+        prior = model.default_prior(size, names).plain
+    elif any(key.startswith("the prior") for key in arrays):
+        prior = prior.from_parts(arrays, names, "the prior")
+    return _with_setting(model, Setting(prior, known, improper, None, names, size, added))
+
+
+def under_prior[F: Family[Any]](family: F, prior: Distribution) -> F:
+    """A bound family under another prior, which has no labels and is not checked.
+
+    The prior's batch must broadcast against the statistics', so leading axes of its own run the
+    formulas under many priors at once.
+    """
+    return _with_setting(family, family.setting._replace(prior=prior.plain, improper=False))
+
+
+def at_cells[F: Family[Any]](family: F, shape: Shape, cells: Array | int) -> F:
+    """A bound family at flat positions in its batch of shape ``shape``."""
+    known = {
+        key: part._replace(
+            values=np.asarray(take_cells(part.values, part.event_ndim, shape, cells))
+        )
+        for key, part in family.setting.known.items()
+    }
+    prior = family.prior.at_cells(shape, cells)
+    return _with_setting(family, family.setting._replace(prior=prior, known=known))
+
+
+def reduce_rows(
+    family: Family[Any], rows: Rows, columns: Mapping[str, Array], n_missing: Numbers = 0.0
+) -> Statistics:
+    """The statistics of one chunk of valid rows, for a bound family."""
+    parts = family.statistics(rows, **columns)
+    for key, part in parts.items():
+        if not isinstance(part, Statistic) and np.shape(part)[: len(rows.shape)] != rows.shape:
+            raise ValueError(f"The statistic {key!r} must have a value a group; use rows.sum.")
+    return Statistics(n=rows.count, n_missing=0 * rows.count + n_missing, **parts)
+
+
+def log_evidence(family: Family[Any], s: Statistics) -> Array:
+    """The log probability of each group's data under a bound family's prior."""
+    return np.where(s.n == 0, 0.0, family.evidence(s, family.update(s).plain))
+
+
+def as_tuple(point: Array | Mapping[str, Array]) -> tuple[Array, ...]:
+    """A point of a distribution (a dict, if it is joint) in the order of the unknowns."""
+    return tuple(point.values()) if isinstance(point, Mapping) else (point,)

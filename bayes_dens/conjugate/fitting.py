@@ -1,0 +1,123 @@
+"""From the arguments of ``fit`` to observations, and from those to a digest."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+
+from .._data.axes import Axis
+from .._data.containers import is_lazy
+from .._data.keys import Outcomes
+from .._data.labels import Split, align
+from .._data.observations import Chunk, Observations
+from .._data.reading import place_categories, read_sheet
+from .._data.request import Expected, Request, with_defaults
+from .._data.sheet import holds_labels, lay_out
+from .._data.types import Data
+from .._numerics.special import quiet
+from ..statistics import Statistics
+from .digest import Digest, all_variables, merge
+from .family import Family, Setting, bind, reduce_rows
+
+
+def request_of(
+    model: Family[Any],
+    data: Data,
+    by: Data,
+    dim: Hashable,
+    extras: Mapping[str, Data],
+    earlier: Digest | None = None,
+) -> Request:
+    """The arguments of ``fit``, with what the model and any ``earlier`` data say of the labels."""
+    setting, extras = model.setting, dict(extras)
+    variables, outcomes = _data_variables(setting), Outcomes()
+    if earlier is not None:
+        outcomes = earlier.outcomes
+        variables = earlier.variables or variables  # an empty axis says nothing
+    if model.data.kind == "outcome" and (success := extras.pop("success", None)) is not None:
+        if not np.isscalar(success):
+            raise TypeError(f"success must be one label, not {success!r}.")
+        outcomes = outcomes if success == outcomes.success else Outcomes(success)
+    extras = with_defaults(f"{type(model).__name__}.fit", model.extras, extras)
+    expected = Expected(setting.labels, variables, setting.prior is None, outcomes)
+    return Request(data, extras, by, dim, {"x": model.data, **model.extras}, expected)
+
+
+def _data_variables(setting: Setting) -> Axis | None:
+    """The columns or categories that the prior and the known values call for."""
+    if setting.size is None:
+        return None
+    first = len(setting.added)
+    names = setting.names[first:] if setting.names and first else setting.names
+    return Axis.of_names(names, setting.size - first)
+
+
+def observe(request: Request) -> Observations:
+    """All rows, which must be in memory."""
+    if any(map(is_lazy, request.inputs())):
+        raise TypeError("This needs every row in memory. Call .compute() on Dask data first.")
+    return read_sheet(lay_out(request), request)
+
+
+def digest_request(model: Family[Any], request: Request) -> Digest:
+    """The digest of data in memory, or of Dask collections a partition at a time."""
+    if not any(map(is_lazy, request.inputs())):
+        return digest_observations(model, read_sheet(lay_out(request), request))
+    from .._data.partitions import reduce_partitions
+
+    expected = request.expected
+    known = expected.variables
+    # Whether labels are the prior's 0, 1, ... can be told only from all partitions together.
+    deferred = holds_labels(request) and known is not None and not known.is_labelled
+    if deferred:
+        request = request._replace(expected=expected._replace(variables=None))
+    of_partition = functools.partial(digest_observations, model)
+    merged = functools.partial(merge, open_categories=expected.open or deferred)
+    digest = reduce_partitions(request, of_partition, merged)
+    if deferred and known is not None and digest.variables is not None:
+        return digest.with_variables(*place_categories(digest.variables, known))
+    return digest
+
+
+@quiet
+def digest_observations(model: Family[Any], observations: Observations) -> Digest:
+    """Reduce the observations, a chunk at a time."""
+    known, added = model.setting.known, model.setting.added
+    variables, groups = observations.variables, observations.groups
+    names, size = all_variables(variables, added)
+    if any(part.values.ndim for part in known.values()):
+        _refuse_per_row(known, observations)
+        cells = Split(np.empty(observations.rows.shape), groups, Axis.of_names(names, size))
+        arrays = align({"data": cells} | known)[0]
+    else:
+        arrays = {key: part.values for key, part in known.items()}
+    family = bind(model, arrays, names, size)
+
+    def of_chunk(chunk: Chunk) -> Statistics:
+        return reduce_rows(family, chunk.rows, chunk.columns, chunk.n_missing)
+
+    statistics = observations.reduce(of_chunk, Statistics.merge)
+    return Digest(statistics, groups, variables, observations.outcomes, added)
+
+
+def _refuse_per_row(known: dict[str, Split], observations: Observations) -> None:
+    """A known value for each row would be read as a batch of models for all the rows."""
+    rows, row_labels = observations.rows, observations.row_labels
+    groups = observations.groups.dims if observations.groups else ()
+    for key, part in known.items():
+        if part.batch_shape != (rows.length,) or rows.length < 2:
+            continue
+        if part.labels is None:
+            per_row = not rows.shape
+        else:
+            [axis] = part.labels.axes
+            per_row = row_labels is not None and axis.dim not in groups and axis.equals(row_labels)
+        if per_row:
+            raise ValueError(
+                f"{key} has one value for each row, but a known value is shared by the rows of a "
+                "group. Give one for each group of by=; or, to fit all the rows with each value "
+                "in turn, pass a DataArray with a dimension of its own."
+            )

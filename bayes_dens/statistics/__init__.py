@@ -1,0 +1,7 @@
+"""Sufficient statistics: float64, centred, and mergeable without loss of digits."""
+
+from .base import Statistic, Statistics, ratio
+from .counts import Counts, Tally
+from .moments import Maximum, Moments
+
+__all__ = ["Counts", "Maximum", "Moments", "Statistic", "Statistics", "Tally", "ratio"]
