@@ -1,13 +1,15 @@
 """The one way in which kernels are compiled."""
 
-from contextlib import suppress
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numba
 
 
-def jit(function: Any = None, *, reorder: bool = False, inline: bool = False) -> Any:
+def jit(
+    function: Callable[..., Any] | None = None, *, reorder: bool = False, inline: bool = False
+) -> Any:
     """Compile with Numba on first call: cached on disk, free of the GIL, NumPy's division rules.
 
     Numba keys its cache on the function's own file. After editing a kernel that one in another
@@ -23,15 +25,15 @@ def jit(function: Any = None, *, reorder: bool = False, inline: bool = False) ->
     """
     if function is None:
         return partial(jit, reorder=reorder, inline=inline)
-    kernel = numba.njit(
-        function,
+    compiler = partial(
+        numba.njit,
         nogil=True,
         error_model="numpy",
         fastmath={"contract", "reassoc", "nsz"} if reorder else {"contract"},
         forceinline=inline,
         no_cfunc_wrapper=True,
     )
-    # Numba tries the install directory, then the user's cache, and raises if both are read-only.
-    with suppress(RuntimeError):
-        kernel.enable_caching()
-    return kernel
+    try:
+        return compiler(function, cache=True)
+    except RuntimeError:  # neither the install directory nor the user's cache can be written
+        return compiler(function)

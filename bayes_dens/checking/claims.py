@@ -3,23 +3,26 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .._data.labels import Labels, Split, align, positions
 from .._numerics.special import quiet
+from .._numerics.types import Array, Shape
 from ..display import listing
 from ..distributions.base import Distribution
 from ..distributions.dirichlet import Dirichlet
 from ..distributions.joint import Joint, marginals
 from ..distributions.layouts import Layout
 from ..distributions.mvnormal import MvNormal
-from ..ppl.target import Points
+from ..ppl.points import Points, count_of
 from .foreign import any_distribution
 from .stack import Stack
 
-type Density = Callable[[Points], np.ndarray]
+#: The name of a variable, or the names of several.
+type Subject = str | tuple[str, ...]
+type Density = Callable[[Points], Array]
 type Draw = Callable[[np.random.Generator, int], Points]
 
 
@@ -27,7 +30,7 @@ class Factor(NamedTuple):
     """One distribution of some variables: a batch of shape ``batch``, each cell on its own."""
 
     source: Distribution
-    batch: tuple[int, ...]
+    batch: Shape
     marginals: dict[str, Distribution]
     log_density: Density
     draw: Draw
@@ -47,7 +50,7 @@ class Claim:
     factors: Sequence[Factor] = ()
 
 
-def read_claim(claim: Any, layouts: dict[str, Layout], order: Sequence[str] = ()) -> Claim:
+def read_claim(claim: object, layouts: dict[str, Layout], order: Sequence[str] = ()) -> Claim:
     """Match ``claim`` to the variables; ``order`` names those of a joint family, if it is known."""
     if isinstance(claim, Mapping):
         if not claim:
@@ -55,7 +58,7 @@ def read_claim(claim: Any, layouts: dict[str, Layout], order: Sequence[str] = ()
         factors = [_factor(key, value, layouts) for key, value in claim.items()]
         title = ", ".join(f"{', '.join(f.marginals)} ~ {f.source!r}" for f in factors)
     elif (distribution := any_distribution(claim)) is not None:
-        factors = [_factor(_subjects(distribution, layouts, order), distribution, layouts)]
+        factors = [_factor(_subject(distribution, layouts, order), distribution, layouts)]
         title = repr(distribution)
     elif callable(claim) and not hasattr(claim, "rvs"):
         return Claim("a log-density function", {}, _from_function(claim, list(layouts)))
@@ -66,7 +69,7 @@ def read_claim(claim: Any, layouts: dict[str, Layout], order: Sequence[str] = ()
         )
     parts = {name: part for factor in factors for name, part in factor.marginals.items()}
     if len(parts) < sum(len(factor.marginals) for factor in factors):
-        raise ValueError(f"The claim names a variable twice: {listing(claim)}.")
+        raise ValueError(f"The claim names a variable twice: {title}.")
     if len(parts) < len(layouts):
         return Claim(title, parts, factors=factors)
     return Claim(
@@ -78,7 +81,9 @@ def read_claim(claim: Any, layouts: dict[str, Layout], order: Sequence[str] = ()
     )
 
 
-def _subjects(distribution: Distribution, layouts: dict[str, Layout], order: Sequence[str]) -> Any:
+def _subject(
+    distribution: Distribution, layouts: dict[str, Layout], order: Sequence[str]
+) -> Subject:
     """The variables that a claim without names is about."""
     if not isinstance(distribution, Joint):
         if len(layouts) == 1 or isinstance(distribution, MvNormal):
@@ -88,7 +93,8 @@ def _subjects(distribution: Distribution, layouts: dict[str, Layout], order: Seq
             f"{{{next(iter(layouts))!r}: claim}}."
         )
     names = list(distribution.variables)
-    missing, spare = [n for n in names if n not in layouts], [n for n in layouts if n not in names]
+    missing = [name for name in names if name not in layouts]
+    spare = [name for name in layouts if name not in names]
     if len(missing) > 1 and len(order) == len(names):
         return tuple(order)
     if len(missing) > 1 or (missing and len(spare) != 1):
@@ -100,7 +106,7 @@ def _subjects(distribution: Distribution, layouts: dict[str, Layout], order: Seq
 
 
 @quiet
-def _factor(key: Any, value: Any, layouts: dict[str, Layout]) -> Factor:
+def _factor(key: Subject, value: object, layouts: dict[str, Layout]) -> Factor:
     names = list(key) if isinstance(key, tuple) else [key]
     if strays := [name for name in names if name not in layouts]:
         raise ValueError(
@@ -115,32 +121,27 @@ def _factor(key: Any, value: Any, layouts: dict[str, Layout]) -> Factor:
     # One Gaussian vector may stand for several variables, or for a scalar or a matrix.
     gaussian = ndims[0] == 1 and not source.labelled_events and not source.batch_shape
     stack = Stack({name: layouts[name] for name in first})
-    if stacked := len(first) > 1 or (
-        gaussian and len(stack.shapes[0]) != 1 and source.size == stack.size
-    ):
-        if not gaussian:
-            raise ValueError(f"{source!r} cannot be the joint distribution of {listing(names)}.")
-        layout = stack.layout()
-    else:
-        layout = layouts[first[0]]
+    reshaped = gaussian and len(stack.shapes[0]) != 1 and source.size == stack.size
+    stacked = len(first) > 1 or reshaped
+    if stacked and not gaussian:
+        raise ValueError(f"{source!r} cannot be the joint distribution of {listing(names)}.")
+    layout = stack.layout() if stacked else layouts[first[0]]
     plain = _fitted(source, ", ".join(first), layout, ndims[0])
     for name in rest:
         _fitted(source, name, layouts[name], ndims[1])
     batch = layout.shape[: len(layout.shape) - ndims[0]]
-    head, *tail = marginals(plain, range(len(ndims))).values()  # type: ignore[arg-type]
+    head, *tail = marginals(plain, names[-len(ndims) :]).values()
 
-    def log_density(at: Points) -> np.ndarray:
+    def log_density(at: Points) -> Array:
         lead = stack.join(at) if stacked else at[first[0]]
-        return (
-            plain.raw.logpdf(lead, *(at[name] for name in rest)).reshape(len(lead), -1).sum(axis=1)
-        )
+        cells = plain.raw.logpdf(lead, *(at[name] for name in rest))
+        return cells.reshape(len(lead), -1).sum(axis=1)
 
     def draw(rng: np.random.Generator, count: int) -> Points:
         sample = plain.raw.sample(rng, (count, *batch))
         lead, *others = sample.values() if joint else [sample]
-        return (stack.split(lead) if stacked else {first[0]: lead}) | dict(
-            zip(rest, others, strict=True)
-        )
+        points = stack.split(lead) if stacked else {first[0]: lead}
+        return points | dict(zip(rest, others, strict=True))
 
     parts = stack.marginals(head) if stacked else {first[0]: head}
     return Factor(source, batch, parts | dict(zip(rest, tail, strict=True)), log_density, draw)
@@ -149,7 +150,8 @@ def _factor(key: Any, value: Any, layouts: dict[str, Layout]) -> Factor:
 def _fitted(distribution: Distribution, name: str, layout: Layout, ndim: int) -> Distribution:
     """The plain distribution in the order of the variable's labels; ``ndim`` counts event axes."""
     split = len(layout.shape) - ndim
-    batch, event = layout.shape[: max(split, 0)], layout.shape[max(split, 0) :]
+    batch = layout.shape[: max(split, 0)]
+    event = layout.shape[len(batch) :]
     labels = distribution.labels
     if labels is not None and labels.dims and len(labels.dims) == len(batch):
         named = set(labels.dims) == set(layout.axes.dims[:split])
@@ -160,12 +162,8 @@ def _fitted(distribution: Distribution, name: str, layout: Layout, ndim: int) ->
             parts = {"the model": Split(np.empty(batch), own)} | distribution.parts("the claim")
             distribution = distribution.from_parts(align(parts)[0], distribution.names, "the claim")
     names = distribution.names
-    if (
-        names
-        and event
-        and (want := tuple(layout.axes.indexes[-1])) != names
-        and {*want} == {*names}
-    ):
+    want = tuple(layout.axes.indexes[-1]) if event else ()
+    if names and want != names and set(want) == set(names):
         if isinstance(distribution, Dirichlet):
             distribution = Dirichlet(distribution.plain.a[..., positions(names, want, name)], want)
         elif isinstance(distribution, MvNormal):
@@ -184,29 +182,19 @@ def _fitted(distribution: Distribution, name: str, layout: Layout, ndim: int) ->
     return distribution.plain
 
 
-def _from_function(function: Any, names: list[str]) -> Callable[[Points], np.ndarray]:
+def _from_function(function: Callable[..., float], names: list[str]) -> Density:
     """It takes the variables by name or, with one argument, the only variable or a dict of all."""
-    signature = inspect.signature(function)
-    try:
-        signature.bind(**dict.fromkeys(names))
-        by_name = True
-    except TypeError:
-        by_name = False
-        try:
-            signature.bind(None)
-        except TypeError:
-            raise TypeError(
-                f"A log-density function must take the model's variables, {listing(names)}, by "
-                f"name, but this one takes {signature}."
-            ) from None
+    by_name = accepts(function, **dict.fromkeys(names))
+    if not by_name and not accepts(function, None):
+        raise TypeError(
+            f"A log-density function must take the model's variables, {listing(names)}, by name, "
+            f"but this one takes {inspect.signature(function)}."
+        )
 
-    def one(point: dict[str, Any]) -> float:
+    def one(point: Points) -> float:
+        whole = point if len(names) > 1 else point[names[0]]
         try:
-            value = (
-                function(**point)
-                if by_name
-                else function(point if len(names) > 1 else point[names[0]])
-            )
+            value = function(**point) if by_name else function(whole)
         except ArithmeticError:
             return np.nan
         if hasattr(value, "owner"):
@@ -214,5 +202,14 @@ def _from_function(function: Any, names: list[str]) -> Callable[[Points], np.nda
         return float(np.sum(value))
 
     return quiet(
-        lambda at: np.array([one({k: at[k][i] for k in names}) for i in range(len(at[names[0]]))])
+        lambda at: np.array([one({k: at[k][i].copy() for k in names}) for i in range(count_of(at))])
     )
+
+
+def accepts(function: Callable[..., object], /, *arguments: object, **keywords: object) -> bool:
+    """Whether ``function`` can be called with these arguments."""
+    try:
+        inspect.signature(function).bind(*arguments, **keywords)
+    except TypeError:
+        return False
+    return True

@@ -10,12 +10,13 @@ from scipy.special import ndtri
 
 from .._data.arguments import CI_PROB
 from .._numerics.special import EPS, TINY, quiet
+from .._numerics.types import Array, Shape
 from ..distributions.base import Distribution
 from ..distributions.discrete import Discrete
 from ..distributions.layouts import Layout
 from ..distributions.summary import exact_columns, interval_columns
 from ..distributions.univariate import Univariate
-from ..ppl.target import Draws
+from ..ppl.draws import Draws
 
 #: The chance that one run of a right claim exceeds the threshold, over all its comparisons.
 FALSE_ALARM = 0.002
@@ -52,7 +53,7 @@ class Block(NamedTuple):
     rows: list[str]
     draws: Any
     exact: Univariate | None
-    batch: tuple[int, ...]
+    batch: Shape
 
 
 def blocks(
@@ -60,12 +61,16 @@ def blocks(
 ) -> Iterator[Block]:
     """Each distinct entry of each variable, the claimed ones first."""
     for name in dict.fromkeys([*marginals, *layouts]):
-        layout, marginal = layouts[name], marginals.get(name)
-        entries: dict[Any, Any] = marginal.entries() if marginal else {(): None}
-        for entry, exact in entries.items():
+        layout = layouts[name]
+        entries = marginals[name].entries().items() if name in marginals else [((), None)]
+        for entry, exact in entries:
             batch = layout.shape[: len(layout.shape) - len(entry)]
             rows = layout.cell_names(name, (cell + entry for cell in np.ndindex(batch)))
-            values = None if draws is None else draws.points[name][(..., *entry)]
+            values = (
+                None
+                if draws is None
+                else draws.points[name][(slice(None),) * (2 + len(batch)) + entry]
+            )
             if exact is not None and values is not None:
                 values = exact.raw.unwrap(values)
             yield Block(rows, values, exact, batch)
@@ -75,7 +80,7 @@ def is_discrete(exact: Univariate) -> bool:
     return isinstance(exact, Discrete) or getattr(exact, "discrete", False)
 
 
-def arviz_columns(draws: np.ndarray) -> dict[str, Any]:
+def arviz_columns(draws: Array) -> dict[str, Array]:
     """The columns of ``az.summary``, and ``stuck``, for draws ``(chain, draw, ...)``.
 
     The draws are standardised first, because ArviZ's diagnostics have an absolute cut-off.
@@ -99,7 +104,7 @@ def arviz_columns(draws: np.ndarray) -> dict[str, Any]:
     return columns | {"stuck": (np.ptp(standard, axis=-1) == 0).any(axis=-1)}
 
 
-def _scores(exact: Univariate, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _scores(exact: Univariate, draws: Array, rng: np.random.Generator) -> Array:
     """The draws through the exact CDF and the normal quantile: standard normal if it is right."""
     mass = exact.raw.cdf(draws.astype(float))
     if is_discrete(exact):
@@ -107,9 +112,10 @@ def _scores(exact: Univariate, draws: np.ndarray, rng: np.random.Generator) -> n
     return ndtri(np.clip(mass, EPS, 1 - EPS))
 
 
-def _z_columns(scores: np.ndarray, ess_bulk: Any, ess_tail: Any) -> list[Any]:
+def _z_columns(scores: Array, ess_bulk: Array, ess_tail: Array) -> list[Array]:
     """Mean, spread and both tail masses of the scores, against those of a standard normal."""
-    pooled, edge = (0, 1), -ndtri(_TAIL)
+    pooled = (0, 1)
+    edge = -ndtri(_TAIL)
     squares = (scores - scores.mean(axis=pooled)) ** 2
     ess_spread = array_stats.ess(squares, chain_axis=0, draw_axis=1, method="mean")
     tail_error = np.sqrt(_TAIL * (1 - _TAIL) / ess_tail)
@@ -122,7 +128,7 @@ def _z_columns(scores: np.ndarray, ess_bulk: Any, ess_tail: Any) -> list[Any]:
     ]
 
 
-def _too_coarse(exact: Univariate, draws: np.ndarray) -> Any:
+def _too_coarse(exact: Univariate, draws: Array) -> Array:
     """Whether neighbouring floats at the draws' ends or middle hold a visible part of the mass."""
     places = np.quantile(draws, [0.002, 0.5, 0.998], axis=(0, 1), method="nearest")
     reach = 2 * EPS * np.abs(places) + 1e-300
@@ -132,12 +138,12 @@ def _too_coarse(exact: Univariate, draws: np.ndarray) -> Any:
 @quiet
 def summary_table(found: Iterator[Block], rng: np.random.Generator) -> pd.DataFrame:
     """``az.summary`` beside the exact values and z-scores, with two columns for `judge`."""
-    index, parts = [], []
+    parts = []
     for rows, draws, exact, batch in found:
         columns = {} if draws is None else arviz_columns(draws)
         if exact is not None:
-            values = exact_columns(exact, CI_PROB, "eti")
-            columns |= {f"exact_{key}": v for key, v in zip(MEASURES, values, strict=True)}
+            claimed = exact_columns(exact, CI_PROB, "eti")
+            columns |= {f"exact_{key}": v for key, v in zip(MEASURES, claimed, strict=True)}
         if exact is not None and draws is not None:
             scores = _scores(exact, draws, rng)
             if is_discrete(exact):  # ties make the raw draws' diagnostics meaningless
@@ -151,21 +157,12 @@ def summary_table(found: Iterator[Block], rng: np.random.Generator) -> pd.DataFr
             columns |= {f"z_{key}": v for key, v in zip(MEASURES, z, strict=True)}
         elif draws is not None and draws.dtype.kind != "f":  # a discrete variable may be certain
             constant = np.ptp(draws, axis=(0, 1)) == 0
-            columns["stuck"] = False
+            columns["stuck"] = np.zeros(batch, dtype=bool)
             columns["r_hat"] = np.where(constant, 1.0, columns["r_hat"])
         if columns:
-            index += rows
-            parts.append({key: np.broadcast_to(v, batch).ravel() for key, v in columns.items()})
-    keys = list(dict.fromkeys(key for part in parts for key in part))
-    table = [
-        np.column_stack(
-            [part.get(key, np.full(len(next(iter(part.values()))), np.nan)) for key in keys]
-        )
-        for part in parts
-    ]
-    return pd.DataFrame(
-        np.concatenate(table) if table else None, index=index, columns=keys, dtype=float
-    )
+            values = [np.broadcast_to(column, batch).ravel() for column in columns.values()]
+            parts.append(pd.DataFrame(np.array(values, dtype=float).T, rows, list(columns)))
+    return pd.concat(parts) if parts else pd.DataFrame()
 
 
 def trouble(table: pd.DataFrame, draws: Draws) -> str | None:
@@ -187,11 +184,9 @@ def trouble(table: pd.DataFrame, draws: Draws) -> str | None:
             i = int(found.argmax())
             return text.format(row=table.index[i], r_hat=columns["r_hat"][i], ess=ess[i])
     divergences = int(np.sum(draws.statistics.get("diverging", 0)))
-    return (
-        f"the sampler diverged {divergences:,} time{'s' * (divergences > 1)}"
-        if divergences
-        else None
-    )
+    if divergences:
+        return f"the sampler diverged {divergences:,} time{'s' * (divergences > 1)}"
+    return None
 
 
 def threshold(comparisons: int) -> float:
@@ -217,7 +212,8 @@ def judge(table: pd.DataFrame, draws: Draws) -> McmcResult:
     if not z.size:
         return McmcResult("inconclusive", "the claim has no CDF to compare the draws with")
     row, column = np.unravel_index(np.nanargmax(z), z.shape)
-    limit, largest = threshold(z.size), float(z[row, column])
+    limit = threshold(z.size)
+    largest = float(z[row, column])
     detectable = detectable_shift(limit, table["ess_bulk"].to_numpy()[claimed].min())
     if largest > limit:
         place = f"the {MEASURES[column]} of {table.index[claimed][row]}"

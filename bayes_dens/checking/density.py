@@ -1,23 +1,25 @@
 """The density identity: joint log density minus log posterior is the log evidence, everywhere."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .._numerics.special import EPS, quiet
-from ..display import array, number
-from ..ppl.target import Points, Target
-from .claims import Claim
-from .probes import count_of, join, past_edges, pick, widened, within_float_range
+from .._numerics.types import Array
+from ..display import number
+from ..ppl.points import Points, count_of, join, pick, within_float_range
+from ..ppl.target import Target
+from .claims import Claim, Density
+from .support import describe, model_density, support_mismatch
 
 #: Differences below this, per unit of log density away from the bulk, never count. It covers the
 #: rounding inside a user's own formula, which cannot be seen from here.
 FLOOR = 1e-9
 #: Where the log density is this far below the bulk, there is no mass to speak of.
 _FAR = 50.0
-#: Supports may differ where the density is below this, relative to the bulk: 1e-11.
-_NEGLIGIBLE = 25.0
+#: How far the probes are spread, in units of the posterior's own spread.
+_WIDTHS = np.array([2.0, 4.0, 10.0, 30.0, 100.0, 1000.0])
 
 
 class DensityResult(NamedTuple):
@@ -42,15 +44,12 @@ class DensityResult(NamedTuple):
     log_evidence: float = np.nan
 
 
-def _sensitivity(
-    claim: Claim, points: Points, value: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
-    """How much the claim's log density moves when its arguments move by a few roundings.
+def sensitivity(density: Density, points: Points, value: Array, rng: np.random.Generator) -> Array:
+    """How much a log density moves when its arguments move by a few roundings.
 
     Rounding a location or scale parameter has the same effect.
     """
-    assert claim.log_density is not None
-    largest = np.zeros(len(value))
+    largest = np.zeros(value.shape)
     for _ in range(2):
         signs = {name: rng.choice([-1.0, 1.0], v.shape) for name, v in points.items()}
         for name, v in signs.items():
@@ -61,12 +60,12 @@ def _sensitivity(
                 name: v * (1 + step * signs[name]) if v.dtype.kind == "f" else v
                 for name, v in points.items()
             }
-            change = np.abs(claim.log_density(moved) - value)
+            change = np.abs(density(moved) - value)
             largest = np.maximum(largest, np.where(np.isfinite(change), change, 0))
     return largest
 
 
-def _allowance(error: np.ndarray) -> np.ndarray:
+def _allowance(error: Array) -> Array:
     """The tolerance for a rounding bound: sums of ``n`` terms and ``log Γ(n)`` add a ``log n``."""
     return error * (4 + np.log1p(error / EPS))
 
@@ -74,15 +73,14 @@ def _allowance(error: np.ndarray) -> np.ndarray:
 def _independent(target: Target, claim: Claim, points: Points, rng: np.random.Generator) -> bool:
     """Whether the model's density factorises: swapping factors between two points keeps the sum."""
     for factor in claim.factors:
-        for name in factor.marginals:  # as the shares of a simplex are
-            tied = getattr(target.variables[name].transform, "name", "").lower()
-            whole = factor.batch == target.variables[name].shape != ()
-            if whole and tied not in ("", "log", "logodds", "interval", "circular", "log_exp_m1"):
+        for variable in map(target.variables.__getitem__, factor.marginals):
+            if not variable.elementwise and factor.batch == variable.shape:
                 return False
     if (half := count_of(points) // 2) < 2:
         return False
     order = rng.permutation(2 * half)
-    a, b = pick(points, order[:half]), pick(points, order[half:])
+    a = pick(points, order[:half])
+    b = pick(points, order[half:])
     swap: Points = {}
     for factor in claim.factors:
         heads = rng.random((half, *factor.batch)) < 0.5
@@ -92,10 +90,25 @@ def _independent(target: Target, claim: Claim, points: Points, rng: np.random.Ge
         }
     c = {k: np.where(swap[k], a[k], b[k]) for k in a}
     d = {k: np.where(swap[k], b[k], a[k]) for k in a}
-    value, error = (v.reshape(4, half) for v in target.log_density(join(a, b, c, d), bound=True))
+    value, error = (v.reshape(4, half) for v in target.bounded_log_density(join(a, b, c, d)))
     usable = np.isfinite(error).all(axis=0) & ~np.isnan(value).any(axis=0)
     gap = np.abs(value[0] + value[1] - value[2] - value[3])
     return bool(np.all(gap <= FLOOR + _allowance(error.sum(axis=0)), where=usable))
+
+
+def _widened(target: Target, bulk: Points, count: int, rng: np.random.Generator) -> Points:
+    """Points far beyond ``bulk``, spread in the sampler's space so as to keep to the support."""
+    rows = target.unconstrain(bulk)
+    rows = rows[np.isfinite(rows).all(axis=1)]
+    if len(rows) < 2:
+        return pick(bulk, slice(0))
+    first, second = rows[rng.integers(len(rows), size=(2, count))]
+    steps = (first - second) * np.resize(_WIDTHS, count)[:, None]
+    for name, columns in target.columns.items():
+        if target.variables[name].discrete:
+            whole = np.clip(steps[:, columns], -1e6, 1e6)
+            steps[:, columns] = whole + rng.integers(-1, 2, whole.shape)
+    return target.constrain(np.median(rows, axis=0) + steps)
 
 
 @quiet
@@ -118,88 +131,37 @@ def density_test(
     groups = [claim.draw(rng, count)] if claim.draw else []
     groups += [pick(draws, rng.integers(count_of(draws), size=count))] if draws else []
     bulk = join(*groups)
-    points = join(bulk, widened(target, bulk, 3 * count // 2, rng), *([extra] if extra else []))
+    points = join(bulk, _widened(target, bulk, 3 * count // 2, rng), *([extra] if extra else []))
     usable = within_float_range(points)
-    points, in_bulk = pick(points, usable), np.flatnonzero(usable) < count_of(bulk)
+    if claim.draw is None and usable.any():  # a function is judged on the model's support
+        usable[usable] = model_density(target, pick(points, usable)).value > -np.inf
+    points = pick(points, usable)
+    in_bulk = np.flatnonzero(usable) < count_of(bulk)
     if in_bulk.sum() < 3:
         return DensityResult("inconclusive", "the posterior lies beyond the range of floats")
-    joint, error = _joint(target, points)
-    if claim.draw is None:  # a function need only be defined on the model's support
-        keep = joint > -np.inf
-        points, in_bulk, joint, error = pick(points, keep), in_bulk[keep], joint[keep], error[keep]
+    model = model_density(target, points)
     claimed = claim.log_density(points)
-    result = _supports(target, claim, points, in_bulk, (joint, error), claimed, strict)
-    if result is None:
-        tolerance = _allowance(error) + 2 * _sensitivity(claim, points, claimed, rng)
-        result = _judge(points, in_bulk, joint, claimed, tolerance, log_evidence, strict)
+    if fault := support_mismatch(
+        target, claim.log_density, points, in_bulk, model, claimed, strict
+    ):
+        result = DensityResult("disagree", fault)
+    else:
+        rounding = sensitivity(claim.log_density, points, claimed, rng)
+        tolerance = _allowance(model.error) + 2 * rounding
+        result = _judge(points, in_bulk, model.value, claimed, tolerance, log_evidence, strict)
     several = sum(math.prod(factor.batch) for factor in claim.factors) > 1 and not strict
     doubtful = result.verdict != "agree" and several
-    if doubtful and not _independent(target, claim, pick(points, np.isfinite(joint)), rng):
+    if doubtful and not _independent(target, claim, pick(points, np.isfinite(model.value)), rng):
         return DensityResult("not applicable", "the claim gives marginals of dependent variables")
     return result
 
 
-def _joint(target: Target, points: Points) -> tuple[np.ndarray, np.ndarray]:
-    """The model's log density and its error bound, with the constraints of its transforms."""
-    joint, error = target.log_density(points, bound=True)
-    allowed = target.allows(points)
-    return np.where(allowed, joint, -np.inf), np.where(allowed, error, 0)
-
-
-def _at(points: Points, i: Any) -> str:
-    return ", ".join(f"{name}={array(values[i])}" for name, values in points.items())
-
-
-def _supports(
-    target: Target,
-    claim: Claim,
-    points: Points,
-    in_bulk: np.ndarray,
-    model: tuple[np.ndarray, np.ndarray],
-    claimed: np.ndarray,
-    strict: bool,
-) -> DensityResult | None:
-    """A disagreement, if one side has density worth speaking of where the other has none."""
-    assert claim.log_density is not None
-    joint, error = model
-
-    def floor(density: np.ndarray) -> float:
-        typical = density[in_bulk & np.isfinite(density)]
-        return float(np.median(typical)) - _NEGLIGIBLE if len(typical) else -np.inf
-
-    floors = floor(joint), -np.inf if strict else floor(claimed)
-    shared = np.flatnonzero(in_bulk & np.isfinite(joint) & np.isfinite(claimed))
-    if len(shared) and not any(variable.discrete for variable in target.variables.values()):
-        centre = pick(points, shared[[np.argsort(claimed[shared])[len(shared) // 2]]])
-        edges = [
-            past_edges(density, centre, pick(points, np.flatnonzero(beyond)[:16]))
-            for density, beyond in (
-                (claim.log_density, ~(claimed > -np.inf)),
-                (lambda at: _joint(target, at)[0], (joint == -np.inf) & np.isfinite(error)),
-            )
-            if beyond.any()
-        ]
-        if edges and count_of(edge := join(*edges)):
-            points, claimed = join(points, edge), np.append(claimed, claim.log_density(edge))
-            joint, error = np.concatenate([(joint, error), _joint(target, edge)], axis=1)
-    reliable = np.isfinite(error)
-    for one, other, found in (
-        ("claim", "model", (joint == -np.inf) & (claimed > floors[1]) & np.isfinite(claimed)),
-        ("model", "claim", ~(claimed > -np.inf) & (joint > floors[0]) & np.isfinite(joint)),
-    ):
-        if (found & reliable).any():
-            place = _at(points, (found & reliable).argmax())
-            reason = f"the {one} has density at {place}, where the {other} has none"
-            return DensityResult("disagree", reason)
-    return None
-
-
 def _judge(
     points: Points,
-    in_bulk: np.ndarray,
-    joint: np.ndarray,
-    claimed: np.ndarray,
-    tolerance: np.ndarray,
+    in_bulk: Array,
+    joint: Array,
+    claimed: Array,
+    tolerance: Array,
     log_evidence: float | None,
     strict: bool,
 ) -> DensityResult:
@@ -219,21 +181,19 @@ def _judge(
     worst = int(excess.argmax())
     if (excess * in_bulk).max() > 1:  # a point that users will recognise
         worst = int((excess * in_bulk).argmax())
-    deviation, limit = float(abs(difference[worst] - constant)), float(allowed[worst])
+    deviation = float(abs(difference[worst] - constant))
+    limit = float(allowed[worst])
     typical = float(np.median(allowed[finite & in_bulk]))
     figures = (deviation, limit, constant)
     if excess[worst] > 1:
-        reason = f"the log densities differ by {deviation:.2g} at {_at(points, worst)}"
+        reason = f"the log densities differ by {deviation:.2g} at {describe(points, worst)}"
         reason += f"; rounding allows {limit:.1g}"
         return DensityResult("disagree", reason, *figures)
-    if log_evidence is not None and not abs(constant - log_evidence) <= allowed[best] + FLOOR * abs(
-        constant
-    ):
-        spread = abs(constant - log_evidence)
-        reason = (
-            f"the log evidence is {number(constant, spread)}, not {number(log_evidence, spread)}"
-        )
-        return DensityResult("disagree", f"the shape is right, but {reason}", *figures)
+    if log_evidence is not None:
+        gap = abs(constant - log_evidence)
+        if not gap <= allowed[best] + FLOOR * abs(constant):
+            reason = f"the log evidence is {number(constant, gap)}, not {number(log_evidence, gap)}"
+            return DensityResult("disagree", f"the shape is right, but {reason}", *figures)
     if typical > 1:
         reason = f"rounding in the model's log density reaches {typical:.1g}, which hides any error"
         return DensityResult("inconclusive", reason, *figures)

@@ -17,22 +17,19 @@ def differences(claimed: object, true: object) -> list[str]:
     claimed = convert(claimed)
     if claimed is None or not isinstance(true, Distribution) or type(claimed) is not type(true):
         return []
-    found, stated = [], claimed.shown()
+    stated = claimed.shown()
+    found = []
     for key, value in true.shown().items():
         if np.size(stated[key]) not in (1, np.size(value)):
             return []
-        # A location is compared on the scale of the spread, and all else relatively.
+        # A location is compared on the scale of the spread, a matrix on that of its diagonal.
         scale = (true.width() or 0.0) if key == "mu" else np.abs(value)
-        scale = (
-            np.sqrt(np.einsum("...ii,...jj->...ij", value, value))
-            if np.ndim(value) - len(true.batch_shape) == 2
-            else scale
-        )
-        if np.any(np.abs(stated[key] - value) > 1e-8 * scale + 1e-14 * np.abs(value)):
-            texts = array(value), array(stated[key])
-            if texts[0] == texts[1]:
-                texts = (np.array2string(np.asarray(v), precision=14) for v in (value, stated[key]))  # type: ignore[assignment]
-            found.append("{} should be {}, not {}".format(key, *texts))
+        if np.ndim(value) - len(true.batch_shape) == 2:
+            scale = np.sqrt(np.einsum("...ii,...jj->...ij", value, value))
+        if np.any(np.abs(stated[key] - value) > 1e-10 * scale + 1e-14 * np.abs(value)):
+            digits = 6 if array(value) != array(stated[key]) else 12
+            right, wrong = (array(v, digits=digits) for v in (value, stated[key]))
+            found.append(f"{key} should be {right}, not {wrong}")
     return found
 
 

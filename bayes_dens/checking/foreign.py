@@ -1,8 +1,9 @@
 """Claims in other libraries' terms, also in families that this package does not have."""
 
+import math
 from collections.abc import Callable
-from types import SimpleNamespace
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pymc as pm
@@ -11,12 +12,14 @@ from scipy import stats
 
 from .. import distributions as ours
 from .._data.containers import is_labelled
+from .._numerics.types import Array, Numbers, Shape
 from ..display import array
 from ..distributions.base import Distribution
 from ..distributions.categories import Categorical
 from ..distributions.convert import convert
 from ..distributions.univariate import Univariate
 from ..ppl.evaluation import Evaluator
+from ..ppl.graphs import building
 
 #: Our family for a PyMC distribution, by the name of its op, from its parameters.
 _PYMC: dict[str, Callable[..., Distribution]] = {
@@ -33,52 +36,60 @@ _PYMC: dict[str, Callable[..., Distribution]] = {
 }
 
 
+class Methods(NamedTuple):
+    """What a check needs of a scalar distribution."""
+
+    logpdf: Callable[[Numbers], Array]
+    cdf: Callable[[Numbers], Array]
+    ppf: Callable[[Numbers], Array]
+    sample: Callable[[np.random.Generator, Shape], Array]
+    mean: Callable[[], Numbers] = lambda: np.nan
+    var: Callable[[], Numbers] = lambda: np.nan
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Foreign(Univariate):
-    """A scalar distribution behind the methods of a frozen SciPy one."""
+    """Another library's scalar distribution, ``source``."""
 
     parameters: ClassVar = {}
-    source: Any
-    discrete: bool
+    source: object
     title: str
+    discrete: bool
+    methods: Methods
 
-    def __init__(self, source: Any, discrete: bool, title: str) -> None:
+    def __post_init__(self) -> None:
         self._store({}, None, None)
-        self.__dict__.update(source=source, discrete=discrete, title=title)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Foreign, (self.source, self.discrete, self.title)
+    def __reduce__(self) -> tuple[Callable[..., object], tuple[object]]:
+        return any_distribution, (self.source,)
 
     def __repr__(self) -> str:
         return self.title
 
     @property
-    def batch_shape(self) -> tuple[int, ...]:
-        return np.shape(self._cdf(0.0))
+    def batch_shape(self) -> Shape:
+        return np.shape(self.methods.cdf(0.0))
 
-    def _logpdf(self, x: Any) -> Any:
-        return (
-            self.source.logpmf(x)
-            if hasattr(self.source, "logpmf") and self.discrete
-            else self.source.logpdf(x)
-        )
+    def _logpdf(self, x: Numbers) -> Array:
+        return self.methods.logpdf(x)
 
-    def _cdf(self, x: Any) -> Any:
-        return self.source.cdf(x)
+    def _cdf(self, x: Numbers) -> Array:
+        return self.methods.cdf(x)
 
-    def _ppf(self, q: Any) -> Any:
-        return self.source.ppf(q)
+    def _ppf(self, q: Numbers) -> Array:
+        return self.methods.ppf(q)
 
-    def _isf(self, q: Any) -> Any:
-        return self.source.ppf(1 - q)
+    def _isf(self, q: Numbers) -> Array:
+        return self.methods.ppf(1 - q)
 
-    def _mean(self) -> Any:
-        return self.source.mean()
+    def _mean(self) -> Array:
+        return np.asarray(self.methods.mean())
 
-    def _var(self) -> Any:
-        return self.source.var()
+    def _var(self) -> Array:
+        return np.asarray(self.methods.var())
 
-    def _sample(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
-        return self.source.rvs(size=shape, random_state=rng)
+    def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
+        return self.methods.sample(rng, shape)
 
 
 def any_distribution(value: Any) -> Distribution | None:
@@ -95,60 +106,69 @@ def any_distribution(value: Any) -> Distribution | None:
                 "arrays, in the order of the model's coordinates."
             )
         arguments = [*map(repr, value.args), *(f"{k}={v!r}" for k, v in value.kwds.items())]
-        return Foreign(
-            value, hasattr(value.dist, "pmf"), f"{value.dist.name}({', '.join(arguments)})"
-        )
+        title = f"{value.dist.name}({', '.join(arguments)})"
+        return _from_frozen(value, title, hasattr(value.dist, "pmf"))
     if library == "scipy" and hasattr(value, "xk"):
-        return Foreign(value, True, f"probabilities {array(value.pk)} of {array(value.xk)}")
-    if library == "scipy" and hasattr(value, "icdf"):
-        source = SimpleNamespace(
-            **{name: getattr(value, name) for name in ("logpdf", "logpmf", "cdf", "mean")},
-            ppf=value.icdf,
-            var=value.variance,
-            rvs=lambda size, random_state: value.icdf(random_state.random(size)),
+        return _from_frozen(value, f"probabilities {array(value.pk)} of {array(value.xk)}", True)
+    if library == "scipy" and hasattr(value, "icdf"):  # SciPy's newer classes
+        discrete = "DiscreteDistribution" in [kind.__name__ for kind in type(value).__mro__]
+        methods = Methods(
+            value.logpmf if discrete else value.logpdf,
+            value.cdf,
+            value.icdf,
+            lambda rng, shape: value.icdf(rng.random(shape)),
+            value.mean,
+            value.variance,
         )
-        return Foreign(source, bool(np.any(value.pmf(value.median()) > 0)), str(value))
+        return Foreign(value, str(value), discrete, methods)
     if library == "preliz" and getattr(value, "is_frozen", False):
-        return Foreign(value, value.kind == "discrete", type(value).__name__)
-    if isinstance(value, pt.TensorVariable) and hasattr(
-        getattr(value.owner, "op", None), "ndim_supp"
-    ):
+        return _from_frozen(value, type(value).__name__, value.kind == "discrete")
+    if hasattr(getattr(getattr(value, "owner", None), "op", None), "ndim_supp"):
         return _from_pymc(value)
     return None
 
 
-def _from_pymc(rv: Any) -> Distribution:
+def _from_frozen(value: Any, title: str, discrete: bool) -> Foreign:
+    """From the methods that PreliZ shares with SciPy's frozen distributions."""
+    methods = Methods(
+        value.logpmf if discrete and hasattr(value, "logpmf") else value.logpdf,
+        value.cdf,
+        value.ppf,
+        lambda rng, shape: value.rvs(size=shape, random_state=rng),
+        value.mean,
+        value.var,
+    )
+    return Foreign(value, title, discrete, methods)
+
+
+@building()
+def _from_pymc(rv: pt.TensorVariable) -> Distribution:
     op = rv.owner.op
     name = getattr(op, "name", None) or type(op).__name__
     if name in _PYMC:
         return _PYMC[name](*(value[0] for value in Evaluator([], op.dist_params(rv.owner))([])))
     if op.ndim_supp:
         raise TypeError(f"PyMC's {name} cannot be a claim. Pass its log density as a function.")
+    shape = tuple(Evaluator([], [rv.shape])([])[0][0]) if None in rv.type.shape else rv.type.shape
 
-    def method(symbolic: Callable[[Any, Any], Any], after: Any = np.asarray) -> Any:
-        value = pt.tensor(dtype="float64", shape=(None,) * rv.ndim)
+    def numeric(symbolic: Callable[..., pt.TensorVariable]) -> Callable[[Numbers], Array]:
+        """NaN, where PyMC lacks that function."""
+        value = pt.tensor(shape=(None,) * rv.ndim)
         try:
             evaluate = Evaluator([value], [symbolic(rv, value)])
         except NotImplementedError:
-            return lambda x: np.full(np.broadcast_shapes(np.shape(x), shape), np.nan)
+            evaluate = Evaluator([value], [value * np.nan])
 
-        def call(x: Any) -> Any:
-            x = np.broadcast_to(x, np.broadcast_shapes(np.shape(x), shape)).astype(float)
-            return after(evaluate([x.reshape(-1, *shape)])[0]).reshape(x.shape)
+        def call(x: Numbers) -> Array:
+            full = x + np.zeros(shape)
+            return evaluate([full.reshape(-1, *shape)])[0].reshape(full.shape)
 
         return call
 
-    def draws(size: tuple[int, ...], random_state: np.random.Generator) -> Any:
-        count = int(np.prod(size)) // int(np.prod(shape))
-        return np.reshape(pm.draw(rv, count, random_state, mode="FAST_COMPILE"), size)
+    def sample(rng: np.random.Generator, size: Shape) -> Array:
+        count = math.prod(size) // math.prod(shape)
+        return np.reshape(pm.draw(rv, count, rng, mode="FAST_COMPILE"), size)
 
-    shape = tuple(Evaluator([], [rv.shape])([])[0][0]) if None in rv.type.shape else rv.type.shape
-    source = SimpleNamespace(
-        logpdf=method(pm.logp),
-        cdf=method(pm.logcdf, np.exp),
-        ppf=method(pm.icdf),
-        mean=lambda: np.nan,  # PyMC has no moments; the tests need only the CDF
-        var=lambda: np.nan,
-        rvs=draws,
-    )
-    return Foreign(source, "float" not in rv.dtype, f"PyMC's {name}")
+    cdf = numeric(lambda rv, value: pt.exp(pm.logcdf(rv, value)))
+    methods = Methods(numeric(pm.logp), cdf, numeric(pm.icdf), sample)
+    return Foreign(rv, f"PyMC's {name}", "float" not in rv.dtype, methods)

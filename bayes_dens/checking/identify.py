@@ -1,16 +1,18 @@
 """Recognise a closed-form posterior in a plain PyMC model, without sampling."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pymc as pm
 from scipy.special import expit
 
 from .. import display
 from .._data.arguments import check_size_limit
 from .._numerics.posdef import PosDef
 from .._numerics.special import quiet
+from .._numerics.types import Array
 from ..distributions.base import Distribution
 from ..distributions.continuous import Beta, Gamma, InverseGamma, Normal
 from ..distributions.dirichlet import Dirichlet
@@ -21,10 +23,12 @@ from ..distributions.mvjoint import MvNormalInverseGamma
 from ..distributions.mvnormal import MvNormal
 from ..errors import NotConjugateError
 from ..ppl.cache import model_target
-from ..ppl.target import Points, Target
-from .claims import read_claim
+from ..ppl.evaluation import Bounded
+from ..ppl.points import Points
+from ..ppl.target import Target
+from .claims import Subject, read_claim
 from .density import density_test
-from .recovery import gaussian, natural_parameters
+from .recovery import Density, gaussian, natural_parameters
 from .stack import Stack
 
 #: The most free scalars. The work grows with their square.
@@ -48,12 +52,12 @@ class Identified:
         The log of the integral of the model's density, which is the evidence if priors are proper.
     """
 
-    factors: dict[Any, Distribution]
+    factors: dict[Subject, Distribution]
     marginals: dict[str, Distribution]
     log_evidence: float
 
     @property
-    def posterior(self) -> Any:
+    def posterior(self) -> Distribution | dict[Subject, Distribution]:
         return next(iter(self.factors.values())) if len(self.factors) == 1 else self.factors
 
     def __repr__(self) -> str:
@@ -61,13 +65,22 @@ class Identified:
         return f"posterior: {self.posterior}\nlog evidence: {evidence}"
 
 
-def identify(model: Any) -> Identified:
+def identify(model: pm.Model) -> Identified:
     """The closed-form posterior and evidence of a ``pm.Model``.
 
     An exponential family's log density is linear in its statistics, so its parameters follow from
     the model's log density at a few points. The result is then verified at fresh points, far into
     the tails. Beta, Dirichlet, gamma, inverse gamma, jointly Gaussian and normal-(inverse-)gamma
     posteriors are known, and independent combinations of them.
+
+    Parameters
+    ----------
+    model : pm.Model
+
+    Returns
+    -------
+    Identified
+        With ``posterior``, ``marginals`` and ``log_evidence``.
 
     Raises
     ------
@@ -132,7 +145,7 @@ def _support(target: Target, name: str) -> str:
     variable = target.variables[name]
     if variable.discrete:
         raise NotConjugateError(f"{name!r} is discrete.")
-    kind = "real" if variable.transform is None else variable.transform.name
+    kind = variable.transform or "real"
     if kind == "interval":
         far = target.constrain(np.array([[-np.inf], [np.inf]]) * np.ones(target.graphs.size))[name]
         low, high = np.sort(far, axis=0)
@@ -145,23 +158,23 @@ def _support(target: Target, name: str) -> str:
     return known[kind]
 
 
-def _varying(target: Target, point: Points, stack: Stack) -> Any:
+def _varying(target: Target, point: Points, stack: Stack) -> Density:
     """The log density as a function of rows of the stacked scalars, with the rest at ``point``."""
 
-    def density(rows: np.ndarray, bound: bool = False) -> Any:
+    def density(rows: Array, bound: bool = True) -> Bounded:
         fixed = {name: np.broadcast_to(v, (len(rows), *v.shape)) for name, v in point.items()}
-        return target.log_density(fixed | stack.split(rows), bound)
+        return target.bounded_log_density(fixed | stack.split(rows), bound)
 
     return density
 
 
-def _labels(layout: Layout) -> list[Any] | None:
+def _labels(layout: Layout) -> list[Hashable] | None:
     """The coordinates of the last axis, unless they are only positions."""
     labels = list(layout.axes.indexes[-1])
     return None if labels == list(range(len(labels))) else labels
 
 
-def _gaussian(mean: np.ndarray, chol: np.ndarray, real: Stack) -> Any:
+def _gaussian(mean: Array, chol: Array, real: Stack) -> Normal | MvNormal:
     if real.shapes == [()]:
         return Normal(mean[0], chol[0, 0])
     vector = real.shapes == [mean.shape]
@@ -174,7 +187,8 @@ def _constrained(
     target: Target, point: Points, name: str, support: str, layout: Layout
 ) -> Distribution:
     """The family of each scalar of a variable, moved alone along a wide grid."""
-    density, start = _varying(target, point, Stack({name: layout})), point[name]
+    density = _varying(target, point, Stack({name: layout}))
+    start = point[name]
     if support == "positive":
         grid = np.exp(np.linspace(-60, 60, 25))[:, None] * start.ravel()
         options: Any = {
@@ -191,7 +205,7 @@ def _constrained(
             k = start.shape[-1]
             rows[:, i - i % k : i - i % k + k] *= ((1 - x) / (1 - rows[0, i]))[:, None]
         rows[:, i] = x
-        values, errors = density(rows, True)
+        values, errors = density(rows)
         for family in list(found):
             natural = natural_parameters(values, errors, np.column_stack(options[family](x)))
             shift = {Gamma: [1, 0], InverseGamma: [-1, 0], Beta: [1, 1]}[family]
@@ -211,14 +225,14 @@ def _constrained(
     return Dirichlet(a, _labels(layout))
 
 
-def _tidy(values: np.ndarray) -> np.ndarray:
+def _tidy(values: Array) -> Array:
     """Remove the solve's own rounding, so that 11 is not 10.999999999999998."""
     short = np.array([float(f"{value:.10g}") for value in values.ravel()]).reshape(values.shape)
     return np.where(np.abs(short - values) < 1e-13 * np.abs(values), short, values)
 
 
 def _coupled(
-    parts: dict[Any, Any], point: Points, real: list[str], chol: np.ndarray
+    parts: dict[Any, Any], point: Points, real: list[str], chol: Array
 ) -> Iterator[dict[Any, Any]]:
     """The candidates in which one positive variable scales the Gaussian's covariance."""
     key, size = next(iter(parts)), len(chol)

@@ -1,11 +1,17 @@
 """The MCMC test: sample the model, and compare the draws with the claimed marginals."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
+from .._numerics.types import Array
 from ..distributions.layouts import Layout
-from ..ppl.target import Draws, Settings, Target
+from ..ppl.draws import Draws
+from ..ppl.sampling import sample
+from ..ppl.settings import MAX_DENSE, Settings
+from ..ppl.target import Target
 from .claims import Claim
 from .comparison import McmcResult, blocks, judge, summary_table, trouble
 
@@ -14,13 +20,22 @@ DRAWS = 2000
 _MAX_NOISE = 0.5
 
 
+@dataclass(frozen=True)
+class Lengths:
+    """The user's choice of the chains' number, length and warm-up; None leaves it to the test."""
+
+    chains: int
+    draws: int | None
+    tune: int | None
+
+
 class Run(NamedTuple):
     """The last run's verdict, table and draws, and the draws of every run."""
 
     result: McmcResult
-    table: Any
-    draws: Draws | None
-    history: list[Draws]
+    table: pd.DataFrame | None = None
+    draws: Draws | None = None
+    history: tuple[Draws, ...] = ()
 
 
 def compare(
@@ -28,7 +43,7 @@ def compare(
 ) -> Run:
     """Judge draws that are already there."""
     table = summary_table(blocks(layouts, claim.marginals, draws), rng)
-    return Run(judge(table, draws), table, draws, [draws])
+    return Run(judge(table, draws), table, draws, (draws,))
 
 
 def mcmc_test(
@@ -36,7 +51,7 @@ def mcmc_test(
     layouts: dict[str, Layout],
     claim: Claim,
     guide: Claim | None,
-    options: dict[str, Any],
+    lengths: Lengths,
     rng: np.random.Generator,
 ) -> Run:
     """Sample, and once more, longer and with smaller steps, unless the first run agrees.
@@ -44,84 +59,76 @@ def mcmc_test(
     Chains start where the model says. With a ``guide``, whose posterior is known to have one mode,
     they start at its draws, spread out twice as wide.
     """
-    chains, source = options["chains"], guide or claim
-    spread = None
-    if source.draw is not None:
-        spread = target.unconstrain(source.draw(rng, 100 + 4 * min(target.graphs.size, 64)))
-        spread = spread[np.isfinite(spread).all(axis=1)]
-    if guide is not None and spread is not None and len(spread) >= chains:
+
+    def attempt(starts: Array, spread: Array, settings: Settings) -> Run:
+        try:
+            draws = sample(target, starts, spread, settings, rng)
+        except (RuntimeError, IndexError) as error:  # the latter from a proposal used as an index
+            reason = f"the sampler failed ({str(error).strip().splitlines()[0]})"
+            return Run(McmcResult("inconclusive", reason))
+        return compare(layouts, claim, draws, rng)
+
+    chains = lengths.chains
+    spread = np.empty((0, target.graphs.size))
+    if draw := (guide or claim).draw:
+        spread = _finite(target.unconstrain(draw(rng, 100 + 4 * min(spread.shape[1], MAX_DENSE))))
+    if guide and len(spread) >= chains:
         centre = np.median(spread, axis=0)
         starts = centre + 2 * (spread[:chains] - centre)
-        if (noise := target.log_density(target.constrain(centre[None]), True)[1][0]) > _MAX_NOISE:
+        [noise] = target.bounded_log_density(target.constrain(centre[None])).error
+        if noise > _MAX_NOISE:
             reason = f"rounding in the model's log density reaches {noise:.1g}, too rough to sample"
-            return Run(McmcResult("inconclusive", reason), None, None, [])
+            return Run(McmcResult("inconclusive", reason))
     else:
-        starts = target.unconstrain(target.initial()) + np.zeros((chains, 1))
-        jitter = (
-            rng.permuted(np.indices(starts.shape)[0], axis=0) + rng.random(starts.shape)
-        ) / chains
-        moved = starts + 4 * jitter - 2  # each coordinate's starts are spread evenly over ±2
-        possible = np.isfinite(target.log_density(target.constrain(moved)))
-        starts = np.where(possible[:, None], moved, starts)
-    settings = Settings(options["draws"] or DRAWS, 200 if guide else 500)
-    settings = settings._replace(tune=settings.tune if options["tune"] is None else options["tune"])
-    first = _attempt(target, layouts, claim, starts, spread, settings, rng)
+        starts = _scattered_starts(target, chains, rng)
+    tune = lengths.tune or (200 if guide else 500)
+    first = attempt(starts, spread, Settings(lengths.draws or DRAWS, tune))
+    if first.result.verdict == "agree":
+        return first
     healthy = first.draws is not None and not trouble(first.table, first.draws)
-    if first.result.verdict == "agree" or (healthy and not claim.marginals):
+    if healthy and not claim.marginals:
         return first
     if first.draws is not None:
         starts, spread = _restart(target, first.draws, spread, healthy, rng)
-    elif spread is not None and len(spread) >= chains:
+    elif len(spread) >= chains:
         starts = spread[:chains]
-    settings = Settings(
-        options["draws"] or 2 * DRAWS,
-        1000 if options["tune"] is None else options["tune"],
-        0.85 if healthy else 0.97,
-    )
-    second = _attempt(target, layouts, claim, starts, spread, settings, rng)
+    settings = Settings(lengths.draws or 2 * DRAWS, lengths.tune or 1000, 0.85 if healthy else 0.97)
+    second = attempt(starts, spread, settings)
     return second._replace(history=first.history + second.history)
 
 
-def _attempt(
-    target: Target,
-    layouts: dict[str, Layout],
-    claim: Claim,
-    starts: np.ndarray,
-    spread: np.ndarray | None,
-    settings: Settings,
-    rng: np.random.Generator,
-) -> Run:
-    try:
-        draws = target.sample(starts, spread, settings, rng)
-    except (RuntimeError, IndexError) as error:  # the latter from a proposal used as an index
-        reason = f"the sampler failed ({str(error).strip().splitlines()[0]})"
-        return Run(McmcResult("inconclusive", reason), None, None, [])
-    return compare(layouts, claim, draws, rng)
+def _finite(rows: Array) -> Array:
+    return rows[np.isfinite(rows).all(axis=1)]
+
+
+def _scattered_starts(target: Target, chains: int, rng: np.random.Generator) -> Array:
+    """Each coordinate is spread evenly over ±2 about the model's own start, where possible."""
+    starts = np.repeat(target.unconstrain(target.initial()), chains, axis=0)
+    strata = rng.permuted(np.indices(starts.shape)[0], axis=0)
+    moved = starts + 4 * (strata + rng.random(starts.shape)) / chains - 2
+    possible = np.isfinite(target.log_density(target.constrain(moved)))
+    return np.where(possible[:, None], moved, starts)
 
 
 def _restart(
-    target: Target, draws: Draws, guess: np.ndarray | None, healthy: bool, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray | None]:
+    target: Target, draws: Draws, guess: Array, healthy: bool, rng: np.random.Generator
+) -> tuple[Array, Array]:
     """Starts and units for a second run. Each chain goes on from where it is, unless it is lost.
 
     A lost chain's density is far below the best chain's, or below that at the claim's draws.
     """
     chains, length = next(iter(draws.points.values())).shape[:2]
     rows = target.unconstrain(draws.flat()).reshape(chains, length, -1)
-    pools = [chain[np.isfinite(chain).all(axis=1)] for chain in rows]
-    pools = [pool for pool in [*pools, *([] if guess is None else [guess])] if len(pool)]
+    pools = [pool for pool in [*map(_finite, rows), guess] if len(pool)]
     if not pools:
         return np.zeros(rows[:, 0].shape), guess
-    probes = target.constrain(
-        np.concatenate([pool[rng.integers(len(pool), size=5)] for pool in pools])
-    )
-    heights = np.median(
-        np.nan_to_num(target.log_density(probes), nan=-np.inf).reshape(-1, 5), axis=1
-    )
+    probes = target.constrain(np.concatenate([rng.choice(pool, 5) for pool in pools]))
+    densities = np.nan_to_num(target.log_density(probes), nan=-np.inf)
+    heights = np.median(densities.reshape(-1, 5), axis=1)
     found = heights >= heights.max() - (30 + 2 * rows.shape[-1])
     best = pools[int(heights.argmax())]
     own = [pool if ok else best for pool, ok in zip(pools, found, strict=True)][:chains]
     own += [best] * (chains - len(own))
-    starts = np.array([pool[rng.integers(len(pool))] for pool in own])
-    trusted = guess is not None and len(guess) and found[-1] and not healthy
+    starts = np.array([rng.choice(pool) for pool in own])
+    trusted = len(guess) and found[-1] and not healthy
     return starts, guess if trusted else np.concatenate([pool[::4] for pool in own])

@@ -3,16 +3,21 @@
 import functools
 import textwrap
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from .. import display
 from ..distributions.base import Distribution
 from ..distributions.layouts import Layout, to_tree
-from ..ppl.target import Draws
+from ..ppl.draws import Draws
 from .comparison import MEASURES, McmcResult
 from .density import DensityResult
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,7 +37,7 @@ class CheckReport:
 
     title: str
     claim: str
-    summary: Any
+    summary: pd.DataFrame
     density: DensityResult | None = None
     mcmc: McmcResult | None = None
     diagnosis: str = ""
@@ -51,15 +56,25 @@ class CheckReport:
         return "agree" if verdicts == {"agree"} else "inconclusive"
 
     @functools.cached_property
-    def idata(self) -> Any:
+    def idata(self) -> "xr.DataTree | None":
         """The sampler's draws as an ArviZ DataTree; None if there was no sampling."""
         if self.draws is None:
             return None
         groups = {"posterior": self.draws.points, "sample_stats": self.draws.statistics}
         return to_tree(groups, {name: layout.axes for name, layout in self.layouts.items()})
 
-    def plot(self, ax: Any = None) -> Any:
-        """Draw the sampler's draws under the claimed density, for the scalars that differ most."""
+    def plot(self, ax: "Axes | list[Axes] | None" = None) -> "Axes | np.ndarray":
+        """Draw the sampler's draws under the claimed density, for the scalars that differ most.
+
+        Parameters
+        ----------
+        ax : Axes or list of Axes, optional
+            One for each scalar to show. By default a new figure shows up to six.
+
+        Returns
+        -------
+        Axes, or an array of them
+        """
         from .plots import plot_check
 
         return plot_check(self, ax)
@@ -67,7 +82,7 @@ class CheckReport:
     def __bool__(self) -> bool:
         raise TypeError("A report is neither true nor false; test report.verdict == 'agree'.")
 
-    def _results(self) -> list[tuple[str, Any]]:
+    def _results(self) -> list[tuple[str, DensityResult | McmcResult]]:
         named = (("density identity", self.density), ("MCMC", self.mcmc))
         return [(name, result) for name, result in named if result is not None]
 

@@ -1,14 +1,14 @@
 """Several variables of a model as one vector."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from .._data.labels import Labels, index_of
+from .._numerics.types import Array
 from ..distributions.base import Distribution
 from ..distributions.layouts import Layout
-from ..ppl.target import Points
+from ..ppl.points import Points
 
 
 class Stack:
@@ -27,7 +27,7 @@ class Stack:
     def layout(self) -> Layout:
         return Layout((self.size,), Labels(("scalar",), (index_of(self.names()),)))
 
-    def join(self, points: Points) -> np.ndarray:
+    def join(self, points: Points) -> Array:
         """The variables, which may have leading axes, along one last axis."""
         parts = [
             points[name].reshape(*points[name].shape[: points[name].ndim - len(shape)], -1)
@@ -35,21 +35,24 @@ class Stack:
         ]
         return np.concatenate(parts, axis=-1)
 
-    def split(self, rows: np.ndarray) -> Points:
+    def split(self, rows: Array) -> Points:
         """The inverse of `join`."""
-        parts = zip(
-            self.layouts, self.shapes, np.split(rows, self._ends[:-1], axis=-1), strict=True
-        )
-        return {name: part.reshape(rows.shape[:-1] + shape) for name, shape, part in parts}
+        parts = np.split(rows, self._ends[:-1], axis=-1)
+        return {
+            name: part.reshape(rows.shape[:-1] + layout.shape)
+            for (name, layout), part in zip(self.layouts.items(), parts, strict=True)
+        }
 
     def marginals(self, vector: Distribution) -> dict[str, Distribution]:
         """Each variable's scalars' marginals as one batch, from the whole vector's distribution."""
-        entries: list[Any] = list(vector.entries().values())
+        entries = list(vector.entries().values())
         columns = {
             key: self.split(np.array([entry.arrays[key] for entry in entries]))
             for key in entries[0].parameters
         }
         return {
-            name: entries[0].from_arrays(**{key: parts[name] for key, parts in columns.items()})
+            name: entries[0].from_arrays(
+                None, None, **{key: parts[name] for key, parts in columns.items()}
+            )
             for name in self.layouts
         }

@@ -2,15 +2,19 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+import pymc as pm
 
 from .._data.arrays import BINARY, REAL, Domain
+from .._numerics.types import Array
+from ..checking.claims import accepts
 from ..conjugate.fit import fit_with_rows
 from ..conjugate.model import ConjugateModel
 from ..conjugate.twin import Twin
-from ..ppl.graphs import Graphs
+from ..distributions.base import Distribution
+from ..ppl.graphs import Graphs, building
 from ..ppl.target import Target
 
 #: Round numbers, simplest first.
@@ -20,30 +24,49 @@ type Case = dict[str, Any]
 
 
 class Trial(NamedTuple):
-    """A valid case: its PyMC side, the formula's arguments, and options for the check."""
+    """A valid case: its PyMC side, the formula's arguments, and any closed form of ours."""
 
     target: Target
-    arguments: tuple[Any, ...]
-    keywords: dict[str, Any]
-    shown: dict[str, Any]
-    options: dict[str, Any]
+    #: By name; the first ``positional`` of them are passed by position.
+    arguments: Case
+    positional: int = 0
+    variables: tuple[str, ...] = ()
+    closed_form: Distribution | None = None
+
+
+class Problem(Protocol):
+    """A source of cases, which knows how they may be simplified."""
+
+    title: str
+
+    @property
+    def rows(self) -> list[str]:
+        """The entries whose length varies from case to case."""
+
+    def values(self, key: str) -> Array:
+        """The round values that an entry may take, simplest first."""
+
+    def generate(self, rng: np.random.Generator, progress: float) -> Case:
+        """A case, which may grow less simple as ``progress`` goes from 0 to 1."""
+
+    def trial(self, case: Case) -> Trial:
+        """Raises ValueError if the case is not valid for the model."""
 
 
 class ModelProblem:
     """Round priors, known values and data for a `ConjugateModel`, from what its class declares."""
 
-    def __init__(self, kind: type[ConjugateModel], formula: Callable[..., Any]) -> None:
-        self.kind, self.title = kind, kind.__name__
+    def __init__(self, kind: type[ConjugateModel], formula: Callable[..., object]) -> None:
+        self.kind = kind
+        self.title = kind.__name__
         takes = inspect.signature(formula).parameters
         anything = any(p.kind is p.VAR_KEYWORD for p in takes.values())
         extras = {
             k: c for k, c in kind.extras.items() if c.default is None or k in takes or anything
         }
-        try:
-            inspect.signature(formula).bind(None, None, **dict.fromkeys(extras))
-        except TypeError:
+        if not accepts(formula, None, None, **dict.fromkeys(extras)):
             wanted = ", ".join(["model", "x", *extras])
-            raise TypeError(f"A formula for {self.title} must take ({wanted}).") from None
+            raise TypeError(f"A formula for {self.title} must take ({wanted}).")
         defaults = inspect.signature(kind).parameters
         optional = {k for k, p in defaults.items() if p.default not in (p.empty, None)}
         matrix = getattr(kind.family, "matrix_name", None)
@@ -56,18 +79,14 @@ class ModelProblem:
         self.specs |= self.known | self.columns
         self.rows = list(self.columns)
 
-    def values(self, key: str) -> np.ndarray:
-        """The round values that an entry may take, simplest first."""
+    def values(self, key: str) -> Array:
         domain: Domain = self.specs[key].domain
         return ROUND[domain.contains(ROUND)]
 
     def generate(self, rng: np.random.Generator, progress: float) -> Case:
-        """A case, with more rows and less simple numbers as ``progress`` goes from 0 to 1."""
-        size, length, case = (
-            2 + int(progress > 0.5),
-            int(rng.integers(1, 4 + int(30 * progress))),
-            {},
-        )
+        size = 2 + int(progress > 0.5)
+        length = int(rng.integers(1, 4 + int(30 * progress)))
+        case = {}
         for key, spec in self.specs.items():
             options = self.values(key)
             options = options[: max(4, round(2 * progress * len(options)))]
@@ -87,7 +106,6 @@ class ModelProblem:
         return case
 
     def trial(self, case: Case) -> Trial:
-        """Raises ValueError if the case is not valid for the model."""
         prior = self.kind.family(**{key: case[f"prior {key}"] for key in self.prior})
         model = self.kind(prior, **{key: case[key] for key in self.known})
         columns = {
@@ -96,26 +114,27 @@ class ModelProblem:
             )
             for key, c in self.columns.items()
         }
-        shown = {"model": model} | columns
+        arguments = {"model": model} | columns
         x = columns.pop("x")
         fit, observations = fit_with_rows(model, x, None, None, columns)
-        options = {"variables": model.unknowns, "frame": fit.posterior}
-        return Trial(Twin.of(fit, observations).target(), (model, x), columns, shown, options)
+        target = Twin.of(fit, observations).target()
+        return Trial(target, arguments, 2, tuple(model.unknowns), fit.posterior)
 
 
 class OwnProblem:
     """A user's function that builds a ``pm.Model`` from a case, and their generator of cases."""
 
-    def __init__(self, build: Callable[..., Any], generate: Callable[..., Any]) -> None:
-        self.build, self.source, self.title = build, generate, getattr(build, "__name__", "model")
-        self.seen: dict[str, list[np.ndarray]] = {}
+    def __init__(self, build: Callable[..., pm.Model], generate: Callable[..., Case]) -> None:
+        self.build = building()(build)
+        self.source = generate
+        self.title = getattr(build, "__name__", "model")
+        self.seen: dict[str, list[Array]] = {}
 
     @property
     def rows(self) -> list[str]:
-        """The entries whose length varies from case to case."""
         return [key for key, seen in self.seen.items() if len({v.shape[:1] for v in seen}) > 1]
 
-    def values(self, key: str) -> np.ndarray:
+    def values(self, key: str) -> Array:
         """Round values within the range that the generator has produced."""
         if key not in self.seen:
             return ROUND[:0]
@@ -137,4 +156,4 @@ class OwnProblem:
         target = Target(Graphs(self.build(**case)))
         if not REAL.holds(target.log_density(target.initial())):
             raise ValueError(f"The model's density is zero at its starting point, for {case}.")
-        return Trial(target, (), case, case, {})
+        return Trial(target, case)

@@ -1,25 +1,38 @@
 """Is this update rule right?"""
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+import pymc as pm
 
 from .. import display
 from .._data.arguments import Seed, generator, whole_number
 from .._numerics.special import quiet
-from ..checking.check import check_target
+from ..checking.check import METHODS, check_target
 from ..checking.diagnosis import differences
 from ..checking.foreign import any_distribution
 from ..checking.identify import identify_target
 from ..conjugate.model import ConjugateModel
 from ..errors import NotConjugateError
-from .problems import Case, ModelProblem, OwnProblem, Trial
+from .problems import Case, ModelProblem, OwnProblem, Problem, Trial
 from .shrinking import shrink
 
 #: The most cases tried when each needs sampling, as a formula for marginals does.
 _MAX_SAMPLED = 20
+
+type Formula = Callable[..., object]
+
+
+class Outcome(NamedTuple):
+    """The check of one case: what the formula claimed or raised, and whether it took sampling."""
+
+    verdict: str
+    claim: object
+    reason: str
+    sampled: bool = False
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,20 +49,19 @@ class Counterexample:
         The posterior according to the PyMC model; None if it has no known closed form.
     """
 
-    case: dict[str, Any]
-    claimed: Any
-    true: Any
+    case: Case
+    claimed: object
+    true: object
     reason: str
 
     def lines(self) -> list[str]:
-        def show(value: Any) -> str:
+        lines = []
+        for key, value in self.case.items():
             numeric = np.asarray(value).dtype.kind in "biuf"
-            return display.array(value) if numeric else repr(value)
-
-        lines = [f"{key} = {show(value)}" for key, value in self.case.items()]
-        lines += [f"claimed: {self.claimed!r}"] + [f"true:    {self.true!r}"] * (
-            self.true is not None
-        )
+            lines.append(f"{key} = {display.array(value) if numeric else repr(value)}")
+        lines.append(f"claimed: {self.claimed!r}")
+        if self.true is not None:
+            lines.append(f"true:    {self.true!r}")
         return [*lines, self.reason]
 
     def __repr__(self) -> str:
@@ -83,9 +95,9 @@ class FormulaReport:
 
 
 def check_formula(
-    model: Any,
-    formula: Callable[..., Any],
-    cases: Callable[[np.random.Generator], dict[str, Any]] | None = None,
+    model: type[ConjugateModel] | Callable[..., pm.Model],
+    formula: Formula,
+    cases: Callable[[np.random.Generator], Case] | None = None,
     *,
     n_cases: int = 60,
     random_seed: Seed = 0,
@@ -102,6 +114,14 @@ def check_formula(
     cases : function, optional
         For your own model: ``cases(rng)`` returns a dict of independent arguments, with which both
         ``model`` and ``formula`` are called.
+    n_cases : int
+        How many cases to try.
+    random_seed : int or Generator
+
+    Returns
+    -------
+    FormulaReport
+        With the ``verdict``, and the simplest ``counterexample`` found.
 
     Examples
     --------
@@ -115,35 +135,43 @@ def check_formula(
     true:    Beta(alpha=1, beta=2)
     alpha should be 1, not 2; beta should be 2, not 1
     """
-    problem, rng = _problem(model, formula, cases), generator(random_seed)
+    problem = _problem(model, formula, cases)
+    rng = generator(random_seed)
     n_cases = whole_number(n_cases, "n_cases", 1, 100_000)
     pool = [problem.generate(rng, i / n_cases) for i in range(n_cases)]
-    verdicts, sampled = [], 0
+    failures = []
+
+    def run(trial: Trial) -> Outcome:
+        outcome = _run(trial, formula, rng)
+        if outcome.verdict == "disagree":
+            failures.append((trial, outcome))
+        return outcome
 
     def fails(case: Case) -> bool:
         try:
             trial = problem.trial(case)
         except (ValueError, ArithmeticError):
             return False
-        return _run(trial, formula, rng)[0] == "disagree"
+        return run(trial).verdict == "disagree"
 
+    verdicts = []
+    sampled = 0
     for i, case in enumerate(pool):
-        trial = _valid_trial(problem, case, rng, i / n_cases)
-        verdict, _, _, needed_draws = _run(trial[1], formula, rng)
-        verdicts.append(verdict)
-        if verdict == "disagree":
-            simplest = problem.trial(shrink(trial[0], problem, fails))
-            return FormulaReport(
-                problem.title, verdict, i + 1, _counterexample(simplest, formula, rng)
-            )
-        if (sampled := sampled + needed_draws) >= _MAX_SAMPLED:
+        case, trial = _valid_trial(problem, case, rng, i / n_cases)
+        outcome = run(trial)
+        verdicts.append(outcome.verdict)
+        if failures:
+            shrink(case, problem, fails)  # each failure that it finds is simpler than the last
+            found = _counterexample(*failures[-1], rng)
+            return FormulaReport(problem.title, "disagree", i + 1, found)
+        if (sampled := sampled + outcome.sampled) >= _MAX_SAMPLED:
             break
     undecided = verdicts.count("inconclusive")
     verdict = "agree" if undecided <= len(verdicts) / 4 else "inconclusive"
     return FormulaReport(problem.title, verdict, len(verdicts), None, undecided)
 
 
-def _problem(model: Any, formula: Any, cases: Any) -> Any:
+def _problem(model: object, formula: Formula, cases: Callable[..., Case] | None) -> Problem:
     if not callable(formula):
         raise TypeError(f"formula must be a function that returns the posterior, not {formula!r}.")
     if isinstance(model, type) and issubclass(model, ConjugateModel) and cases is None:
@@ -157,7 +185,7 @@ def _problem(model: Any, formula: Any, cases: Any) -> Any:
 
 
 def _valid_trial(
-    problem: Any, case: Case, rng: np.random.Generator, progress: float
+    problem: Problem, case: Case, rng: np.random.Generator, progress: float
 ) -> tuple[Case, Trial]:
     """Generated numbers may break a model's own rules, such as a Wishart's least ``nu``."""
     for _ in range(200 if isinstance(problem, ModelProblem) else 0):
@@ -168,31 +196,41 @@ def _valid_trial(
     return case, problem.trial(case)
 
 
-def _run(trial: Trial, formula: Any, rng: np.random.Generator) -> tuple[str, Any, str, bool]:
-    """The verdict, the claim, the reason, and whether it took sampling."""
+def _run(trial: Trial, formula: Formula, rng: np.random.Generator) -> Outcome:
+    given = [(key, copy.copy(value)) for key, value in trial.arguments.items()]  # it may edit them
+    positional = (value for _, value in given[: trial.positional])
     try:
-        claim = quiet(formula)(*trial.arguments, **trial.keywords)
+        claim = quiet(formula)(*positional, **dict(given[trial.positional :]))
     except (ValueError, ArithmeticError) as error:
-        return "disagree", error, "the formula gives no valid distribution here", False
-    for method in ("density", "mcmc"):
+        return Outcome("disagree", error, "the formula gives no valid distribution here")
+    return _judge(trial, claim, rng)
+
+
+def _judge(trial: Trial, claim: object, rng: np.random.Generator) -> Outcome:
+    """The first method that applies decides."""
+    for method in METHODS:
         report = check_target(
-            lambda: trial.target, claim, [method], random_seed=rng, explain=False, **trial.options
+            lambda: trial.target,
+            claim,
+            [method],
+            random_seed=rng,
+            variables=trial.variables,
+            frame=trial.closed_form,
+            explain=False,
         )
-        result: Any = report.density or report.mcmc
+        result = getattr(report, method)
         if result.verdict != "not applicable":
             break
-    return report.verdict, claim, result.reason, report.draws is not None
+    return Outcome(report.verdict, claim, result.reason, report.draws is not None)
 
 
-def _counterexample(trial: Trial, formula: Any, rng: np.random.Generator) -> Counterexample:
-    _, claimed, reason, _ = _run(trial, formula, rng)
-    true = trial.options.get("frame")  # our closed form stands in only once the twin confirms it
-    if true is None or _run(trial, lambda *_, **__: true, rng)[0] != "agree":
+def _counterexample(trial: Trial, failure: Outcome, rng: np.random.Generator) -> Counterexample:
+    true: object = trial.closed_form  # which stands in only once the twin confirms it
+    if true is None or _judge(trial, true, rng).verdict != "agree":
         try:
             true = identify_target(trial.target, trial.target.layouts()).posterior
         except NotConjugateError:
             true = None
-    claimed = any_distribution(claimed) or claimed
-    return Counterexample(
-        trial.shown, claimed, true, "; ".join(differences(claimed, true)) or reason
-    )
+    claimed = any_distribution(failure.claim) or failure.claim
+    reason = "; ".join(differences(claimed, true)) or failure.reason
+    return Counterexample(trial.arguments, claimed, true, reason)

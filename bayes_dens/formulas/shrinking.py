@@ -1,17 +1,17 @@
 """Making a failing case as simple as it can be."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 
-from .problems import Case
+from .._numerics.types import Array, Shape
+from .problems import Case, Problem
 
 #: The most cases tried.
 _BUDGET = 400
 
 
-def shrink(case: Case, problem: Any, fails: Callable[[Case], bool]) -> Case:
+def shrink(case: Case, problem: Problem, fails: Callable[[Case], bool]) -> Case:
     """Drop rows and put in rounder numbers for as long as the case still ``fails``."""
     budget = _BUDGET
     for _ in range(3):
@@ -19,7 +19,8 @@ def shrink(case: Case, problem: Any, fails: Callable[[Case], bool]) -> Case:
         while budget > 0 and (
             shorter := next(filter(fails, _fewer_rows(case, problem.rows)), None)
         ):
-            case, budget = shorter, budget - 1
+            case = shorter
+            budget -= 1
         for key in list(case):
             options = problem.values(key)
             for place in np.ndindex(np.shape(case[key])):
@@ -42,7 +43,7 @@ def _fewer_rows(case: Case, rows: list[str]) -> Iterator[Case]:
             yield case | {key: np.asarray(case[key])[keep] for key in together}
 
 
-def _rounder(case: Case, key: str, place: Any, options: np.ndarray, matrix: bool) -> Iterator[Case]:
+def _rounder(case: Case, key: str, place: Shape, options: Array, matrix: bool) -> Iterator[Case]:
     values = np.asarray(case[key])
     if not len(options):
         return

@@ -21,7 +21,7 @@ from ..checking.comparison import (
 from ..checking.report import CheckReport
 from ..conjugate.families.mvnormal import MvNormalMeanCovariance
 from ..distributions.layouts import Layout, frame_layouts
-from ..ppl.target import Draws
+from ..ppl.draws import Draws
 from . import exact
 from .fit import MixtureFit
 

@@ -10,17 +10,26 @@ as its finite differences say.
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pytensor.scalar as ps
+import pytensor.tensor as pt
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch
+from pytensor import sparse
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.rewriting import inline_ofg_node
-from pytensor.graph import FunctionGraph, node_rewriter, vectorize_graph
+from pytensor.conditional.op import IfElse
+from pytensor.graph import (
+    FunctionGraph,
+    ancestors,
+    graph_replace,
+    node_rewriter,
+    rewrite_graph,
+    vectorize_graph,
+)
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.rewriting.basic import in2out
-from pytensor.tensor import tensor
 from pytensor.tensor.elemwise import CAReduce, Elemwise
 from pytensor.tensor.linalg.decomposition.cholesky import Cholesky
 from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
@@ -31,97 +40,150 @@ from pytensor.tensor.utils import import_func_from_string
 
 from .._numerics import triangular
 from .._numerics.special import EPS, TINY, quiet
+from .._numerics.types import Array
 
 #: The finite-difference step, in units of an input's error bound over `EPS`.
 _STEP = 2.0**-44
 _EXACT = (ps.Abs, ps.Cast, ps.Identity, ps.Maximum, ps.Minimum, ps.Neg, ps.Second, ps.Switch)
+_numpy_function = functools.cache(import_func_from_string)
 
 
-@node_rewriter([OpFromGraph])
-def _inline(fgraph: FunctionGraph, node: Apply) -> Any:
-    return inline_ofg_node(node)
+class Bounded(NamedTuple):
+    """Values, and a bound on the rounding error of each."""
+
+    value: Array
+    error: Array
 
 
 class Evaluator:
     """``outputs`` as a function of ``inputs``, each of which gets a leading axis of points."""
 
     def __init__(self, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> None:
+        inputs, outputs = _without_dims(inputs, outputs)
         graph = FunctionGraph(outputs=list(outputs), clone=True, copy_inputs=False)
         in2out(_inline).rewrite(graph)
         in2out(
-            local_check_parameter_to_ninf_switch, batched_vector_b_solve_to_matrix_b_solve
+            local_check_parameter_to_ninf_switch,
+            batched_vector_b_solve_to_matrix_b_solve,
+            _both_branches,
+            _sparse_product,
         ).rewrite(graph)
         in2out(local_remove_all_assert).rewrite(graph)
-        self._inputs = [tensor(dtype=v.type.dtype, shape=(None, *v.type.shape)) for v in inputs]
+        self._inputs = [pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in inputs]
         self._ndims = [output.type.ndim for output in outputs]
-        self._outputs = vectorize_graph(graph.outputs, dict(zip(inputs, self._inputs, strict=True)))
-        graph = FunctionGraph(outputs=self._outputs, clone=False)
-        self._nodes = graph.toposort()
+        try:
+            batched = dict(zip(inputs, self._inputs, strict=True))
+            self._outputs = vectorize_graph(graph.outputs, batched)
+        except (TypeError, NotImplementedError) as error:
+            raise ValueError(
+                f"The model has an operation that cannot be evaluated at many points: {error}"
+            ) from error
+        self._nodes = FunctionGraph(outputs=self._outputs, clone=False).toposort()
         self._last_use = {v: node for node in self._nodes for v in node.inputs}
-        self._leaves = {v for v in [*self._last_use, *self._outputs] if v.owner is None}
-        self._leaves -= set(self._inputs)
+        self.leaves = {v for v in [*self._last_use, *self._outputs] if v.owner is None}
+        self.leaves -= set(self._inputs)
 
-    def largest_input(self, data: dict[str, Any]) -> int:
+    def largest_input(self, data: dict[str, Array]) -> int:
         """The size of the largest constant or shared array."""
-        return max((np.size(_leaf_value(leaf, data)) for leaf in self._leaves), default=1)
+        return max((np.size(_leaf_value(leaf, data)) for leaf in self.leaves), default=1)
+
+    def __call__(
+        self, points: Sequence[Array], data: dict[str, Array] | None = None
+    ) -> list[Array]:
+        """The outputs at ``points``. ``data`` replaces the values of shared variables, by name."""
+        return [output.value for output in self.run(points, data or {}, bound=False)]
 
     @quiet
-    def __call__(
-        self, points: Sequence[Any], data: dict[str, Any] | None = None, bound: bool = False
-    ) -> Any:
-        """The outputs at ``points`` and, if ``bound``, their error bounds as a second list.
-
-        ``data`` replaces the values of shared variables, by name.
-        """
-        values = {leaf: _leaf_value(leaf, data or {}) for leaf in self._leaves}
+    def run(self, points: Sequence[Array], data: dict[str, Array], bound: bool) -> list[Bounded]:
+        """The outputs with their error bounds, which are left at zero unless ``bound``."""
+        values = {leaf: _leaf_value(leaf, data) for leaf in self.leaves}
         values |= zip(self._inputs, map(np.asarray, points), strict=True)
-        errors: dict[Variable, Any] = {}
+        errors: dict[Variable, Array | None] = {}
         for node in self._nodes:
             arguments = [values[v] for v in node.inputs]
             results = _apply(node, arguments)
             values |= zip(node.outputs, results, strict=True)
-            if bound and getattr(node.outputs[0].type, "dtype", "").startswith("float"):
-                error = _error(node, arguments, [errors.get(v) for v in node.inputs], results[0])
-                errors[node.outputs[0]] = error
+            if bound and _is_real(node):
+                incoming = [errors.get(v) for v in node.inputs]
+                errors[node.outputs[0]] = _error(node, arguments, incoming, results[0])
             for v in node.inputs:
                 if self._last_use[v] is node and v not in self._outputs:
-                    values.pop(v, None), errors.pop(v, None)
+                    values.pop(v, None)
+                    errors.pop(v, None)
         count = len(points[0]) if points else 1
-        results = [
-            np.broadcast_to(values[v], (count, *np.shape(values[v])[np.ndim(values[v]) - ndim :]))
-            for v, ndim in zip(self._outputs, self._ndims, strict=True)
-        ]
-        if not bound:
-            return results
-        bounds = [errors.get(v) for v in self._outputs]
-        return results, [0.0 if error is None else EPS * error for error in bounds]
+        outputs = []
+        for v, ndim in zip(self._outputs, self._ndims, strict=True):
+            shape = (count, *np.shape(values[v])[np.ndim(values[v]) - ndim :])
+            error = 0.0 if (found := errors.get(v)) is None else EPS * found
+            outputs.append(Bounded(*(np.broadcast_to(part, shape) for part in (values[v], error))))
+        return outputs
 
 
-def _leaf_value(leaf: Any, data: dict[str, Any]) -> Any:
+def as_tensor(variable: Variable) -> pt.TensorVariable:
+    """The variable without the named dimensions that ``pymc.dims`` gives it."""
+    return pt.as_tensor(variable, allow_xtensor_conversion=True)
+
+
+def _without_dims(
+    inputs: Sequence[Variable], outputs: Sequence[Variable]
+) -> tuple[Sequence[Variable], Sequence[Variable]]:
+    """The same graph in plain tensors."""
+    if not any(hasattr(v.type, "dims") for v in ancestors(outputs)):
+        return inputs, outputs
+    plain = [as_tensor(v).type() for v in inputs]
+    named = {v: v.type.filter_variable(p) for v, p in zip(inputs, plain, strict=True)}
+    outputs = graph_replace([as_tensor(v) for v in outputs], named, strict=False)
+    return plain, rewrite_graph(outputs, include=["lower_xtensor"], clone=False)
+
+
+@node_rewriter([OpFromGraph])
+def _inline(fgraph: FunctionGraph, node: Apply) -> list[Variable]:
+    return inline_ofg_node(node)
+
+
+@node_rewriter([IfElse])
+def _both_branches(fgraph: FunctionGraph, node: Apply) -> list[Variable]:
+    """Different points take different branches."""
+    condition, *branches = node.inputs
+    count = len(node.outputs)
+    return [pt.switch(condition, branches[i], branches[count + i]) for i in range(count)]
+
+
+@node_rewriter([sparse.math.Dot])
+def _sparse_product(fgraph: FunctionGraph, node: Apply) -> list[Variable]:
+    """PyTensor can vectorise ``structured_dot``, with the sparse matrix first, but not ``dot``."""
+    matrix, other = node.inputs
+    flipped = not isinstance(matrix.type, sparse.SparseTensorType)
+    if flipped:
+        matrix, other = other.T, matrix.T
+    product = sparse.structured_dot(matrix, other if other.ndim == 2 else other[:, None])
+    product = product if other.ndim == 2 else product[:, 0]
+    return [product.T if flipped else product]
+
+
+def _leaf_value(leaf: Variable, data: dict[str, Array]) -> Array:
     if isinstance(leaf, Constant):
         return leaf.data
     return data[leaf.name] if leaf.name in data else leaf.get_value(borrow=True)
 
 
-@functools.cache
-def _function(path: str) -> Any:
-    return import_func_from_string(path)
+def _is_real(node: Apply) -> bool:
+    return getattr(node.outputs[0].type, "dtype", "").startswith("float")
 
 
-def _apply(node: Apply, arguments: list[Any]) -> list[Any]:
-    op, dtype = node.op, getattr(node.outputs[0].type, "dtype", "")
-    real = dtype.startswith("float")
-    if isinstance(op, Elemwise) and real:
+def _apply(node: Apply, arguments: list[Array]) -> list[Array]:
+    op = node.op
+    if isinstance(op, Elemwise) and _is_real(node):
         arguments = [np.asarray(argument, dtype=float) for argument in arguments]
         if isinstance(op.scalar_op, ps.Cast | ps.Identity):
             return arguments
         if isinstance(op.scalar_op, ps.Second):
             return [np.broadcast_arrays(*arguments)[1]]
         if spec := getattr(op.scalar_op, "nfunc_spec", None):
-            function = _function(spec[0])
+            function = _numpy_function(spec[0])
             fits = spec[1] == len(arguments)
             return [function(*arguments) if fits else functools.reduce(function, arguments)]
-    if isinstance(op, Sum) and real:
+    if isinstance(op, Sum) and _is_real(node):
         return [np.sum(arguments[0], axis=op.axis, dtype=float)]
     # PyTensor would loop over these stacks of matrices in Python.
     core = getattr(op, "core_op", None)
@@ -129,64 +191,67 @@ def _apply(node: Apply, arguments: list[Any]) -> list[Any]:
         return [triangular.cholesky(np.asarray(arguments[0], dtype=float))]
     if isinstance(core, SolveTriangular) and core.lower and not core.unit_diagonal:
         factor, b = arguments
-        vector = core.b_ndim == 1
-        return [
-            triangular.solve(factor, b[..., None])[..., 0]
-            if vector
-            else triangular.solve(factor, b)
-        ]
-    storage: list[list[Any]] = [[None] for _ in node.outputs]
-    arguments = [np.asarray(a) if isinstance(a, np.generic) else a for a in arguments]
+        if core.b_ndim == 1:
+            return [triangular.solve(factor, b[..., None])[..., 0]]
+        return [triangular.solve(factor, b)]
     try:
-        op.perform(node, arguments, storage)
+        return _perform(node, arguments)
     except np.linalg.LinAlgError:  # one singular matrix must not spoil the other points
         return _without_singular(node, arguments)
-    return [cell[0] for cell in storage]
 
 
-def _without_singular(node: Apply, arguments: list[Any]) -> list[Any]:
+def _perform(node: Apply, arguments: list[Array]) -> list[Array]:
+    storage: list[list[Any]] = [[None] for _ in node.outputs]
+    node.op.perform(
+        node, [np.asarray(a) if isinstance(a, np.generic) else a for a in arguments], storage
+    )
+    return [result for [result] in storage]
+
+
+def _without_singular(node: Apply, arguments: list[Array]) -> list[Array]:
     """A batched matrix operation, with NaN wherever its first argument is singular."""
     matrices = np.nan_to_num(arguments[0], posinf=0, neginf=0)
     sound = np.isfinite(np.linalg.slogdet(matrices)[1]) & (matrices == arguments[0]).all((-2, -1))
-    storage: list[list[Any]] = [[None] for _ in node.outputs]
     patched = np.where(sound[..., None, None], matrices, np.eye(matrices.shape[-1]))
-    node.op.perform(node, [patched, *arguments[1:]], storage)
     mask = np.where(sound, 0, np.nan)
-    return [v + mask.reshape(mask.shape + (1,) * (v.ndim - mask.ndim)) for [v] in storage]
+    results = _perform(node, [patched, *arguments[1:]])
+    return [v + mask.reshape(mask.shape + (1,) * (v.ndim - mask.ndim)) for v in results]
 
 
-def _error(node: Apply, arguments: list[Any], errors: list[Any], result: Any) -> Any:
+def _error(
+    node: Apply, arguments: list[Array], errors: list[Array | None], result: Array
+) -> Array | None:
     """The result's error bound over `EPS`, given those of the arguments; None if it is exact."""
     op = node.op
+    core = getattr(op, "core_op", op)
+    incoming = [0 if error is None else error for error in errors]
     if isinstance(op, Sum):
         terms = np.where(np.isinf(arguments[0]), 0, np.abs(arguments[0]))
-        return np.sum(terms if errors[0] is None else terms + errors[0], axis=op.axis, dtype=float)
-    if isinstance(getattr(op, "core_op", op), Dot):
-        sizes = [
-            np.abs(a) + (0 if e is None else e) for a, e in zip(arguments, errors, strict=True)
-        ]
-        return (
-            _apply(node, [np.abs(arguments[0]), sizes[1]])[0]
-            + _apply(node, [sizes[0], np.abs(arguments[1])])[0]
-        )
-    if isinstance(core := getattr(op, "core_op", op), Cholesky) and core.lower:
+        return np.sum(terms + incoming[0], axis=op.axis, dtype=float)
+    if isinstance(core, Dot):
+        left, right = map(np.abs, arguments)
+        from_left = _apply(node, [left + incoming[0], right])[0]
+        return from_left + _apply(node, [left, right + incoming[1]])[0]
+    if isinstance(core, Cholesky) and core.lower:
         # Its rounding acts as an error in the matrix, which near singularity magnifies.
-        size, inverse = np.abs(result), np.abs(triangular.invert(result))
-        moved = size @ size.mT + (0 if errors[0] is None else errors[0])
-        return size @ np.tril(inverse @ moved @ inverse.mT)
-    rounds = isinstance(op, CAReduce) or (
-        isinstance(op, Elemwise) and not isinstance(op.scalar_op, _EXACT)
+        size = np.abs(result)
+        inverse = np.abs(triangular.invert(result))
+        return size @ np.tril(inverse @ (size @ size.mT + incoming[0]) @ inverse.mT)
+    rounds = (
+        isinstance(op, CAReduce)
+        or (isinstance(op, Elemwise) and not isinstance(op.scalar_op, _EXACT))
+        or "linalg" in type(core).__module__
     )
-    rounds = rounds or "linalg" in type(getattr(op, "core_op", op)).__module__
     finite = np.isfinite(result)
-    total: Any = np.where(finite, np.abs(result), 0) + TINY / EPS if rounds else None
+    total = np.where(finite, np.abs(result), 0) + TINY / EPS if rounds else None
     for i, error in enumerate(errors):
         if error is not None:
-            moved = _apply(
+            [moved, *_] = _apply(
                 node, [*arguments[:i], arguments[i] + _STEP * error, *arguments[i + 1 :]]
-            )[0]
+            )
             change = np.where(moved == result, 0, np.abs(moved - result) / _STEP)
             total = change if total is None else total + change
-    if rounds and not finite.all() and all(np.isfinite(a).all() for a in arguments):
-        total = np.where(np.isposinf(result), np.inf, total)  # overflow
+    overflows = rounds and not finite.all() and all(np.isfinite(a).all() for a in arguments)
+    if overflows and total is not None:
+        total = np.where(np.isposinf(result), np.inf, total)
     return total

@@ -3,50 +3,67 @@
 import functools
 import math
 import threading
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
+import numba
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
-from pymc.distributions.transforms import CircularTransform, _default_transform
 from pymc.initial_point import make_initial_point_expression
 from pymc.logprob.basic import conditional_logp
 from pymc.logprob.utils import replace_rvs_by_values
+from pytensor.tensor.random.type import RandomType
 
-from .._numerics.special import within_half_turn
-from .evaluation import Evaluator
+from .._numerics.types import Shape
+from .evaluation import Evaluator, as_tensor
 
-#: PyTensor's settings are global, so graphs are built by one thread at a time.
-BUILDING = threading.RLock()
+if TYPE_CHECKING:
+    from .nuts import Nuts
+
+_LOCK = threading.RLock()
+#: The transforms that act on each scalar by itself, by PyMC's names.
+_ELEMENTWISE = (None, "log", "logodds", "interval", "circular", "log_exp_m1")
+
+
+@contextmanager
+def building() -> Iterator[None]:
+    """Build graphs in float64, and in one thread at a time, since PyTensor's flags are global."""
+    with _LOCK, pytensor.config.change_flags(floatX="float64"):
+        yield
+
+
+def _built_once[T](build: Callable[["Graphs"], T]) -> "functools.cached_property[T]":
+    return functools.cached_property(building()(build))
 
 
 class Variable(NamedTuple):
-    """A free variable. ``free_shape`` is its shape in the sampler's unconstrained space."""
+    """A free variable: its shape, also in the sampler's space, and the name of its transform."""
 
-    shape: tuple[int, ...]
-    free_shape: tuple[int, ...]
+    shape: Shape
+    free_shape: Shape
     discrete: bool
-    transform: Any
+    transform: str | None
+
+    @property
+    def elementwise(self) -> bool:
+        """Whether each scalar has a range of its own, unlike the shares of a simplex."""
+        return self.transform in _ELEMENTWISE
 
 
-def _once[T](build: Callable[[Any], T]) -> Any:
-    """A cached property that is built by one thread."""
-
-    def get(self: Any) -> T:
-        if build.__name__ not in self._built:
-            with BUILDING:
-                if build.__name__ not in self._built:
-                    self._built[build.__name__] = build(self)
-        return self._built[build.__name__]
-
-    return property(functools.wraps(build)(get))
-
-
-def require_model(model: Any) -> None:
-    """Refuse anything but a PyMC model."""
+def require_model(model: object) -> None:
+    """Refuse anything but a PyMC model with a posterior that can be evaluated precisely."""
     if not isinstance(model, pm.model.core.BaseModel):
         raise TypeError(f"model must be a pm.Model, not {type(model).__name__}.")
+    if not model.free_RVs:
+        raise ValueError("The model has no free variables, so there is no posterior.")
+    for rv in model.free_RVs:
+        if rv.dtype in ("float16", "float32"):
+            raise ValueError(
+                f"{rv.name!r} is {rv.dtype}, so the model's own numbers are rounded to a few "
+                "digits. Build the model under pytensor.config.change_flags(floatX='float64')."
+            )
 
 
 class Graphs:
@@ -54,17 +71,28 @@ class Graphs:
 
     def __init__(self, model: pm.Model) -> None:
         require_model(model)
-        if not model.free_RVs:
-            raise ValueError("The model has no free variables, so there is no posterior.")
         self.model = model
-        self._built: dict[str, Any] = {}
         self._values = {rv: rv.type(name=rv.name) for rv in model.free_RVs}
         self._given = self._values | {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
+        #: The joint log density of variables and data, with potentials and without Jacobians.
+        self.log_density = self._joint_density()
 
-    def _on_values(self, graphs: list[Any]) -> list[Any]:
+    def _on_values(self, graphs: list[pt.TensorVariable]) -> list[pt.TensorVariable]:
         return list(replace_rvs_by_values(graphs, rvs_to_values=self._given))
 
-    @_once
+    @building()
+    def _joint_density(self) -> Evaluator:
+        terms = [*conditional_logp(self._given).values(), *self._on_values(self.model.potentials)]
+        total = pt.add(*(as_tensor(term).sum() for term in terms))
+        density = Evaluator(list(self._values.values()), [total])
+        if any(isinstance(leaf.type, RandomType) for leaf in density.leaves):
+            raise ValueError(
+                "The model's density is random, as with pm.Minibatch or pm.Simulator, so it cannot "
+                "be evaluated exactly. Build the model on all of the data."
+            )
+        return density
+
+    @_built_once
     def initial(self) -> Evaluator:
         """The model's own starting point."""
         model = self.model
@@ -78,7 +106,7 @@ class Graphs:
         )
         return Evaluator([], point)
 
-    @_once
+    @_built_once
     def unconstrain(self) -> Evaluator:
         """The variables' values in the sampler's space."""
         transforms = self.model.rvs_to_transforms
@@ -88,62 +116,38 @@ class Graphs:
         ]
         return Evaluator(list(self._values.values()), self._on_values(forward))
 
-    @_once
+    @_built_once
     def constrain(self) -> Evaluator:
         """The inverse of `unconstrain`."""
         free = [self.model.rvs_to_values[rv] for rv in self.model.free_RVs]
         return Evaluator(free, self.model.replace_rvs_by_values(self.model.free_RVs))
 
-    @_once
-    def log_density(self) -> Evaluator:
-        """The joint log density of variables and data, with potentials and without Jacobians."""
-        terms = [*conditional_logp(self._given).values(), *self._on_values(self.model.potentials)]
-        total = pt.add(*(pt.as_tensor(term, allow_xtensor_conversion=True).sum() for term in terms))
-        return Evaluator(list(self._values.values()), [total])
-
-    @_once
+    @_built_once
     def variables(self) -> dict[str, Variable]:
         """The free variables by name, in the model's order."""
         start = self.initial([])
         transforms = self.model.rvs_to_transforms
-        changed = any(transform is not None for transform in transforms.values())
-        free = self.unconstrain(start) if changed else start
+        free = self.unconstrain(start) if any(transforms.values()) else start
         return {
-            rv.name: Variable(a.shape[1:], b.shape[1:], "float" not in rv.dtype, transforms[rv])
-            for rv, a, b in zip(self.model.free_RVs, start, free, strict=True)
+            rv.name: Variable(
+                shape=value.shape[1:],
+                free_shape=free_value.shape[1:],
+                discrete="float" not in rv.dtype,
+                transform=transforms[rv] and transforms[rv].name,
+            )
+            for rv, value, free_value in zip(self.model.free_RVs, start, free, strict=True)
         }
 
-    @_once
-    def nuts(self) -> Any:
-        """The compiled sampler, or None if the model has discrete variables or no gradient."""
+    @_built_once
+    def nuts(self) -> "Nuts | None":
+        """The compiled sampler; None with discrete variables, no gradient or no compiler."""
+        if numba.config.DISABLE_JIT or any(v.discrete for v in self.variables.values()):
+            return None
         from .nuts import compile_nuts
 
-        if any(variable.discrete for variable in self.variables.values()):
-            return None
         return compile_nuts(self.model, [v.free_shape for v in self.variables.values()])
-
-    @_once
-    def constrained(self) -> list[str]:
-        """The variables whose transform is not their distribution's own, matrices apart."""
-        return [
-            rv.name
-            for rv, transform in self.model.rvs_to_transforms.items()
-            if rv in self._values
-            and transform is not None
-            and getattr(rv.owner.op, "ndim_supp", 0) < 2
-            and (
-                transform.name == "interval"
-                or type(transform) is not type(_default_transform(rv.owner.op, rv))
-            )
-        ]
 
     @property
     def size(self) -> int:
         """The number of free scalars."""
         return sum(math.prod(variable.free_shape) for variable in self.variables.values())
-
-    def in_range(self, name: str, values: np.ndarray) -> np.ndarray:
-        """Angles within the one turn that PyMC accepts; other values as they are."""
-        if isinstance(self.variables[name].transform, CircularTransform):
-            return within_half_turn(values)
-        return values

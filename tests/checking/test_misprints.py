@@ -1,10 +1,19 @@
+import numpy as np
 import pytest
+
+from bayes_dens.checking.foreign import any_distribution
 
 from .misprints import RIGHT, WRONG
 
 
-def test_the_corpus_is_large():
-    assert len({derivation.source for derivation in WRONG}) >= 60
+@pytest.mark.parametrize("derivation", WRONG, ids=lambda d: d.name)
+def test_each_fault_changes_the_posterior(derivation):
+    """Judged without the checker, against the closed form."""
+    case = derivation.case
+    true = case.model.fit(case.data, **case.extras).posterior
+    claim = any_distribution(derivation.claim())
+    points = true.sample(20, random_seed=1)
+    assert np.abs(claim.logpdf(points) - true.logpdf(points)).max() > 1e-3
 
 
 @pytest.mark.parametrize("derivation", RIGHT, ids=lambda d: d.name)

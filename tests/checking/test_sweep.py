@@ -52,21 +52,32 @@ MAKERS = {
 }
 
 
-def sweep(name):
-    units = [(1, 0), (1e-9, 0), (1e9, 0), (1, 1e9)]
-    for a, (u, o), n in itertools.product([1e-3, 2.5, 1e6, 1e12], units, [0, 1, 12]):
-        model, data = MAKERS[name](a, u, o)
-        yield model, data[:n]
+def misplaced(posterior):
+    """The same family, with half the concentration: the spread is wrong whatever the units."""
+    changes = {"sigma": 2, "kappa": 0.5, "alpha": 0.5, "beta": 0.5, "a": 0.5}
+    return type(posterior)(**{k: v * changes.get(k, 1) for k, v in posterior.shown().items()})
 
 
 @pytest.mark.parametrize("name", MAKERS)
 def test_the_identity(name):
-    reports = [model.check(data, methods=["density"], random_seed=1) for model, data in sweep(name)]
-    assert not [report for report in reports if report.verdict == "disagree"]
-    assert sum(report.verdict == "agree" for report in reports) > len(reports) / 2
+    units = [(1, 0), (1e-9, 0), (1e9, 0), (1, 1e9)]
+    options = {"methods": ["density"], "random_seed": 1}
+    for a, (u, o), n in itertools.product([1e-3, 2.5, 1e6, 1e12], units, [0, 1, 12]):
+        model, data = MAKERS[name](a, u, o)
+        verdict = model.check(data[:n], **options).verdict
+        # Floats may not suffice for a vague prior with little data, or for a shape of 1e12.
+        excused = a == 1e12 or (a == 1e-3 and n < 12)
+        assert verdict == "agree" or (excused and verdict == "inconclusive"), (model, n)
+        if n == 12:
+            wrong = misplaced(model.fit(data).posterior)
+            verdict = model.check(data, claim=wrong, **options).verdict
+            assert verdict == "disagree" or (excused and verdict == "inconclusive"), model
 
 
 def test_a_posterior_a_few_floats_wide():
+    """Its sd is eight floats, so rounding the mean moves the log density by tenths."""
     model = bd.NormalMean(bd.Normal(1e9, 1e-6), 1)
     for seed in range(20):
-        assert model.check(BASE + 1e9, methods=["density"], random_seed=seed).verdict != "disagree"
+        options = {"methods": ["density"], "random_seed": seed}
+        assert model.check(BASE + 1e9, **options).verdict == "inconclusive"
+        assert model.check(BASE + 1e9, claim=bd.Normal(1e9, 1), **options).verdict == "disagree"

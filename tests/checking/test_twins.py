@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pymc as pm
 import pytest
+from cachetools import LRUCache
 from pytensor.gradient import undefined_grad
 
 import bayes_dens as bd
@@ -123,7 +124,7 @@ def test_threads_do_not_mix_their_data():
 
 
 def test_the_cache_is_bounded(monkeypatch):
-    monkeypatch.setattr(cache, "_twins", cache.LRUCache(2))
+    monkeypatch.setattr(cache, "_twins", LRUCache(2))
     for groups in range(1, 5):
         bd.BetaBernoulli().check([1] * groups, by=range(groups), methods=["density"])
     assert len(cache._twins) == 2
