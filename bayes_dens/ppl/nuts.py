@@ -2,11 +2,12 @@
 
 This file holds our one use of a name that nutpie does not export, `CompiledPyMCModel`. Its public
 constructor, ``nutpie.compile_pymc_model``, spends 4 s on each model in every process on wrappers
-that Numba cannot cache, where ours take 0.2 s; and ``from_pyfunc`` samples ten times slower.
+that Numba cannot cache, where ours load from disk; and ``from_pyfunc`` samples ten times slower.
 ``test_nutpie_takes_our_compiled_model`` fails if nutpie changes that class.
 """
 
 import dataclasses
+import hashlib
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -16,26 +17,61 @@ import numpy as np
 import nutpie
 import pyarrow
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 from nutpie.compile_pymc import CompiledPyMCModel
 from pytensor.compile import SharedVariable
 from pytensor.gradient import NullTypeGradError
 from pytensor.graph import Variable, ancestors, graph_replace, rewrite_graph
+from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS, compile_numba_function_src
 
 from .._numerics.types import Array, Shape
 from .evaluation import as_tensor
-from .settings import MAX_DENSE, Settings, Units
+from .settings import Settings, Units
 
 #: nutpie's name for each of ArviZ's statistics.
 _STATISTICS = {"diverging": "diverging", "lp": "logp", "energy": "energy", "n_steps": "n_steps"}
-_SIZE = numba.types.int64
-_POINTER = numba.types.CPointer(numba.types.float64)
+
+# nutpie's two C functions. They are text because PyTensor can then cache them with the model.
+# `packed` is as `_pack` leaves it; a positive status makes the step a divergence.
+_LOG_DENSITY = """
+def wrapper(size, z, gradient, value, packed):
+    packed = carray(packed, int(packed[0]))
+    centre = packed[2 : 2 + size]
+    scale = packed[2 + size : 2 + size + int(packed[1])]
+    width = len(scale) // size  # of a row of the scale: 1 if it is a diagonal
+    point = centre.copy()
+    for i in range(size):
+        gradient[i] = 0.0
+        for j in range(width):
+            point[i] += scale[i * width + j] * z[j if width > 1 else i]
+    try:
+        (result,) = model(point, packed[2 + size + len(scale) :])
+    except Exception:
+        return 1
+    value[0] = total = result[0]
+    for i in range(size):
+        total += result[1 + i]
+        for j in range(width):
+            gradient[j if width > 1 else i] += scale[i * width + j] * result[1 + i]
+    for i in range(size):
+        if gradient[i] == 0:  # nutpie cannot start on a zero, and any force leaves NUTS exact
+            gradient[i] = 0.01
+    return 0 if isfinite(total) else 4
+"""
+_RECORD = """
+def wrapper(size, _, z, recorded, packed):
+    for i in range(size):
+        recorded[i] = z[i]
+    return 0
+"""
 
 
 class Nuts(NamedTuple):
-    """A model's log density as a C function, and the shared variables that it reads."""
+    """A model's C functions for nutpie, and the shared variables that they read."""
 
     log_density: Callable[..., int]
+    record: Callable[..., int]
     shared: list[SharedVariable]
 
     def sample(
@@ -51,8 +87,8 @@ class Nuts(NamedTuple):
         values = [data[v.name] if v.name in data else v.get_value(borrow=True) for v in self.shared]
         fields = dict.fromkeys(field.name for field in dataclasses.fields(CompiledPyMCModel)) | {
             "compiled_logp_func": self.log_density,
-            "compiled_expand_func": _copy_point,
-            "user_data": _pack([*units, *values]),
+            "compiled_expand_func": self.record,
+            "user_data": _pack(units, values),
             "shape_info": (["z"], [slice(0, size)], [(size,)]),
             "n_expanded": size,
             "_n_dim": size,
@@ -106,15 +142,16 @@ def _jittered(start: Array) -> Callable[[int], Array]:
     return lambda seed: start + np.random.default_rng(seed).uniform(-0.1, 0.1, start.shape)
 
 
-def _pack(arrays: list[Array]) -> Array:
-    """One vector of its own length, then each array's shape and values."""
-    parts = [part for array in arrays for part in (np.shape(array), np.ravel(array))]
+def _pack(units: Units, arrays: list[Array]) -> Array:
+    """One vector: its length, the scale's size, the units, then each array's shape and values."""
+    parts = [[units.scale.size], units.centre, units.scale.ravel()]
+    parts += [part for array in arrays for part in (np.shape(array), np.ravel(array))]
     return np.concatenate([[1 + sum(map(len, parts))], *parts], dtype=float)
 
 
-def _unpack(packed: pt.TensorVariable, likes: list[pt.TensorVariable]) -> list[pt.TensorVariable]:
-    """The inverse of `_pack`, as variables of the types of ``likes``."""
-    start = 1
+def _unpack(packed: pt.TensorVariable, likes: list[SharedVariable]) -> list[Variable]:
+    """The arrays at the end of `_pack`'s vector, as variables of the types of ``likes``."""
+    start = 0
     found = []
     for like in likes:
         shape = [
@@ -139,47 +176,39 @@ def compile_nuts(model: pm.Model, shapes: list[Shape]) -> Nuts | None:
         gradients = pt.grad(log_density, values, disconnected_inputs="ignore")
     except (NullTypeGradError, NotImplementedError):
         return None
-    gradient = pt.concatenate([as_tensor(part).ravel() for part in gradients])
-    found = [v for v in ancestors([log_density, gradient]) if isinstance(v, SharedVariable)]
+    result = pt.concatenate([as_tensor(part).ravel() for part in (log_density, *gradients)])
+    found = [v for v in ancestors([result]) if isinstance(v, SharedVariable)]
     shared = [v for v in found if isinstance(v.type, pt.TensorType)]
 
     *starts, size = np.cumsum([0, *map(math.prod, shapes)]).tolist()
-    z = pt.vector(shape=(size,))
+    point = pt.vector(shape=(size,))
     packed = pt.vector()
-    dense = size <= MAX_DENSE
-    centre, scale, *data = _unpack(packed, [z, pt.tensor(shape=(size,) * (1 + dense)), *shared])
-    point = centre + ((scale * z).sum(axis=1) if dense else scale * z)
     parts = {v: v.type.make_constant(v.get_value()) for v in found if v not in shared}
-    parts |= zip(shared, data, strict=True)
+    parts |= zip(shared, _unpack(packed, shared), strict=True)
     for value, start, shape in zip(values, starts, shapes, strict=True):
         parts[value] = _part(point, start, list(shape), value)
-    log_density, gradient = graph_replace([log_density, gradient], parts, strict=False)
-    gradient = (scale.T * gradient).sum(axis=1) if dense else scale * gradient
-    function = pm.compile([z, packed], [log_density, gradient], mode="NUMBA")
-    return Nuts(_as_c_function(function.vm.jit_fn), shared)
+    result = graph_replace(result, parts, strict=False).astype("float64")
+    compiled = pm.compile([point, packed], [result], mode="NUMBA", on_unused_input="ignore")
+    function = compiled.vm.jit_fn
+    key = CACHED_SRC_FUNCTIONS.get(function.py_func)
+    return Nuts(
+        _c_function(_LOG_DENSITY, "int64, {0}, {0}, {0}, {0}", key, function),
+        _c_function(_RECORD, "int64, int64, {0}, {0}, {0}", "any model"),
+        shared,
+    )
 
 
-def _as_c_function(function: Callable[[Array, Array], tuple[Array, Array]]) -> Callable[..., int]:
-    """In nutpie's calling convention. A positive status makes the step a divergence."""
-
-    @numba.cfunc(_SIZE(_SIZE, _POINTER, _POINTER, _POINTER, _POINTER))
-    def log_density(size: int, z: Array, gradient: Array, value: Array, packed: Array) -> int:
-        try:
-            height, slope = function(numba.carray(z, size), numba.carray(packed, int(packed[0])))
-        except Exception:
-            return 1
-        value[0] = total = height[()]
-        for i in range(size):
-            # nutpie cannot start on a zero in the gradient, and any force leaves NUTS exact.
-            gradient[i] = slope[i] if slope[i] != 0 else 0.01
-            total += slope[i]
-        return 0 if math.isfinite(total) else 4
-
-    return log_density
-
-
-@numba.cfunc(_SIZE(_SIZE, _SIZE, _POINTER, _POINTER, _POINTER))
-def _copy_point(size: int, _: int, z: Array, recorded: Array, packed: Array) -> int:
-    for i in range(size):
-        recorded[i] = z[i]
-    return 0
+def _c_function(
+    source: str, arguments: str, key: str | None, model: object = None
+) -> Callable[..., int]:
+    """Compile ``source``, which may call ``model``. ``key`` names the model in PyTensor's cache."""
+    key = key and hashlib.sha256((source + key).encode()).hexdigest()
+    scope = {
+        "__name__": __name__,
+        "model": model,
+        "carray": numba.carray,
+        "isfinite": math.isfinite,
+    }
+    wrapper = compile_numba_function_src(source, "wrapper", scope, cache_key=key)
+    signature = f"int64({arguments.format('CPointer(float64)')})"
+    return numba.cfunc(signature, cache=bool(key) and pytensor.config.numba__cache)(wrapper)
