@@ -144,8 +144,8 @@ def _jittered(start: Array) -> Callable[[int], Array]:
 
 def _pack(units: Units, arrays: list[Array]) -> Array:
     """One vector: its length, the scale's size, the units, then each array's shape and values."""
-    parts = [[units.scale.size], units.centre, units.scale.ravel()]
-    parts += [part for array in arrays for part in (np.shape(array), np.ravel(array))]
+    parts = [np.array([units.scale.size]), units.centre, units.scale.ravel()]
+    parts += [np.ravel(part) for array in arrays for part in (np.shape(array), array)]
     return np.concatenate([[1 + sum(map(len, parts))], *parts], dtype=float)
 
 
