@@ -1,0 +1,332 @@
+"""Integrate a density over one to three unbounded coordinates.
+
+The rule is the trapezoid rule, whose error falls exponentially with the number of nodes for a
+smooth integrand (Trefethen and Weideman 2014). Its grid is centred on the peak, sheared to remove
+strong correlation, and stretched by ``sinh`` to reach heavy tails. It spreads from the peak for as
+long as there is mass, and each axis is halved until the density along it has no content near the
+grid's highest frequency. The nodes then also determine the density between them, by band-limited
+interpolation, which gives marginal distributions and draws.
+"""
+
+import dataclasses
+import functools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import sici
+
+from .peaks import LogDensity, Peak, climb
+from .special import quiet
+from .types import Array, Numbers, Shape
+
+#: The grid is even within about this many sds of the peak, and geometric beyond.
+_REACH = 3.0
+_FIRST_STEP = 0.6
+#: A density that still has mass 1e40 sds away counts as improper.
+_MAX_POSITION = _REACH * math.log(1e40)
+#: The most cells, evaluated or not, in a grid's bounding box.
+_MAX_CELLS = 4_000_000
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Index ``i`` is at position ``u = (first + i) step``, and at ``centre + root stretch(u)``.
+
+    ``root`` is lower triangular, so the first coordinate depends on the first index alone.
+    """
+
+    centre: Array
+    root: Array
+    first: Array
+    step: Array
+
+    def positions(self, indices: Array) -> Array:
+        return (self.first + indices) * self.step
+
+    def points(self, indices: Array) -> Array:
+        return self.centre + _REACH * np.sinh(self.positions(indices) / _REACH) @ self.root.T
+
+    def indices(self, points: Array) -> Array:
+        """The inverse of `points`."""
+        standard = np.linalg.solve(self.root, (points - self.centre).T).T
+        return _REACH * np.arcsinh(standard / _REACH) / self.step - self.first
+
+    def stretches(self, indices: Array) -> Array:
+        """How much longer a cell is on each axis than one at the centre."""
+        return np.cosh(self.positions(indices) / _REACH)
+
+    @property
+    def log_volume(self) -> float:
+        """Of the cell at the centre."""
+        return float(np.log(np.abs(np.diag(self.root)) * self.step).sum())
+
+
+@dataclass(frozen=True)
+class Marginal:
+    """The distribution of one coordinate. Its CDF is right to within about ``error``."""
+
+    grid: Grid
+    masses: Array
+    error: float
+
+    def _offsets(self, x: Numbers) -> Array:
+        """From each node to each of ``x``, in steps."""
+        indices = self.grid.indices(np.clip(x, -1e150, 1e150).reshape(-1, 1))
+        return indices - np.arange(len(self.masses))
+
+    def cdf(self, x: Numbers) -> Array:
+        below = 0.5 + sici(np.pi * self._offsets(x))[0] @ self.masses / np.pi
+        return np.clip(below, 0, 1).reshape(np.shape(x))
+
+    def pdf(self, x: Numbers) -> Array:
+        offsets = self._offsets(x)
+        widths = np.exp(self.grid.log_volume) * self.grid.stretches(offsets[:, :1])[:, 0]
+        return np.maximum(np.sinc(offsets) @ self.masses / widths, 0).reshape(np.shape(x))
+
+    def ppf(self, q: Numbers) -> Array:
+        fine, factor = _finer(self.masses, 128)
+        below = np.cumsum(fine) / fine.sum()
+        indices = np.interp(q, below, (np.arange(len(fine)) + 0.5) / factor)
+        return self.grid.points(np.reshape(indices, (-1, 1))).reshape(np.shape(q))
+
+
+@dataclass(frozen=True)
+class Cubature:
+    """A density on a grid: ``weights @ f(nodes)`` is the expectation of a smooth ``f``.
+
+    Attributes
+    ----------
+    log_normaliser : float
+        The log of the density's integral.
+    error : float
+        An estimate of the error of any probability. For a smooth density, the normaliser and
+        moments are much better than that. It stays large, or is infinite, if the density is
+        improper or the nodes run out. Callers must look at it.
+    """
+
+    grid: Grid
+    masses: Array
+    log_normaliser: float
+    error: float
+    log_density: LogDensity
+    peaks: list[Peak]
+    accuracy: "Accuracy"
+
+    @functools.cached_property
+    def nodes(self) -> Array:
+        """The points with any weight, one a row."""
+        return self.grid.points(np.argwhere(self.masses > 0))
+
+    @functools.cached_property
+    def weights(self) -> Array:
+        """Of the nodes; they sum to 1."""
+        return self.masses[self.masses > 0]
+
+    def mean(self) -> Array:
+        return self.grid.centre + self.weights @ (self.nodes - self.grid.centre)
+
+    def cov(self) -> Array:
+        offsets = self.nodes - self.mean()
+        return offsets.T * self.weights @ offsets
+
+    def marginal(self, axis: int) -> Marginal:
+        """The distribution of a coordinate. A strongly correlated one costs another integration."""
+        whole = self.grid
+        if whole.root[axis, :axis].any():
+            order = np.roll(np.arange(self.masses.ndim), -axis)
+            peaks = [Peak(p.point[order], p.height, p.axes[order]) for p in self.peaks]
+            back = np.argsort(order)
+            turned = _on_grid(lambda rows: self.log_density(rows[:, back]), peaks, self.accuracy)
+            return turned.marginal(0)
+        own = slice(axis, axis + 1)
+        line = Grid(whole.centre[own], whole.root[own, own], whole.first[own], whole.step[own])
+        others = tuple(set(range(self.masses.ndim)) - {axis})
+        return Marginal(line, self.masses.sum(axis=others), self.error)
+
+    @quiet
+    def misses(self, points: Array) -> Array:
+        """Which points have density that the grid does not know of, as on an unseen peak."""
+        indices = np.round(self.grid.indices(points))
+        inside = np.all((indices >= 0) & (indices < self.masses.shape), axis=1)
+        known = np.zeros(len(points))
+        known[inside] = self.masses[tuple(indices[inside].astype(int).T)]
+        volumes = self.grid.log_volume + np.log(self.grid.stretches(indices)).sum(axis=1)
+        implied = np.exp(self.log_density(points) + volumes - self.log_normaliser)
+        return implied > 100 * (known + self.accuracy.negligible)
+
+    def sample(self, rng: np.random.Generator, count: int) -> Array:
+        """Independent draws, one a row. The density is not evaluated again."""
+        totals, shape, factor = self._cells
+        cells = np.searchsorted(totals, rng.random(count) * totals[-1])
+        indices = np.column_stack(np.unravel_index(cells, shape))
+        return self.grid.points((indices + rng.uniform(-0.5, 0.5, indices.shape)) / factor)
+
+    @functools.cached_property
+    def _cells(self) -> tuple[Array, Shape, int]:
+        fine, factor = _finer(self.masses, (32, 8, 3)[self.masses.ndim - 1], for_jitter=True)
+        return np.cumsum(fine), fine.shape, factor
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """How hard to try.
+
+    Attributes
+    ----------
+    tolerance : float
+        The `Cubature.error` to reach. At 1e-3 a smooth density's moments are already good to 1e-4.
+    negligible : float
+        The grid ends where a node's share of the mass and of the variance is below this. Lower it
+        for expectations that grow faster than a square, such as that of ``exp(x)``.
+    max_nodes : int
+        No axis is halved if that would take more evaluations than this.
+    """
+
+    tolerance: float = 1e-4
+    negligible: float = 1e-8
+    max_nodes: int = 300_000
+
+
+@quiet
+def integrate(
+    log_density: LogDensity, starts: Array, scale: Numbers = 1.0, accuracy: Accuracy | None = None
+) -> Cubature:
+    """Integrate ``exp(log_density)`` over the whole line, plane or space.
+
+    Parameters
+    ----------
+    log_density
+        Of each row of an array of shape ``(n, d)``, up to a constant. NaN counts as ``-inf``. It
+        may get thousands of rows at once, so work in blocks if each takes much memory.
+    starts : array
+        A point with some density, or several as rows. The peak above each is taken in; other peaks
+        only if mass leads to them.
+    scale
+        A guess at each coordinate's sd. A bad one costs a few more evaluations.
+
+    Examples
+    --------
+    >>> found = integrate(lambda x: 3 * x[:, 0] - np.exp(x[:, 0]), np.zeros(1))  # Γ(3) = 2
+    >>> round(math.exp(found.log_normaliser), 6), found.error < 1e-4
+    (2.0, True)
+    """
+
+    def density(rows: Array) -> Array:
+        values = log_density(rows)
+        return np.where(np.isfinite(values), values, -np.inf)
+
+    starts = np.atleast_2d(starts).astype(float)
+    starts = starts[density(starts) > -np.inf]
+    if not len(starts):
+        raise ValueError("The density is zero at every starting point.")
+    accuracy = accuracy or Accuracy()
+    peaks = [climb(density, start, scale * np.ones(len(start))) for start in starts]
+    peaks.sort(key=lambda peak: -peak.log_mass)
+    least = peaks[0].log_mass + math.log(accuracy.negligible)
+    return _on_grid(density, [peak for peak in peaks if not peak.log_mass < least], accuracy)
+
+
+@quiet
+def _on_grid(log_density: LogDensity, peaks: list[Peak], accuracy: Accuracy) -> Cubature:
+    """Centred on the first of the ``peaks``."""
+    size = len(peaks[0].point)
+    root = np.linalg.qr(peaks[0].axes.T, mode="r").T
+    root *= np.sign(np.diag(root))
+    if np.all(np.diag(root) > 0.85 * np.linalg.norm(root, axis=1)):
+        # A weak correlation at the peak says nothing of the tails, where a shear would do harm.
+        root = np.diag(np.diag(root))
+    grid = Grid(peaks[0].point, root, np.zeros(size), np.full(size, _FIRST_STEP))
+    logs = np.full((1,) * size, np.nan)  # of each node's mass; NaN until it is evaluated
+    while True:
+        grid, logs, contained = _spread(log_density, grid, logs, peaks, accuracy)
+        top = np.nanmax(logs)
+        masses = np.nan_to_num(np.exp(logs - top))
+        total = masses.sum()
+        masses /= total
+        errors = np.maximum(_roughness(masses), _unresolved(grid, peaks))
+        halved = errors > accuracy.tolerance
+        growth = 2 ** int(halved.sum())
+        too_many = np.sum(~np.isnan(logs)) * growth > accuracy.max_nodes
+        if not contained or growth == 1 or too_many or logs.size * growth > _MAX_CELLS:
+            error = float(errors.max()) if contained and errors.max() < 0.5 else np.inf
+            log_normaliser = float(top + np.log(total) + grid.log_volume)
+            return Cubature(grid, masses, log_normaliser, error, log_density, peaks, accuracy)
+        factors = 1 + halved
+        coarse = logs
+        logs = np.full(factors * coarse.shape, np.nan)
+        logs[tuple(slice(None, None, factor) for factor in factors)] = coarse
+        grid = dataclasses.replace(grid, first=grid.first * factors, step=grid.step / factors)
+
+
+def _spread(
+    log_density: LogDensity, grid: Grid, logs: Array, peaks: list[Peak], accuracy: Accuracy
+) -> tuple[Grid, Array, bool]:
+    """Evaluate the nodes around the peaks and around all that matter, and say if that ended."""
+    depth = -math.log(accuracy.negligible)
+    points = np.array([peak.point for peak in peaks])
+    while True:
+        known = np.argwhere(logs > -np.inf)
+        values = logs[tuple(known.T)]
+        squares = (_REACH * grid.stretches(known).max(axis=1)) ** 2
+        matter = values + np.minimum(np.log(squares), depth) > values.max(initial=-np.inf) - depth
+        seeds = np.concatenate([known[matter], np.round(grid.indices(points))])
+        if not np.abs(grid.positions(seeds)).max() < _MAX_POSITION:
+            return grid, logs, False
+        before = np.maximum(1 - seeds.min(axis=0), 0).astype(int)
+        after = np.maximum(seeds.max(axis=0) + 2 - logs.shape, 0).astype(int)
+        if np.prod(before + after + logs.shape) > 2 * _MAX_CELLS:
+            return grid, logs, False
+        logs = np.pad(logs, np.column_stack([before, after]), constant_values=np.nan)
+        grid = dataclasses.replace(grid, first=grid.first - before)
+        wanted = np.zeros(logs.shape, dtype=bool)
+        wanted[tuple((seeds + before).astype(int).T)] = True
+        new = np.argwhere(_dilated(wanted) & np.isnan(logs))
+        if not len(new):
+            return grid, logs, True
+        stretch = np.log(grid.stretches(new)).sum(axis=1)
+        logs[tuple(new.T)] = log_density(grid.points(new)) + stretch
+
+
+def _dilated(mask: Array) -> Array:
+    """With all neighbours, diagonal ones too. The mask must be clear of the array's edges."""
+    for axis in range(mask.ndim):
+        mask = mask | np.roll(mask, 1, axis) | np.roll(mask, -1, axis)
+    return mask
+
+
+def _roughness(masses: Array) -> Array:
+    """For each axis, the lines' total amplitude just below the grid's highest frequency."""
+    amplitudes = []
+    for axis, length in enumerate(masses.shape):
+        wave = np.exp(0.95j * np.pi * np.arange(length))
+        amplitudes.append(np.abs(np.tensordot(masses, wave, (axis, 0))).sum())
+    return np.array(amplitudes)
+
+
+def _unresolved(grid: Grid, peaks: list[Peak]) -> Array:
+    """Infinite for each axis on which some peak could lie between two nodes; otherwise zero."""
+    narrow = np.zeros(len(grid.step), dtype=bool)
+    for peak in peaks[1:]:
+        cell = grid.root * grid.step * grid.stretches(grid.indices(peak.point))
+        narrow |= np.linalg.norm(np.linalg.solve(peak.axes, cell), axis=0) > 3
+    return np.where(narrow, np.inf, 0.0)
+
+
+def _finer(masses: Array, most: int, for_jitter: bool = False) -> tuple[Array, int]:
+    """Masses on a grid up to ``most`` times as fine, by Fourier interpolation, and that factor.
+
+    ``for_jitter`` takes out the blur that spreading each new cell's mass over the cell will add.
+    """
+    factor = int(np.clip((_MAX_CELLS / masses.size) ** (1 / masses.ndim), 1, most))
+    fine = masses
+    occupied = masses > 1e-14 * masses.max()
+    for axis, length in enumerate(masses.shape):
+        spectrum = np.fft.rfft(np.moveaxis(fine, axis, -1))
+        if length % 2 == 0 and factor > 1:
+            spectrum[..., -1] /= 2  # the highest frequency stands for both its signs
+        if for_jitter:
+            spectrum /= np.sinc(np.fft.rfftfreq(length) / factor)
+        fine = np.moveaxis(np.fft.irfft(spectrum, length * factor), -1, axis)
+        occupied = np.roll(np.repeat(occupied, factor, axis), -(factor // 2), axis)
+    return np.where(occupied, np.maximum(fine, 0), 0), factor

@@ -1,0 +1,78 @@
+"""The peak of a log density in a few dimensions, found without derivatives or known units."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from .types import Array
+
+#: A log density, up to a constant, of each row of an array; ``-inf`` where it vanishes.
+type LogDensity = Callable[[Array], Array]
+
+_OFFSETS = np.array([0, -1, 1, -2, 2, -3, 3, -4, 4.0])
+
+
+class Peak(NamedTuple):
+    """A mode, the log density there, and independent directions (columns) about one sd long."""
+
+    point: Array
+    height: float
+    axes: Array
+
+    @property
+    def log_mass(self) -> float:
+        """Laplace's approximation, without its constant."""
+        return self.height + float(np.linalg.slogdet(self.axes)[1])
+
+
+def climb(log_density: LogDensity, start: Array, scale: Array) -> Peak:
+    """The peak above ``start``, to about half a standard deviation.
+
+    Searches along each axis alternate with turning the axes into those of the local curvature.
+    ``scale`` is the first length of each axis.
+    """
+    point = start
+    axes = np.diag(scale)
+    for _ in range(50):
+        before = point
+        for k in range(len(point)):
+            point, height, axes[:, k] = _search(log_density, point, axes[:, k])
+        curvatures, directions = np.linalg.eigh(_curvature(log_density, point, height, axes))
+        moved = np.abs(np.linalg.solve(axes, point - before)).max()
+        settled = moved <= 1.5 and curvatures.min() > 0.1
+        axes = axes @ directions / np.sqrt(np.clip(np.abs(curvatures), 1e-4, 1e4))
+        if settled or len(point) == 1:
+            break
+    return Peak(point, height, axes)
+
+
+def _search(log_density: LogDensity, point: Array, step: Array) -> tuple[Array, float, Array]:
+    """The highest point on a line, its log density, and a step of about one sd along the line."""
+    for _ in range(100):
+        values = log_density(point + _OFFSETS[:, None] * step)
+        best = values.argmax()
+        point = point + _OFFSETS[best] * step
+        near = np.sum(values >= values[best] - 2)  # a normal density falls by 2 within ±2 sd
+        if abs(_OFFSETS[best]) == 4 or near == len(values):
+            step = step * 4
+        elif near == 1:
+            step = step / 4
+        else:
+            return point, values[best], step * near / 4
+    return point, values[best], step
+
+
+def _curvature(log_density: LogDensity, point: Array, height: float, axes: Array) -> Array:
+    """The negative Hessian in units of ``axes``; the identity if the density ends nearby."""
+    size = len(point)
+    first, second = np.triu_indices(size, 1)
+    moves = np.concatenate([axes.T, axes.T[first] + axes.T[second]]) / 4
+    values = log_density(point + np.concatenate([moves, -moves]))
+    bends = 4**2 * (2 * height - values.reshape(2, -1).sum(axis=0))
+    if not (np.isfinite(bends).all() and np.all((bends[:size] > 0.05) & (bends[:size] < 20))):
+        return np.eye(size)
+    curvature = np.diag(bends[:size])
+    mixed = (bends[size:] - bends[first] - bends[second]) / 2
+    curvature[first, second] = curvature[second, first] = mixed
+    return curvature
