@@ -5,6 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.polynomial import chebyshev, legendre
 
+from .types import Array
+
 _NODES, _WEIGHTS = legendre.leggauss(16)
 #: The two highest Legendre coefficients. The rule's own error is about their square.
 _ROUGHNESS = legendre.legvander(_NODES, 15)[:, -2:] * _WEIGHTS[:, None] * 15
@@ -13,9 +15,7 @@ _TO_SERIES = np.linalg.pinv(chebyshev.chebvander(_KNOTS, 11))
 _RUN = 128
 
 
-def integrate(
-    function: Callable[[np.ndarray, np.ndarray], np.ndarray], edges: np.ndarray
-) -> np.ndarray:
+def integrate(function: Callable[[Array, Array], Array], edges: Array) -> Array:
     """For each row of sorted ``edges``, the integral from its first to its last.
 
     ``function(u, which)`` gets a row of points for each problem in ``which``. Panels are halved
@@ -27,26 +27,28 @@ def integrate(
     count = len(edges)
     which, panel = np.nonzero(edges[:, 1:] > edges[:, :-1])
     half = (edges[which, panel + 1] - edges[which, panel]) / 2
-    middle, total = edges[which, panel] + half, np.zeros(count)
+    middle = edges[which, panel] + half
+    total = np.zeros(count)
     for remaining in range(40, -1, -1):
         values = function(middle[:, None] + half[:, None] * _NODES, which) * half[:, None]
-        areas, error = values @ _WEIGHTS, np.abs(values @ _ROUGHNESS).sum(axis=-1)
+        areas = values @ _WEIGHTS
+        error = np.abs(values @ _ROUGHNESS).sum(axis=-1)
         estimate = total + np.bincount(which, areas, count)
         rough = (error > 1e-7 * estimate[which] + 1e-300) & (remaining > 0)
         rough &= np.bincount(which, minlength=count)[which] < 64  # more is rounding noise
         total += np.bincount(which[~rough], areas[~rough], count)
         if not rough.any():
             break
-        which, middle, half = which[rough], middle[rough], half[rough] / 2
-        which, middle, half = (
-            np.tile(which, 2),
-            np.r_[middle - half, middle + half],
-            np.tile(half, 2),
-        )
+        which = which[rough]
+        middle = middle[rough]
+        half = half[rough] / 2
+        which = np.tile(which, 2)
+        middle = np.r_[middle - half, middle + half]
+        half = np.tile(half, 2)
     return total
 
 
-def interpolated(function: Callable[[np.ndarray], np.ndarray], x: np.ndarray) -> np.ndarray:
+def interpolated(function: Callable[[Array], Array], x: Array) -> Array:
     """A positive ``function`` at the many points ``x``, to ten digits, from fewer calls.
 
     Each run of neighbouring points gets a Chebyshev series of the logarithm. Where that does not
@@ -55,7 +57,8 @@ def interpolated(function: Callable[[np.ndarray], np.ndarray], x: np.ndarray) ->
     order = np.argsort(x)
     order = np.pad(order, (0, -len(x) % _RUN), mode="edge").reshape(-1, _RUN)
     runs = x[order]
-    middle, half = (runs[:, -1:] + runs[:, :1]) / 2, (runs[:, -1:] - runs[:, :1]) / 2
+    middle = (runs[:, -1:] + runs[:, :1]) / 2
+    half = (runs[:, -1:] - runs[:, :1]) / 2
     logs = np.log(function((middle + half * _KNOTS).ravel())).reshape(len(runs), -1)
     series = _TO_SERIES @ logs.T
     values = np.exp(chebyshev.chebval((runs - middle) / half, series[..., None], tensor=False))

@@ -6,13 +6,12 @@ import numpy as np
 
 from .threads import cores
 from .triangular import BLOCK, short_run
+from .types import Array
 
 _BLOCKS_A_STREAM = 8
 
 
-def normal_rows(
-    rng: np.random.Generator, mu: np.ndarray, chol: np.ndarray, count: int
-) -> np.ndarray:
+def normal_rows(rng: np.random.Generator, mu: Array, chol: Array, count: int) -> Array:
     """``count`` rows of ``mu + chol z``.
 
     Each run of rows has a generator of its own, seeded from ``rng``, so the runs can be drawn side
@@ -20,12 +19,14 @@ def normal_rows(
     """
     size = len(mu)
     step = short_run(size)
-    draws, means = np.empty((count, size)), np.tile(mu, (step, 1))
+    draws = np.empty((count, size))
+    means = np.tile(mu, (step, 1))
     run = _BLOCKS_A_STREAM * step * max(BLOCK // (step * size), 1)
     starts = range(0, count, run)
 
-    def fill(first: int, seed: np.ndarray) -> None:
-        stream, noise = np.random.Generator(np.random.SFC64(seed)), np.empty((step, size))
+    def fill(first: int, seed: Array) -> None:
+        stream = np.random.Generator(np.random.SFC64(seed))
+        noise = np.empty((step, size))
         for start in range(first, min(first + run, count), step):
             block = draws[start : start + step]
             np.matmul(stream.standard_normal(out=noise[: len(block)]), chol.T, out=block)

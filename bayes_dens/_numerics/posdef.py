@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from .triangular import (
     times,
     triangulate,
 )
+from .types import Array, Numbers
 
 #: The rounding error, for each variable, that a computed correlation matrix is taken to have.
 ROUNDING = 16 * EPS
@@ -34,16 +35,14 @@ class PosDef(NamedTuple):
            [-0.5,  1. ]])
     """
 
-    chol: np.ndarray
+    chol: Array
 
     @classmethod
     @quiet
-    def checked(
-        cls, matrix: np.ndarray, name: str, names: Sequence[Hashable] | None = None
-    ) -> PosDef:
+    def checked(cls, matrix: Array, name: str, names: Sequence[Hashable] | None = None) -> PosDef:
         """Factor a user's matrix, or say whether it is asymmetric, indefinite or singular.
 
-        Only correlations decide, so units do not.
+        The test is on the correlations, so it does not depend on units.
         """
         if not (exact := (matrix == matrix.mT).all()) and (lopsided := asymmetric(matrix)).any():
             *cell, i, j = np.argwhere(lopsided)[0]
@@ -63,12 +62,12 @@ class PosDef(NamedTuple):
         return cls(chol)
 
     @classmethod
-    def from_roots(cls, *roots: np.ndarray) -> PosDef:
+    def from_roots(cls, *roots: Array) -> PosDef:
         """The sum of ``root @ root.T`` over the roots, which may be of any width."""
         return cls(triangulate(beside(*roots)))
 
     @classmethod
-    def from_inverse_roots(cls, *roots: np.ndarray) -> PosDef:
+    def from_inverse_roots(cls, *roots: Array) -> PosDef:
         """The inverse of the sum of ``root @ root.T``."""
         # In reverse order the triangle is upper, so the transpose of its inverse is lower.
         return cls(invert(triangulate(beside(*roots)[..., ::-1, :])).mT[..., ::-1, ::-1])
@@ -78,26 +77,27 @@ class PosDef(NamedTuple):
         return self.chol.shape[-1]
 
     @quiet
-    def matrix(self) -> np.ndarray:
+    def matrix(self) -> Array:
         """The matrix itself. What is zero but for the factor's rounding is zero."""
-        matrix, sd = self.chol @ self.chol.mT, np.sqrt(self.diagonal())
+        matrix = self.chol @ self.chol.mT
+        sd = np.sqrt(self.diagonal())
         noise = np.abs(matrix) < 2 * EPS * sd[..., :, None] * sd[..., None, :]
         return np.where(noise & (matrix - matrix == 0), 0.0, matrix)
 
-    def diagonal(self) -> np.ndarray:
+    def diagonal(self) -> Array:
         return squares(self.chol)
 
-    def log_det(self) -> Any:
+    def log_det(self) -> Array:
         return 2 * np.log(diagonal(self.chol)).sum(axis=-1)
 
-    def whitener(self) -> np.ndarray:
+    def whitener(self) -> Array:
         """The inverse of the factor. Its transpose is a root of the inverse matrix."""
         return invert(self.chol)
 
     def inverse(self) -> PosDef:
         return self.from_inverse_roots(self.chol)
 
-    def scaled(self, factor: Any) -> PosDef:
+    def scaled(self, factor: Numbers) -> PosDef:
         """The matrix times a positive number."""
         return PosDef(self.chol * np.sqrt(factor)[..., None, None])
 
@@ -107,16 +107,16 @@ class PosDef(NamedTuple):
             return PosDef(self.chol[..., :count, :count])
         return PosDef(triangulate(self.chol[..., positions, :]))
 
-    def whiten(self, x: np.ndarray) -> np.ndarray:
+    def whiten(self, x: Array) -> Array:
         """``chol⁻¹ x`` for each vector along the last axis."""
         return times(self.whitener(), x)
 
-    def unwhiten(self, z: np.ndarray) -> np.ndarray:
+    def unwhiten(self, z: Array) -> Array:
         """``chol z`` for each vector along the last axis."""
         return times(self.chol, z)
 
     @quiet
-    def squared_distance(self, x: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    def squared_distance(self, x: Array, centre: Array) -> Array:
         """``(x - centre)ᵀ matrix⁻¹ (x - centre)``; NaN only for points that have a NaN."""
         result = squared_lengths(self.whitener(), x, centre)
         if np.isnan(result.sum()):
@@ -124,7 +124,7 @@ class PosDef(NamedTuple):
             return np.where(far, np.inf, result)
         return result
 
-    def eigen(self) -> tuple[np.ndarray, np.ndarray]:
+    def eigen(self) -> tuple[Array, Array]:
         """Eigenvalues in falling order, and unit eigenvectors as columns.
 
         The largest entry of each eigenvector is positive.
@@ -136,12 +136,12 @@ class PosDef(NamedTuple):
         largest = np.abs(vectors).round(12).argmax(axis=-2, keepdims=True)
         return values**2, vectors * np.sign(np.take_along_axis(vectors, largest, -2)) + 0.0
 
-    def proper(self) -> Any:
+    def proper(self) -> Array:
         """Whether each factor is finite and has no zero pivot."""
         return np.isfinite(self.chol).all(axis=(-2, -1)) & (diagonal(self.chol) > 0).all(axis=-1)
 
     @quiet
-    def dependent(self, noise: Any) -> np.ndarray:
+    def dependent(self, noise: Numbers) -> Array:
         """Which variables take part in a linear relation that holds to within their ``noise``.
 
         ``noise`` is the absolute error of each row of the factor.
@@ -158,7 +158,7 @@ class PosDef(NamedTuple):
 
 
 @quiet
-def least_squares(design: np.ndarray, targets: np.ndarray) -> tuple[PosDef, np.ndarray, PosDef]:
+def least_squares(design: Array, targets: Array) -> tuple[PosDef, Array, PosDef]:
     """Minimise ``|targets - x @ design|`` by QR; each column is one equation of unit variance.
 
     Returns the covariance of a solution, the solutions (a row for each row of ``targets``) and the
@@ -172,21 +172,21 @@ def least_squares(design: np.ndarray, targets: np.ndarray) -> tuple[PosDef, np.n
 
 
 @quiet
-def asymmetric(matrix: np.ndarray) -> np.ndarray:
+def asymmetric(matrix: Array) -> Array:
     """The entries that differ from their mirror images by more than rounding."""
     sd = np.sqrt(np.abs(diagonal(matrix)))
     scale = np.maximum(sd[..., :, None] * sd[..., None, :], np.abs(matrix))
     return np.abs(matrix - matrix.mT) > _ASYMMETRY * scale
 
 
-def _place(name: str, cell: Any) -> str:
+def _place(name: str, cell: Sequence[int] | Array) -> str:
     return f"{name} (matrix {', '.join(map(str, cell))} of the batch)" if len(cell) else name
 
 
-def _fault(matrix: np.ndarray, names: Sequence[Hashable]) -> str | None:
+def _fault(matrix: Array, names: Sequence[Hashable]) -> str | None:
     """What keeps a symmetric matrix from being positive definite."""
 
-    def variables(which: np.ndarray) -> str:
+    def variables(which: Array) -> str:
         return listing(name for name, chosen in zip(names, which, strict=True) if chosen)
 
     variances = matrix.diagonal()

@@ -1,32 +1,36 @@
 """Root finding for many monotone problems at once."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from .special import quiet
+from .types import Array, Numbers
 
 
 @quiet
 def increasing_root(
-    function: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    function: Callable[[Array, Array], Array],
     size: int,
     bound: float,
     tolerance: float = 1e-10,
-) -> np.ndarray:
+) -> Array:
     """Solve ``function(s, which) = 0`` for ``size`` increasing functions of ``s`` in ``±bound``.
 
     ``which`` indexes the problems that are still open. The functions should be roughly linear,
     with a slope near 1: secant steps from 0 then need a third of the calls of a bracketing
     method, and bisection takes over whenever a step leaves the bracket.
     """
-    roots, which = np.zeros(size), np.arange(size)
-    s, slope = np.zeros(size), np.ones(size)
-    low, high = np.full(size, -bound), np.full(size, bound)
+    roots = np.zeros(size)
+    which = np.arange(size)
+    s = np.zeros(size)
+    slope = np.ones(size)
+    low = np.full(size, -bound)
+    high = np.full(size, bound)
     value = function(s, which)
     for attempt in range(100):
-        low, high = np.where(value < 0, s, low), np.where(value > 0, s, high)
+        low = np.where(value < 0, s, low)
+        high = np.where(value > 0, s, high)
         step = s - value / slope
         inside = (step >= low) & (step <= high) & (slope > 0) & (slope < np.inf) & (attempt < 40)
         new = np.where(inside, step, (low + high) / 2)
@@ -41,7 +45,7 @@ def increasing_root(
 
 
 @quiet
-def first_integer(holds: Callable[[np.ndarray], Any], low: Any, high: Any) -> np.ndarray:
+def first_integer(holds: Callable[[Array], Array], low: Numbers, high: Numbers) -> Array:
     """The least whole number in ``[low, high]`` from which on ``holds`` is true, or ``high``.
 
     ``high`` may be infinite. Past 2**53 the answer is the nearest float.

@@ -4,7 +4,6 @@ A mean comes as an ``origin`` among the data plus an ``offset``, which together 
 """
 
 from collections.abc import Hashable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -12,8 +11,9 @@ from ..display import listing
 from .posdef import ROUNDING
 from .special import quiet
 from .triangular import BLOCK, beside, cholesky, invert, squares, triangulate
+from .types import Array, Numbers
 
-type Centred = tuple[np.ndarray, np.ndarray, np.ndarray]
+type Centred = tuple[Array, Array, Array]
 
 #: Sums of products lose as many digits as the largest variance inflation factor has.
 _INFLATION = 1e3
@@ -21,7 +21,7 @@ _NARROW = 16
 
 
 @quiet
-def centred_root(*tables: np.ndarray) -> Centred:
+def centred_root(*tables: Array) -> Centred:
     """Origin, offset and ``L`` with ``L Lᵀ = Σ (row - mean)(row - mean)ᵀ``.
 
     The rows are those of the ``(N, D)`` tables side by side. Many are first tried by sums of
@@ -34,8 +34,9 @@ def centred_root(*tables: np.ndarray) -> Centred:
     origin = some[0] + (some - some[0]).mean(axis=0)  # exact for a constant column
     # For few columns, BLAS's general product is faster than its symmetric one.
     skip = int(len(origin) <= _NARROW)
-    sums: Any = sum(block[skip:] @ block.T for block in _blocks(tables, origin))
-    total, products = sums[1 - skip :, 0], sums[1 - skip :, 1:]
+    sums = np.asarray(sum(block[skip:] @ block.T for block in _blocks(tables, origin)))
+    total = sums[1 - skip :, 0]
+    products = sums[1 - skip :, 1:]
     constant = np.diag(products.diagonal() == 0)
     root = cholesky(products - np.outer(total, total / count) + constant)
     if (squares(invert(root).T) * products.diagonal() < _INFLATION).all():
@@ -44,21 +45,23 @@ def centred_root(*tables: np.ndarray) -> Centred:
     return origin, root[1:, 0] / root[0, 0], root[1:, 1:]
 
 
-def _blocks(tables: Sequence[np.ndarray], origin: np.ndarray) -> Iterator[np.ndarray]:
+def _blocks(tables: Sequence[Array], origin: Array) -> Iterator[Array]:
     """`_with_ones` of the deviations, a few rows at a time, in one buffer that is overwritten."""
-    count, size = len(tables[0]), len(origin)
+    count = len(tables[0])
+    size = len(origin)
     step = min(max(BLOCK // size, 32 * size), count)
     buffer = np.empty((size + 1, step), order="C" if size <= _NARROW else "F")
     buffer[0] = 1
     for start in range(0, count, step):
-        block, first = buffer[:, : count - start], 0
+        block = buffer[:, : count - start]
+        first = 0
         for table in tables:
             own = slice(first, first := first + table.shape[1])
             np.subtract(table[start : start + step].T, origin[own, None], out=block[1:][own])
         yield block
 
 
-def stacked_root(rows: np.ndarray, present: Any = 1.0) -> Centred:
+def stacked_root(rows: Array, present: Array | float = 1.0) -> Centred:
     """`centred_root` for ``(..., N, D)`` tables, by QR. Rows not ``present`` repeat the first."""
     *shape, count, size = rows.shape
     if count < 2:
@@ -69,7 +72,7 @@ def stacked_root(rows: np.ndarray, present: Any = 1.0) -> Centred:
     return origin, root[..., 1:, 0] / root[..., :1, 0], root[..., 1:, 1:]
 
 
-def grouped_root(rows: np.ndarray, codes: np.ndarray, counts: np.ndarray) -> Centred:
+def grouped_root(rows: Array, codes: Array, counts: Array) -> Centred:
     """`centred_root` for each group; row ``i`` is in group ``codes[i]``.
 
     Groups of about the same size are padded to one length and decomposed as a stack.
@@ -78,7 +81,8 @@ def grouped_root(rows: np.ndarray, codes: np.ndarray, counts: np.ndarray) -> Cen
     origin, offset = np.zeros((2, len(counts), size))
     root = np.zeros((len(counts), size, size))
     order = np.argsort(codes.astype(np.min_scalar_type(len(counts))), kind="stable")
-    starts, classes = np.cumsum(counts) - counts, np.ceil(2 * np.log2(counts + 1))
+    starts = np.cumsum(counts) - counts
+    classes = np.ceil(2 * np.log2(counts + 1))
     for size_class in np.unique(classes[counts > 0]):
         groups = np.flatnonzero(classes == size_class)
         places = np.arange(counts[groups].max())
@@ -88,7 +92,7 @@ def grouped_root(rows: np.ndarray, codes: np.ndarray, counts: np.ndarray) -> Cen
     return origin, offset, root
 
 
-def _with_ones(ones: Any, deviations: np.ndarray) -> np.ndarray:
+def _with_ones(ones: Numbers, deviations: Array) -> Array:
     """The columns, as rows, after one of ones: in a QR decomposition that takes up their means."""
     *shape, count, size = deviations.shape
     columns = np.empty((*shape, size + 1, count))
@@ -97,18 +101,20 @@ def _with_ones(ones: Any, deviations: np.ndarray) -> np.ndarray:
 
 
 def column_noise(
-    count: Any,
-    mean: np.ndarray,
-    root: np.ndarray,
+    count: Numbers,
+    mean: Array,
+    root: Array,
     share: float | None = None,
-    precision: np.ndarray | float = 0.0,
-) -> np.ndarray:
+    precision: Array | float = 0.0,
+) -> Array:
     """How much of each column is rounding: that of its values, and a ``share`` of its spread.
 
     The default share is what a covariance matrix, which holds squares, cannot resolve.
     ``precision`` is the machine epsilon of columns that were held in less than float64.
     """
-    size, spread, rows = root.shape[-1], np.sqrt(squares(root)), np.sqrt(count)[..., None]
+    size = root.shape[-1]
+    spread = np.sqrt(squares(root))
+    rows = np.sqrt(count)[..., None]
     noise = (share or (ROUNDING * size) ** 0.5) * spread + rows * np.spacing(np.abs(mean))
     if not np.any(precision):
         return noise
@@ -117,10 +123,10 @@ def column_noise(
     return np.maximum(noise, np.minimum(rounding, spread / 4))
 
 
-def blame(tied: np.ndarray, root: np.ndarray, names: Sequence[Hashable] | None) -> str:
-    """Name a table's constant columns or else its collinear ones, among those that are ``tied``."""
-    constant = tied & (~root.any(axis=-1) | (tied.sum() == 1))
-    columns = np.flatnonzero(constant if constant.any() else tied).tolist()
+def describe_dependence(dependent: Array, root: Array, names: Sequence[Hashable] | None) -> str:
+    """Name a table's constant columns or else its collinear ones, among the ``dependent``."""
+    constant = dependent & (~root.any(axis=-1) | (dependent.sum() == 1))
+    columns = np.flatnonzero(constant if constant.any() else dependent).tolist()
     found = listing(names[i] if names else i for i in columns)
     if constant.any():
         return f"column {found} is constant. Drop it."

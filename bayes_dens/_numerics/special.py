@@ -7,10 +7,11 @@ analytically (Loader 2000, "Fast and accurate computation of binomial probabilit
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from scipy import special
+
+from .types import Array, Numbers, Shape
 
 EPS = float(np.finfo(float).eps)
 TINY = float(np.finfo(float).tiny)
@@ -27,21 +28,19 @@ def quiet[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     return np.errstate(all="ignore")(function)
 
 
-def moderate(*values: Any) -> bool:
+def moderate(*values: Numbers) -> bool:
     """Whether every value is below `MODERATE`."""
-    return all(
-        (value if np.ndim(value) == 0 else value.max(initial=0)) < MODERATE for value in values
-    )
+    return all((v.max(initial=0) if isinstance(v, np.ndarray) else v) < MODERATE for v in values)
 
 
-def xlogy(x: Any, y: Any) -> Any:
+def xlogy(x: Numbers, y: Numbers) -> Array:
     """``x log y``, and 0 where ``x`` is 0; three times as fast as SciPy's on long arrays."""
     product = x * np.log(y)
     return product if np.all(x) else np.where(x == 0, 0.0, product)
 
 
 @quiet
-def poisson_peak(k: Any) -> Any:
+def poisson_peak(k: Numbers) -> Array:
     """``log Poisson(k | k) = k log k - k - log k!`` for real ``k >= 0``."""
     r = 1 / (k * k)
     series = (1 / 12 - r * (1 / 360 - r * (1 / 1260 - r / 1680))) / k
@@ -50,52 +49,52 @@ def poisson_peak(k: Any) -> Any:
 
 
 @quiet
-def deviance(k: Any, mean: Any) -> Any:
+def deviance(k: Numbers, mean: Numbers) -> Array:
     """``k log(k / mean) + mean - k``: how far `log_poisson` lies below its peak."""
     gap = mean - k
     log_ratio = np.where(np.abs(gap) < 0.5 * k, np.log1p(gap / k), np.log(mean) - np.log(k))
     return np.where((k == 0) | np.isinf(mean), mean, gap - k * log_ratio)
 
 
-def log_poisson(k: Any, mean: Any) -> Any:
+def log_poisson(k: Numbers, mean: Numbers) -> Array:
     """``k log(mean) - mean - log k!`` for real ``k >= 0``."""
     return poisson_peak(k) - deviance(k, mean)
 
 
 @functools.cache
-def poisson_peaks() -> np.ndarray:
+def poisson_peaks() -> Array:
     """`poisson_peak` of the whole numbers below `MODERATE`."""
     return poisson_peak(np.arange(float(MODERATE)))
 
 
-def log_binomial(k: Any, rest: Any, p: Any, q: Any) -> Any:
+def log_binomial(k: Numbers, rest: Numbers, p: Numbers, q: Numbers) -> Array:
     """``log[C(k + rest, k) p^k q^rest]`` for real counts, where ``q = 1 - p``."""
     n = k + rest
     return log_poisson(k, n * p) + log_poisson(rest, n * q) - poisson_peak(n)
 
 
 @quiet
-def log_rising(a: Any, k: Any) -> Any:
+def log_rising(a: Numbers, k: Numbers) -> Array:
     """``log Γ(a + k) - log Γ(a)``."""
     powers = (a - 1) * np.log1p(k / a) + k * np.log(a + k) - k
     return powers - poisson_peak(a + k) + poisson_peak(a)
 
 
 @quiet
-def digamma_gap(a: Any) -> Any:
+def digamma_gap(a: Numbers) -> Array:
     """``log a - ψ(a)``."""
     r = 1 / (a * a)
     series = 0.5 / a + r * (1 / 12 - r * (1 / 120 - r * (1 / 252 - r / 240)))
     return np.where(a < _SERIES, np.log(a) - special.digamma(a), series)
 
 
-def gamma_entropy(a: Any) -> Any:
+def gamma_entropy(a: Numbers) -> Array:
     """Entropy of the gamma distribution with shape ``a`` and rate 1."""
     return (a - 1) * digamma_gap(a) - poisson_peak(a)
 
 
 @quiet
-def gamma_cdf(a: Any, x: Any) -> Any:
+def gamma_cdf(a: Numbers, x: Numbers) -> Array:
     """The regularised lower incomplete gamma function.
 
     SciPy's cuts its series short in the lower tail of large shapes. There, this uses two terms of
@@ -104,7 +103,8 @@ def gamma_cdf(a: Any, x: Any) -> Any:
     result = special.gammainc(a, x)
     if not np.any(a > _TEMME):
         return result
-    half_square, d = deviance(a, x), x / a - 1
+    half_square = deviance(a, x)
+    d = x / a - 1
     eta = -np.sqrt(2 * half_square / a)
     c0 = np.where(d > -1e-3, -1 / 3 + eta / 12 - 2 * eta**2 / 135, 1 / d - 1 / eta)
     c1 = np.where(d > -1e-2, -1 / 540 - eta / 288, 1 / eta**3 - 1 / d**3 - 1 / d**2 - 1 / (12 * d))
@@ -113,7 +113,7 @@ def gamma_cdf(a: Any, x: Any) -> Any:
     return np.where((a > _TEMME) & (x < a - 4 * np.sqrt(a)), tail, result)
 
 
-def gamma_sf(a: Any, x: Any) -> Any:
+def gamma_sf(a: Numbers, x: Numbers) -> Array:
     """One minus `gamma_cdf`."""
     result = special.gammaincc(a, x)
     if not np.any(a > _TEMME):
@@ -122,15 +122,17 @@ def gamma_sf(a: Any, x: Any) -> Any:
 
 
 @quiet
-def gamma_quantile(a: Any, below: Any, above: Any) -> Any:
+def gamma_quantile(a: Numbers, below: Numbers, above: Numbers) -> Array:
     """The point with mass ``below`` under it and ``above`` over it; the smaller one decides."""
     a, below, above = np.broadcast_arrays(a, below, above)
-    x, left = np.empty(a.shape), below < above
+    x = np.empty(a.shape)
+    left = below < above
     x[left] = special.gammaincinv(a[left], below[left])
     x[~left] = special.gammainccinv(a[~left], above[~left])
     rough = (a > _TEMME) & (below < 1e-4) & (below > 0)
     if rough.any():
-        shape, root = a[rough], x[rough]
+        shape = a[rough]
+        root = x[rough]
         for _ in range(4):  # Newton's method on the log of the CDF
             mass = gamma_cdf(shape, root)
             root -= np.log(mass / below[rough]) * mass / np.exp(log_poisson(shape - 1, root))
@@ -138,11 +140,11 @@ def gamma_quantile(a: Any, below: Any, above: Any) -> Any:
     return x
 
 
-def within_half_turn(angle: Any, centre: Any = 0.0) -> Any:
+def within_half_turn(angle: Numbers, centre: Numbers = 0.0) -> Array:
     """The same direction as ``angle``, within π of ``centre``."""
     return angle - 2 * np.pi * np.round((angle - centre) / (2 * np.pi))
 
 
-def log_gamma_draws(rng: np.random.Generator, a: Any, shape: tuple[int, ...]) -> np.ndarray:
+def log_gamma_draws(rng: np.random.Generator, a: Numbers, shape: Shape) -> Array:
     """Logs of gamma draws, which stay finite where the draws would underflow."""
     return np.log(rng.standard_gamma(a + 1, shape)) - rng.standard_exponential(shape) / a

@@ -10,8 +10,10 @@ from collections.abc import Callable
 import numpy as np
 from numpy.polynomial import legendre
 
-type Factors = tuple[np.ndarray, np.ndarray, np.ndarray]
-type Curves = Callable[[np.ndarray, np.ndarray], Factors]
+from .types import Array
+
+type Factors = tuple[Array, Array, Array]
+type Curves = Callable[[Array, Array], Factors]
 
 _NODES = 28
 _TOLERANCE = 2e-11
@@ -20,12 +22,12 @@ _NEGLIGIBLE = 1e-290
 _SLICE = 60_000
 _CUTS = np.linspace(0, 1, 4)
 _ROUNDS = 60
-#: A row with this many open panels is chasing the rounding errors of its curves.
+#: A row with this many open panels has reached the rounding errors of its curves.
 _CROWD = 2000
 
 
 @functools.cache
-def _lobatto() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _lobatto() -> tuple[Array, Array, Array]:
     """Nodes on [0, 1], their differentiation matrix, and the weights beside four null rules."""
     last = legendre.Legendre.basis(_NODES - 1)
     x = np.concatenate([[-1], last.deriv().roots().real, [1]])
@@ -37,7 +39,7 @@ def _lobatto() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return (x + 1) / 2, slope.T, rules * [1, 2, 2, 5, 5]
 
 
-def stieltjes(curves: Curves, breaks: np.ndarray, start: np.ndarray) -> np.ndarray:
+def stieltjes(curves: Curves, breaks: Array, start: Array) -> Array:
     """``start``, of shape ``(rows, width)``, plus the integrals, each to 1e-10 of that sum.
 
     Parameters
@@ -48,7 +50,8 @@ def stieltjes(curves: Curves, breaks: np.ndarray, start: np.ndarray) -> np.ndarr
     breaks
         The ends of each row's first panels, in increasing order.
     """
-    total, width = start.copy(), start.shape[1]
+    total = start.copy()
+    width = start.shape[1]
     scale = np.full_like(total, _NEGLIGIBLE)
     rows = np.arange(len(breaks))
     for remaining in reversed(range(_ROUNDS)):
@@ -68,14 +71,15 @@ def stieltjes(curves: Curves, breaks: np.ndarray, start: np.ndarray) -> np.ndarr
             rough = (error > _TOLERANCE * scale[rows]).any(axis=1)
             rough &= (np.bincount(rows)[rows] < _CROWD) & (remaining > 0)
             np.add.at(total, rows[~rough], value[~rough])
-            rows, ends = rows[rough], ends[rough]
+            rows = rows[rough]
+            ends = ends[rough]
             if not len(rows):
                 return total
         breaks = ends[:, :1] * (1 - _CUTS) + ends[:, 1:] * _CUTS
     return total
 
 
-def _bounds(rising: np.ndarray, falling: np.ndarray, measure: np.ndarray) -> np.ndarray:
+def _bounds(rising: Array, falling: Array, measure: Array) -> Array:
     """The integral, its error and a lower bound, from monotonicity alone."""
     steps = np.abs(np.diff(measure))
     least = np.vecdot(rising[..., :-1] * falling[..., 1:], steps)
@@ -83,10 +87,11 @@ def _bounds(rising: np.ndarray, falling: np.ndarray, measure: np.ndarray) -> np.
     return np.array([(least + most) / 2, np.abs(most - least), least])
 
 
-def _gauss(rising: np.ndarray, falling: np.ndarray, measure: np.ndarray) -> np.ndarray:
+def _gauss(rising: Array, falling: Array, measure: Array) -> Array:
     """The same by the Gauss-Lobatto rule, with the error scaled as in QUADPACK."""
     _, slope, rules = _lobatto()
-    height, climb = rising * falling, measure - measure[..., :1]
+    height = rising * falling
+    climb = measure - measure[..., :1]
     base = np.minimum(height[..., :1], height[..., -1:])
     terms = (height - base) * (climb @ slope)
     sums = terms @ rules

@@ -12,31 +12,32 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from .special import quiet
+from .types import Array, Shape
 
 #: Numbers in a block that stays in the processor's cache.
 BLOCK = 1 << 15
 
 
-def diagonal(matrix: np.ndarray) -> np.ndarray:
+def diagonal(matrix: Array) -> Array:
     """The diagonal of each matrix."""
     return matrix.diagonal(0, -2, -1)
 
 
-def squares(vectors: np.ndarray) -> np.ndarray:
+def squares(vectors: Array) -> Array:
     """The sum of squares along the last axis."""
     if vectors.size < 256:
         return np.vecdot(vectors, vectors)  # sooner started, but slow for many short vectors
     return np.einsum("...i,...i->...", vectors, vectors)
 
 
-def times(matrix: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+def times(matrix: Array, vectors: Array) -> Array:
     """``matrix @ vector`` for each vector along the last axis."""
     if matrix.ndim == 2:
         return vectors @ matrix.T
     return np.einsum("...ij,...j->...i", matrix, vectors)
 
 
-def beside(*blocks: np.ndarray) -> np.ndarray:
+def beside(*blocks: Array) -> Array:
     """Matrices side by side, their stacks broadcast."""
     if len(blocks) == 1:
         return blocks[0]
@@ -47,7 +48,7 @@ def beside(*blocks: np.ndarray) -> np.ndarray:
 
 
 @quiet
-def cholesky(matrix: np.ndarray) -> np.ndarray:
+def cholesky(matrix: Array) -> Array:
     """The ``L`` with ``L Lᵀ = matrix``; it has a NaN or zero pivot if there is none."""
     if matrix.ndim == 2:
         factor, failed = lapack.dpotrf(matrix, lower=True)
@@ -61,7 +62,7 @@ def cholesky(matrix: np.ndarray) -> np.ndarray:
 
 
 @quiet
-def invert(factor: np.ndarray) -> np.ndarray:
+def invert(factor: Array) -> Array:
     """The inverse of each lower triangular matrix."""
     if factor.ndim == 2 and factor.size:
         inverse, failed = lapack.dtrtri(factor, lower=True)
@@ -74,7 +75,7 @@ def invert(factor: np.ndarray) -> np.ndarray:
 
 
 @quiet
-def solve(factor: np.ndarray, columns: np.ndarray) -> np.ndarray:
+def solve(factor: Array, columns: Array) -> Array:
     """``factor⁻¹ columns`` by forward substitution, for stacks that broadcast."""
     stack = np.broadcast_shapes(factor.shape[:-2], columns.shape[:-2])
     result = np.empty(stack + columns.shape[-2:])
@@ -85,7 +86,7 @@ def solve(factor: np.ndarray, columns: np.ndarray) -> np.ndarray:
 
 
 @quiet
-def triangulate(root: np.ndarray) -> np.ndarray:
+def triangulate(root: Array) -> Array:
     """The lower triangular ``L`` with ``L Lᵀ = root rootᵀ``, by QR: no square is formed.
 
     >>> triangulate(np.array([[3.0, 4.0]]))
@@ -120,14 +121,16 @@ def short_run(size: int) -> int:
     return max(min(BLOCK // size, 8 * BLOCK // size**2), 64)
 
 
-def squared_lengths(factor: np.ndarray, x: np.ndarray, centre: np.ndarray) -> np.ndarray:
+def squared_lengths(factor: Array, x: Array, centre: Array) -> Array:
     """``|factor (x - centre)|²`` for each vector of ``x``, where ``factor`` is lower triangular."""
     if factor.ndim > 2 or centre.ndim > 1 or x.size < BLOCK // 16:
         return squares(times(factor, x - centre))
     size = len(centre)
     # Waking BLAS's threads is slow on a busy machine: do it seldom, or not at all.
-    rows, step = x.reshape(-1, size), short_run(size) if size < 32 else 4096
-    result, factor = np.empty(len(rows)), np.asfortranarray(factor)
+    rows = x.reshape(-1, size)
+    step = short_run(size) if size < 32 else 4096
+    result = np.empty(len(rows))
+    factor = np.asfortranarray(factor)
     # NumPy is slow along a short last axis, so the centre is repeated to the shape of a block.
     centres = np.empty_like(rows[:step])
     centres[...] = centre
@@ -143,13 +146,13 @@ def squared_lengths(factor: np.ndarray, x: np.ndarray, centre: np.ndarray) -> np
 
 
 @functools.lru_cache(maxsize=16)
-def _lower(size: int) -> np.ndarray:
+def _lower(size: int) -> Array:
     return np.tri(size, dtype=bool)
 
 
-def _stack_last(stack: np.ndarray) -> np.ndarray:
+def _stack_last(stack: Array) -> Array:
     return stack.reshape(math.prod(stack.shape[:-2]), *stack.shape[-2:]).transpose(1, 2, 0).copy()
 
 
-def _stack_first(work: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+def _stack_first(work: Array, shape: Shape) -> Array:
     return work.transpose(2, 0, 1).reshape(shape + work.shape[:2])

@@ -14,7 +14,7 @@ from .._data.groups import Rows
 from .._data.request import Column
 from ..distributions.base import Parameter
 from ..statistics import Maximum, Moments, Statistic, Statistics, Tally
-from .family import Family
+from .family import Family, Quantity
 from .model import ConjugateModel
 from .rule import Rule
 
@@ -33,6 +33,7 @@ __all__ = [
     "Maximum",
     "Moments",
     "Parameter",
+    "Quantity",
     "Rows",
     "Rule",
     "Statistic",

@@ -93,7 +93,15 @@ class Aligned:
             posterior = posterior.at_cells(self.shape, cells)
         has_variables = posterior.event_ndim or posterior.size > 1
         names = self.family.names if has_variables else posterior.names
-        return posterior.from_arrays(self.labels, names, **posterior.arrays)
+        posterior = posterior.from_arrays(self.labels, names, **posterior.arrays)
+        if self.shape and not self.family.improper and not np.all(self.statistics.n):
+            # As a later prior, it must tell `compare` which groups have only the shared prior.
+            prior = self.family.prior
+            unseen = (self.statistics.n == 0) & (prior.is_blank() | (not prior.batch_shape))
+            if unseen.any():
+                cell = int(np.broadcast_to(unseen, self.shape).argmax())
+                return posterior.with_blank(posterior.at_cells(self.shape, cell).arrays)
+        return posterior
 
     @quiet
     def _why_improper(self) -> str:

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._numerics.special import quiet
+from .._numerics.types import Array
 from ..display import listing
 from ..distributions.base import Distribution
 from ..distributions.joint import marginals
+from ..distributions.univariate import Univariate
+from .aligned import Aligned
+from .family import at_cells
 
 if TYPE_CHECKING:
-    from .fit import Fit
+    import xarray as xr
 
 
 def marginal(unknowns: dict[str, Distribution], var_name: str | None) -> Distribution:
@@ -25,46 +31,78 @@ def marginal(unknowns: dict[str, Distribution], var_name: str | None) -> Distrib
         if name in unknowns and var_name in (entries := _entries(name, unknowns[name])):
             labels = unknowns[name].labels
             return entries[var_name].relabel(labels if labels and labels.dims else None)
-    entries = {key: None for item in unknowns.items() for key in _entries(*item)}
-    more = f", or one entry: {listing(entries)}" if entries else ""
+    known = [key for item in unknowns.items() for key in _entries(*item, most=9)]
+    more = f", or one entry: {listing(known)}" if known else ""
     raise (ValueError if isinstance(var_name, str) else TypeError)(
         f"var_name must be one of {listing(unknowns)}{more}; not {var_name!r:.80}."
     )
 
 
-def _entries(name: str, distribution: Any) -> dict[str, Any]:
+def _entries(
+    name: str, distribution: Distribution, most: int | None = None
+) -> dict[str, Univariate]:
     """The plain entries of a vector or symmetric matrix, by their names in a summary."""
     names = distribution.names or range(distribution.size)
     return {
         f"{name}[{', '.join(str(names[i]) for i in order)}]": entry
-        for place, entry in distribution.entries().items()
+        for place, entry in distribution.entries(most).items()
         for order in (place, place[::-1])
         if place
     }
 
 
-def compare_groups(fit: Fit[Any], over: Any, var_name: Any, options: dict[str, Any]) -> Any:
+@quiet
+def compare_groups(
+    aligned: Aligned, over: Hashable, var_name: str | None, **options: Any
+) -> xr.Dataset:
     """See `Fit.compare`."""
     from ..decisions.arms import compare, dimension
 
-    aligned, shape = fit.aligned, fit.aligned.shape
-    axis = dimension(aligned.labels, over)[1]
-    n = np.broadcast_to(aligned.statistics.n, shape).astype(int)
-    present = (n > 0) | (not n.any())
-    if not present.all() and not fit.model.improper:
-        # Arms that were given priors of their own are known without data.
-        for values in aligned.family.prior.broadcast(shape).arrays.values():
+    n = np.broadcast_to(aligned.statistics.n, aligned.shape).astype(int)
+    present = _taking_part(aligned, dimension(aligned.labels, over)[1])
+    name, arms = _quantity(aligned, var_name, present & aligned.proper)
+    return compare(
+        arms, over, n=n, present=present, proper=aligned.proper, quantity=name, **options
+    )
+
+
+def _taking_part(aligned: Aligned, axis: int) -> Array:
+    """The cells that have rows, or a prior of their own; all, if no cell has either."""
+    shape = aligned.shape
+    present = np.broadcast_to(aligned.statistics.n, shape) > 0
+    if present.all() or aligned.family.improper:
+        return present | (not present.any())
+    prior = aligned.family.prior
+    if prior.blank is not None:  # an earlier posterior, which knows the arms that ran
+        present = present | ~prior.is_blank()
+    elif present.any():
+        for values in prior.broadcast(shape).arrays.values():
             differs = (values != values.take([0], axis)).reshape(*shape, -1)
-            present |= differs.any(axis=(axis, -1), keepdims=True)[..., 0]
-    unknowns = marginals(aligned.posterior(stand_ins=True), fit.model.unknowns)
+            present = present | differs.any(axis=(axis, -1), keepdims=True)[..., 0]
+    return present | (not present.any())
+
+
+def _quantity(aligned: Aligned, var_name: str | None, used: Array) -> tuple[str, Distribution]:
+    """The name and the labelled posterior of the one number that is compared."""
+    posterior = aligned.posterior(stand_ins=True)
+    family = aligned.family
+    if var_name is None:
+        plain = posterior.plain
+        if not used.all():  # a cell that is left out must not decide, or cost, anything
+            cells = np.where(used, np.arange(used.size).reshape(used.shape), used.argmax())
+            plain = plain.at_cells(aligned.shape, cells)
+            family = at_cells(family, aligned.shape, cells)
+        if found := family.quantity(plain):
+            return found.name, found.posterior.broadcast(aligned.shape).relabel(aligned.labels)
+    unknowns = marginals(posterior, family.unknowns)
     arms = marginal(unknowns, var_name)
-    if arms.event_ndim:
-        name = var_name or fit.model.unknowns[0]
-        entries = list(_entries(name, arms))
-        if len(entries) > 1:
-            raise ValueError(
-                f"{name!r} is several numbers, and a comparison needs one. Name it, as in "
-                f"var_name={entries[0]!r}; the entries are {listing(entries)}."
-            )
-        arms = marginal(unknowns, entries[0])
-    return compare(arms, over, n, present & aligned.proper, **options)
+    name = var_name or family.unknowns[0]
+    if not arms.event_ndim:
+        return name, arms
+    entries = list(_entries(name, arms, most=9))
+    if len(entries) > 1:
+        raise ValueError(
+            f"{name!r} is several numbers, and a comparison needs one. Name it, as in "
+            f"var_name={entries[0]!r}; the entries are {listing(entries)}."
+        )
+    return entries[0], marginal(unknowns, entries[0])

@@ -23,6 +23,7 @@ from .._numerics.types import Array, Numbers, Shape
 from ..distributions.base import Distribution, Parameter
 from ..distributions.batch import take_cells
 from ..distributions.convert import as_distribution
+from ..distributions.univariate import Univariate
 from ..statistics import Statistic, Statistics
 from .rule import Rule, Symbols
 
@@ -35,6 +36,13 @@ else:
 
 #: What `Family.statistics` returns: sums and `Statistic` objects, by name.
 type Parts = dict[str, Array | Statistic]
+
+
+class Quantity(NamedTuple):
+    """The number that `Fit.compare` compares: its plain posterior, and its name."""
+
+    posterior: Univariate
+    name: str = "mean"
 
 
 class Setting(NamedTuple):
@@ -154,6 +162,10 @@ class Family[D: Distribution](Immutable):
     def predict(self, posterior: D, *args: Any, **future: Any) -> Distribution:
         """The distribution of a new observation."""
         raise TypeError(f"{type(self).__name__} defines no predictive distribution.")
+
+    def quantity(self, posterior: D) -> Quantity | None:
+        """What `Fit.compare` compares: the mean of an observation. None is the first unknown."""
+        return None
 
     def simulate(self, rng: np.random.Generator, *unknowns: Any, **extras: Any) -> Numbers:
         """One observation for each value of the unknowns."""

@@ -6,7 +6,7 @@ import functools
 import os
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -244,15 +244,42 @@ class Fit[D: Distribution]:
 
     # Decisions
 
-    def compare(self, over: Hashable, *, var_name: str | None = None, **options: Any) -> xr.Dataset:
-        """A/B/n: ``p_best``, ``expected_loss`` and the lift along the dimension ``over``.
+    def compare(
+        self,
+        over: Hashable,
+        *,
+        var_name: str | None = None,
+        baseline: Hashable | None = None,
+        ci_prob: float = CI_PROB,
+        best: str = "max",
+        relative: bool = False,
+    ) -> xr.Dataset:
+        """A/B/n: which arm is the best, what each choice loses, and each arm's lift.
 
-        Other dimensions are segments. Under a shared prior, an arm without rows in a segment is
-        left out there: its ``n`` and ``p_best`` are 0, and the rest NaN. ``var_name`` is as in
-        `marginal`. The options are ``baseline=`` (a label), ``ci_prob=``, ``best=`` (``"max"`` or
-        ``"min"``) and ``relative=`` (the lift as a ratio minus one, not a difference).
+        Parameters
+        ----------
+        over
+            The dimension of the arms. Other dimensions are segments.
+        var_name : str, optional
+            An unknown or an entry, as in `marginal`. By default, the mean of an observation.
+        baseline : optional
+            The arm that lifts are measured against; by default the first that takes part.
+        ci_prob : float
+            The mass of the lift's equal-tailed interval.
+        best : {"max", "min"}
+            Whether more or less is better.
+        relative : bool
+            Give the lift as ``arm / baseline - 1``, not as ``arm - baseline``.
+
+        Returns
+        -------
+        Dataset
+            ``p_best``, ``expected_loss``, ``p_beats_baseline``, ``lift``, ``lift_lower``,
+            ``lift_upper`` and ``n``; ``attrs["quantity"]`` names what is compared. An arm without
+            rows in a segment, or without a proper posterior, is left out there.
         """
-        return comparing.compare_groups(self, over, var_name, options)
+        options = {"baseline": baseline, "ci_prob": ci_prob, "best": best, "relative": relative}
+        return comparing.compare_groups(self.aligned, over, var_name, **options)
 
     def bayes_factor(self, null: Data, *, log: bool = False) -> Values:
         """BF₁₀: the evidence for this model over that for ``null``.

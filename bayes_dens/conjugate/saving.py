@@ -43,6 +43,8 @@ def describe(model: Family[Any], digest: Digest) -> tuple[xr.DataTree, Header]:
         "known": {key: part.values for key, part in known.items()},
         "statistics": digest.statistics.arrays(),
     }
+    if isinstance(prior, Distribution) and prior.blank:
+        groups["blank"] = prior.blank
     return xr.DataTree.from_dict({key: _dataset(each) for key, each in groups.items()}), header
 
 
@@ -57,6 +59,7 @@ def restore[F: Family[Any]](tree: xr.DataTree, header: Header, kind: type[F]) ->
     if isinstance(prior, dict):
         labels = _read_labels(prior["labels"])
         prior = kind.family.from_arrays(labels, prior["names"], **stored["prior"])
+        prior = prior.with_blank(stored.get("blank"))
     known = {}
     for key, entry in header["known"].items():
         variables = Axis.of_names(entry["names"], 0)

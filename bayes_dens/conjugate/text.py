@@ -7,7 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import display
+from .._data.arguments import CI_PROB
 from .._data.arrays import BINARY
+from ..distributions.joint import marginals
+from ..distributions.summary import summarize
 
 if TYPE_CHECKING:
     from .fit import Fit
@@ -42,7 +45,8 @@ def html(fit: Fit[Any]) -> str:
     title, *lines = headlines(fit)
     if not fit.aligned.proper.any() or np.prod(fit.aligned.shape) * fit.size > 1000:
         return display.html_card(title, lines)
-    summary = fit.summary()
+    unknowns = marginals(fit.aligned.posterior(stand_ins=True), fit.model.unknowns)
+    summary = summarize(unknowns, CI_PROB, "eti", fit.aligned.proper, most=display.MAX_ROWS + 1)
     rows = (
         [name, *(display.number(value, row["sd"]) for value in row)]
         for name, row in summary.iterrows()

@@ -15,9 +15,8 @@ from .._numerics.types import Array
 from ..checking.check import check_target
 from ..checking.report import CheckReport
 from ..distributions.base import Distribution
-from ..ppl import matrix_priors  # noqa: F401 (registers its families)
+from ..distributions.pymc_forms import Site, add_dims, build
 from ..ppl.cache import cached_target
-from ..ppl.priors import Site, add_dims, build
 from ..ppl.target import Target
 from .family import Family, Tensor
 from .rows import RowTable

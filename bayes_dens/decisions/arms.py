@@ -1,30 +1,44 @@
 """A/B/n comparisons along one dimension of a labelled batch."""
 
 from collections.abc import Hashable
-from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from .._data.arguments import CI_PROB, choice, one_label, probability
 from .._data.labels import Labels
 from .._numerics.special import quiet
-from ..display import listing
-from ..distributions.axis import Arms
-from ..distributions.order import chances, exceedance, gap_quantile, regrets
+from .._numerics.types import Array
+from ..display import listing, without_mathjax
+from ..distributions.base import Distribution
+from ..distributions.order import difference_quantile, exceedance, race, ratio_quantile
 from ..distributions.univariate import Univariate
 from .pairs import ordered
 
 MAX_ARMS = 10_000
+#: A relative lift needs both arms to be positive, but for at most this much of their mass.
+_NEGATIVE = 1e-3
+
+
+class Dataset(xr.Dataset):
+    """A Dataset whose labels a notebook would otherwise typeset as mathematics."""
+
+    __slots__ = ()
+
+    def _repr_html_(self) -> str:
+        return without_mathjax(super()._repr_html_())
 
 
 @quiet
 def compare(
-    distribution: Any,
+    distribution: Distribution,
     over: Hashable,
-    n: Any = 0,
-    present: Any = True,
     *,
+    n: Array | int = 0,
+    present: Array | bool = True,
+    proper: Array | bool = True,
+    quantity: str = "value",
     baseline: Hashable | None = None,
     ci_prob: float = CI_PROB,
     best: str = "max",
@@ -36,9 +50,16 @@ def compare(
     ----------
     distribution
         A labelled batch of continuous distributions over one number.
+    over
+        The dimension of the arms.
     n, present
         For each cell of the batch, its number of rows and whether it takes part. An arm that does
         not has a ``p_best`` of 0, and NaN for the rest; so have all lifts against it.
+    proper
+        For each cell, whether it has a posterior. An arm that is present without one is left out
+        too, but its ``p_best`` is NaN.
+    quantity
+        What the distribution is of, for the result's ``attrs``.
     baseline
         The label that lifts are measured against; by default the first that takes part anywhere.
     ci_prob
@@ -68,38 +89,33 @@ def compare(
     tail = (1 - probability(ci_prob, "ci_prob")) / 2
     labels, axis = dimension(distribution.labels, over)
     index = labels.indexes[axis]
-    present = np.moveaxis(np.broadcast_to(present, labels.shape), axis, -1)
-    shape, present = present.shape, present.reshape(-1, len(index))
-    first = int(present.any(axis=0).argmax())
-    base = first if baseline is None else _position(index, baseline, over)
-    if relative and np.any(distribution.raw.support()[0] < 0):
-        raise ValueError(
-            f"relative=True needs a positive quantity, and a {type(distribution).__name__} can be "
-            "negative. Leave it out to get the lift as a difference."
-        )
+    shape = (*labels.shape[:axis], *labels.shape[axis + 1 :], len(index))
 
-    arms = distribution.map_batch(lambda v: np.moveaxis(v, axis, -1).reshape(present.shape))
-    against = np.full((4, *present.shape), np.nan)
-    against[:, present[:, base], base] = 0
-    cell, arm = np.nonzero(present & present[:, [base]] & (np.arange(len(index)) != base))
-    if len(cell):
-        rivals, control = _at(arms, cell, arm), _at(arms, cell, base)
-        against[:, cell, arm] = (
-            exceedance(*(rivals, control)[::sign]),
-            _lift(rivals, control, relative),
-            *(gap_quantile(rivals, control, np.c_[[tail, 1 - tail]], relative) - bool(relative)),
-        )
-    names = ("p_best", "expected_loss", "p_beats_baseline", "lift", "lift_lower", "lift_upper")
-    results = {
-        name: np.moveaxis(values.reshape(shape), -1, axis)
-        for name, values in zip(names, (*_race(arms, present, sign), *against), strict=True)
-    } | {"n": np.broadcast_to(n, labels.shape).copy()}
+    def by_segment(values: Array) -> Array:
+        """With a row for each segment, and a column for each arm."""
+        moved = np.moveaxis(values, axis, len(shape) - 1)
+        return moved.reshape(-1, len(index), *values.shape[len(shape) :])
+
+    arms = distribution.map_batch(by_segment)
+    ran = by_segment(np.broadcast_to(present, labels.shape))
+    known = ran & by_segment(np.broadcast_to(proper, labels.shape))
+    base = known.any(axis=0).argmax() if baseline is None else _position(index, baseline, over)
+    p_best, loss = _race(arms, known, sign)
+    columns = {"p_best": np.where(ran & ~known, np.nan, p_best), "expected_loss": loss}
+    columns |= _against_baseline(arms, known, int(base), sign, tail, relative)
+
+    results = {name: np.moveaxis(v.reshape(shape), -1, axis) for name, v in columns.items()}
+    results["n"] = np.broadcast_to(n, labels.shape).copy()
     if taken := [dim for dim in labels.dims if dim in results]:
         raise ValueError(f"The group key {listing(taken)} is also the name of a result; rename it.")
-    return xr.Dataset(
+    text = str(
+        [quantity, labels.dims, *(x.tolist() for x in labels.indexes if x.dtype.kind == "O")]
+    )
+    return (Dataset if "$" in text or "\\" in text else xr.Dataset)(
         {name: (labels.dims, values) for name, values in results.items()},
         coords=labels.coords,
         attrs={
+            "quantity": quantity,
             "baseline": str(index[base]),
             "best": best,
             "lift": "relative" if relative else "difference",
@@ -109,20 +125,67 @@ def compare(
     )
 
 
-def _at(arms: Univariate, cell: Any, arm: Any) -> Univariate:
-    return arms.map_batch(lambda values: values[cell, arm])
+def _at(arms: Univariate, segment: Array, arm: Array | int) -> Univariate:
+    return arms.map_batch(lambda values: values[segment, arm])
 
 
-def _race(arms: Univariate, present: np.ndarray, sign: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each arm's chance of being the best, and its loss, among those present in its row."""
-    chance, loss = present.astype(float), np.where(present, 0.0, np.nan)
-    counts = present.sum(axis=1)
+def _race(arms: Univariate, known: Array, sign: int) -> tuple[Array, Array]:
+    """Each arm's chance of being the best, and its loss, among those known in its segment."""
+    chance = known.astype(float)
+    loss = np.where(known, 0.0, np.nan)
+    counts = known.sum(axis=1)
     for count in np.unique(counts[counts > 1]):
-        chosen = present & (counts == count)[:, None]
-        cell, arm = (places.reshape(-1, count) for places in np.nonzero(chosen))
-        race = [Arms.of(_at(arms, cell, arm), cell.shape, count)]
-        chance[cell, arm], loss[cell, arm] = chances(race, sign), regrets(race, sign)
+        chosen = known & (counts == count)[:, None]
+        segment, arm = (places.reshape(-1, count) for places in np.nonzero(chosen))
+        chance[segment, arm], loss[segment, arm] = race(_at(arms, segment, arm), sign)
     return chance, loss
+
+
+def _against_baseline(
+    arms: Univariate, known: Array, base: int, sign: int, tail: float, relative: bool
+) -> dict[str, Array]:
+    """The chance of beating the baseline, and the lift with its interval."""
+    beats, lift, lower, upper = results = np.full((4, *known.shape), np.nan)
+    results[:, known[:, base], base] = 0
+    paired = known & known[:, [base]]
+    paired[:, base] = False
+    if paired.any():
+        rivals, control = _pairs(arms, paired, base)
+        beats[paired] = exceedance(rivals, control) if sign > 0 else exceedance(control, rivals)
+    if paired.any() and relative:
+        positive = arms.raw.cdf(0.0) <= min(_NEGATIVE, tail / 4)
+        paired &= positive & positive[:, [base]]
+        if not paired.any():
+            raise ValueError(
+                "relative=True needs a positive quantity, but these posteriors have mass below 0. "
+                "Leave it out to get the lift as a difference."
+            )
+    if paired.any():
+        rivals, control = _pairs(arms, paired, base)
+        q = np.array([[tail], [1 - tail]])
+        a, b = _centres(rivals, control)
+        if relative:
+            lift[paired] = np.where(a == b, 0, a / b - 1)
+            lower[paired], upper[paired] = ratio_quantile(rivals, control, q) - 1
+        else:
+            lift[paired] = np.where(a == b, 0, a - b)
+            lower[paired], upper[paired] = difference_quantile(rivals, control, q)
+    return {"p_beats_baseline": beats, "lift": lift, "lift_lower": lower, "lift_upper": upper}
+
+
+def _pairs(arms: Univariate, paired: Array, base: int) -> tuple[Univariate, Univariate]:
+    segment, arm = np.nonzero(paired)
+    return _at(arms, segment, arm), _at(arms, segment, base)
+
+
+def _centres(first: Univariate, second: Univariate) -> tuple[Array, Array]:
+    """The two means or, where either is infinite, the two medians."""
+    a = first.raw.mean()
+    b = second.raw.mean()
+    if (infinite := np.isinf(a) | np.isinf(b)).any():
+        a = np.where(infinite, first.raw.ppf(0.5), a)
+        b = np.where(infinite, second.raw.ppf(0.5), b)
+    return a, b
 
 
 def dimension(labels: Labels | None, over: Hashable) -> tuple[Labels, int]:
@@ -137,19 +200,10 @@ def dimension(labels: Labels | None, over: Hashable) -> tuple[Labels, int]:
     return labels, labels.dims.index(over)
 
 
-def _position(index: Any, baseline: Hashable, over: Hashable) -> int:
+def _position(index: pd.Index, baseline: Hashable, over: Hashable) -> int:
     found = index.get_indexer_for([one_label(baseline, "baseline")])
     if len(found) != 1 or found[0] < 0:
         raise ValueError(
             f"baseline must be one label of {over!r} ({listing(index)}), not {baseline!r}."
         )
     return int(found[0])
-
-
-def _lift(arm: Univariate, control: Univariate, relative: bool) -> np.ndarray:
-    a, b = arm.raw.mean(), control.raw.mean()
-    if (endless := np.isinf(a) | np.isinf(b)).any():
-        a, b = (
-            np.where(endless, d.raw.ppf(np.float64(0.5)), m) for d, m in ((arm, a), (control, b))
-        )
-    return np.where(a == b, 0, a / b - 1 if relative else a - b)

@@ -1,12 +1,12 @@
 """Two independent quantities: the chance that one is greater, and the cost of the wrong choice."""
 
-from typing import Any
-
 import numpy as np
 
 from .._data.arrays import REAL, floats
 from .._data.labels import Labels, align, finish, split
+from .._data.types import Data, Values
 from .._numerics.special import quiet
+from .._numerics.types import Array
 from ..display import listing
 from ..distributions.axis import Arms
 from ..distributions.continuous import Normal
@@ -15,9 +15,12 @@ from ..distributions.joint import Joint
 from ..distributions.order import exceedance, shortfall
 from ..distributions.univariate import Univariate
 
+#: An uncertain quantity, or known numbers.
+type Side = Univariate | Array
+
 
 @quiet
-def prob_greater(a: Any, b: Any) -> Any:
+def prob_greater(a: Data, b: Data) -> Values:
     """``P(A > B)`` for independent ``A`` and ``B``, good to 1e-9.
 
     Parameters
@@ -25,6 +28,10 @@ def prob_greater(a: Any, b: Any) -> Any:
     a, b
         Continuous distributions over one number (ours, SciPy's or PreliZ's), of any two families.
         One may be a plain number or an array of them. Batches broadcast, and are aligned by label.
+
+    Returns
+    -------
+    float, ndarray or DataArray
 
     Examples
     --------
@@ -41,11 +48,18 @@ def prob_greater(a: Any, b: Any) -> Any:
 
 
 @quiet
-def expected_loss(a: Any, b: Any) -> Any:
+def expected_loss(a: Data, b: Data) -> Values:
     """``E max(B - A, 0)``: what choosing ``a`` gives away on average, where more is better.
 
-    The arguments are those of `prob_greater`. The loss is ``inf`` if the upper tail of ``b``, or
-    the lower tail of ``a``, has no mean.
+    Parameters
+    ----------
+    a, b
+        As for `prob_greater`.
+
+    Returns
+    -------
+    float, ndarray or DataArray
+        ``inf`` if the upper tail of ``b``, or the lower tail of ``a``, has no mean.
 
     Examples
     --------
@@ -57,7 +71,7 @@ def expected_loss(a: Any, b: Any) -> Any:
     return finish(shortfall(_uncertain(a, b), _uncertain(b, a)), labels)
 
 
-def ordered(value: Any, name: str) -> Univariate:
+def ordered(value: object, name: str) -> Univariate:
     """``value`` as a continuous distribution over numbers that have an order."""
     found = convert(value)
     family = type(found).__name__
@@ -79,14 +93,15 @@ def ordered(value: Any, name: str) -> Univariate:
     if hasattr(value, "posterior"):
         raise TypeError(f"{name} must be a distribution, not a fit. Pass its .posterior.")
     result = as_distribution(value, name, Univariate)
-    if type(result)._unwrap is not Univariate._unwrap:
+    if result.is_circular:
         raise TypeError(f"{name} is a {family}, and no angle is greater than another.")
     return result
 
 
-def _aligned(a: Any, b: Any) -> tuple[Any, Any, Labels | None]:
+def _aligned(a: Data, b: Data) -> tuple[Side, Side, Labels | None]:
     """Each side as a plain distribution or array, and the labels of the result."""
-    sides, parts = {}, {}
+    sides = {}
+    parts = {}
     for name, value in ("a", a), ("b", b):
         if any(hasattr(value, key) for key in ("logpdf", "logpmf", "posterior")):
             sides[name] = ordered(value, name)
@@ -101,10 +116,11 @@ def _aligned(a: Any, b: Any) -> tuple[Any, Any, Labels | None]:
     return a, b, labels
 
 
-def _uncertain(value: Any, other: Any) -> Univariate:
+def _uncertain(value: Side, other: Side) -> Univariate:
     """A known number as a distribution so narrow, beside ``other``, that no digit changes."""
     if isinstance(value, Univariate):
         return value
+    assert isinstance(other, Univariate)
     width = Arms.of(other, other.batch_shape).width.reshape(other.batch_shape)
     size = np.where(value == 0, width, np.abs(value))
     return Normal.from_arrays(mu=value, sigma=1e-17 * np.minimum(width, size))

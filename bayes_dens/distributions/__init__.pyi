@@ -23,8 +23,8 @@ from .mvstudent import MvStudentT as MvStudentT
 from .pareto import FlatPareto as FlatPareto
 from .pareto import Pareto as Pareto
 from .positive import BetaPrime as BetaPrime
-from .positive import LogLomax as LogLomax
-from .positive import LogStudentT as LogStudentT
+from .transformed import LogLomax as LogLomax
+from .transformed import LogStudentT as LogStudentT
 from .univariate import Univariate as Univariate
 from .wishart import InverseWishart as InverseWishart
 from .wishart import Wishart as Wishart

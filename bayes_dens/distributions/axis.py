@@ -1,25 +1,29 @@
 """Several distributions along one coordinate in which all their CDFs are smooth.
 
 The coordinate is a logit between two bounds, a logarithm above one, and an inverse hyperbolic sine
-on the whole line. Some 87 decades beyond the bulk it leaves floating-point numbers behind, and the
-tails go on as power laws. That is where half the mass of a vague prior lies.
+on the whole line. Its edges lie a factor of e²⁰⁰ from the bulk. Past them the tails continue as
+power laws, since half the mass of a vague prior lies beyond the range of floats.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from .._numerics.beta import incomplete_beta
+from .._numerics.types import Array, Numbers, Shape
 from .continuous import Beta, Normal, StudentT
+from .formulas import ScalarFormulas
 from .univariate import Univariate
 
-#: How far the edges lie from the bulk, and how far past them the power laws are followed.
-_REACH, _BEYOND = 200.0, 40.0
+#: How far the edges lie from the bulk.
+_REACH = 200.0
+#: How far past the edges the power laws are followed.
+_BEYOND = 40.0
 #: The first panels' ends, in widths of the region where the two leading arms overlap.
 _LADDER = np.array([-20, -7.5, -2.5, 2.5, 7.5, 20])
 
@@ -28,15 +32,16 @@ class Arms(NamedTuple):
     """``shift + scale * X`` for a batch of shape ``(cells, arms)``, with a rough place and size."""
 
     distribution: Univariate
-    anchor: np.ndarray
-    width: np.ndarray
-    shift: np.ndarray
-    scale: np.ndarray
+    anchor: Array
+    width: Array
+    shift: Array
+    scale: Array
 
     @classmethod
-    def of(cls, distribution: Univariate, shape: tuple[int, ...], arms: int = 1) -> Arms:
+    def of(cls, distribution: Univariate, shape: Shape, arms: int = 1) -> Arms:
         """Broadcast a plain distribution to ``shape``, and flatten it to rows of ``arms``."""
-        flat = distribution.map_batch(lambda v: np.broadcast_to(v, shape).reshape(-1, arms))
+        full = distribution.broadcast(shape)
+        flat = full.map_batch(lambda v: v.reshape(-1, arms, *v.shape[len(shape) :]))
         anchor = flat.raw.anchor()
         if not np.isfinite(anchor).all():
             anchor = np.where(np.isfinite(anchor), anchor, flat.raw.ppf(np.float64(0.5)))
@@ -44,10 +49,11 @@ class Arms(NamedTuple):
         width = np.clip(width, 1e-300, 1e300)
         return cls(flat, anchor, width, np.zeros_like(width), np.ones_like(width))
 
-    def take(self, cells: Any) -> Arms:
+    def take(self, cells: Array | slice) -> Arms:
         return Arms(self.distribution.map_batch(lambda v: v[cells]), *(v[cells] for v in self[1:]))
 
-    def placed(self, x: Any) -> np.ndarray:
+    def placed(self, x: Numbers) -> Array:
+        """A value of ``X``, shifted and scaled."""
         return self.shift + self.scale * x
 
 
@@ -60,10 +66,12 @@ class Axis:
         lows, highs = (np.hstack(ends) for ends in zip(*supports, strict=True))
         low = (np.max if common else np.min)(lows, axis=1, keepdims=True)
         self.high = np.maximum((np.min if common else np.max)(highs, axis=1, keepdims=True), low)
-        self.open_below, self.open_above = np.isinf(low).any(), np.isinf(self.high).any()
+        self.open_below = np.isinf(low).any()
+        self.open_above = np.isinf(self.high).any()
         centres = np.hstack([g.placed(g.anchor) for g in groups])
         widths = np.hstack([g.scale * g.width for g in groups])
 
+        # The integrands peak where the two leading arms overlap: their precision-weighted centre.
         leaders = np.argsort(centres + widths, axis=1)[:, -2:]
         centre, width = (np.take_along_axis(v, leaders, axis=1) for v in (centres, widths))
         narrow = width.min(axis=1, keepdims=True)
@@ -80,6 +88,7 @@ class Axis:
         last = np.maximum(bulk.max(axis=1, keepdims=True), middle) + _REACH
         last = np.minimum(last, 700 - np.log(np.maximum(self.unit, 1)) if self.open_below else 700)
         self.edges = np.hstack([np.maximum(first, -last) if self.open_below else first, last])
+
         ladder = middle + np.minimum(spread, 2) * _LADDER
         if ((kink := lows.max(axis=1, keepdims=True)) > low).any():
             ladder = np.sort(np.hstack([ladder, self._locate(kink, width)[0]]))
@@ -87,11 +96,11 @@ class Axis:
         self.breaks = np.hstack([self.edges[:, :1], ladder, last])
 
     @property
-    def all_breaks(self) -> np.ndarray:
+    def all_breaks(self) -> Array:
         """`breaks`, with a panel for the power law at each end."""
         return np.hstack([self.edges[:, :1] - _BEYOND, self.breaks, self.edges[:, 1:] + _BEYOND])
 
-    def _locate(self, x: np.ndarray, width: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _locate(self, x: Array, width: Array) -> tuple[Array, Array]:
         """Roughly, a place and a width in terms of ``t``."""
         offset = x - self.origin
         if self.open_below:
@@ -102,20 +111,20 @@ class Axis:
         rest = np.where(x < self.high, self.high - x, width)
         return np.log(offset) - np.log(rest), width / offset + width / rest
 
-    def offset(self, cells: np.ndarray, t: np.ndarray) -> np.ndarray:
+    def offset(self, cells: Array, t: Array) -> Array:
         """``x - origin`` at ``t``."""
         if self.open_below:
             return self.unit[cells] * np.sinh(t)
         return np.exp(t) if self.open_above else self.unit[cells] * special.expit(t)
 
-    def ruler(self, cells: np.ndarray, t: np.ndarray) -> np.ndarray:
+    def ruler(self, cells: Array, t: Array) -> Array:
         """``x`` at each row of ``t``, measured from the nearer bound to keep the steps exact."""
         if self.open_above:
             return self.offset(cells, t)
         side = np.where(t.min(axis=1, keepdims=True) > 0, -1, 1)
         return side * self.offset(cells, side * t)
 
-    def tails(self, cells: np.ndarray, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def tails(self, cells: Array, t: Array) -> tuple[Array, Array]:
         """Each arm's mass below and above ``t``: ``(P, arms, n)`` for ``t`` of shape ``(P, n)``."""
         within = np.clip(t, self.edges[cells, :1], self.edges[cells, 1:])
         below, above = self._tails(cells, within)
@@ -130,7 +139,7 @@ class Axis:
         return below, above
 
     @cached_property
-    def powers(self) -> np.ndarray:
+    def powers(self) -> Array:
         """The rate in ``t`` at which each arm's tail falls at either edge: ``(cells, arms, 2)``."""
         step = 20.0
         t = self.edges.repeat(2, axis=1) + np.array([0, step, 0, -step])
@@ -139,38 +148,53 @@ class Axis:
         powers = np.where(ratios > 1 + 1e-13, np.log(ratios) / step, 0.0)
         return np.where(np.isfinite(ratios), powers, 2.0)  # any will do for a tail with no mass
 
-    def _tails(self, cells: np.ndarray, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        offset = self.offset(cells, t)[:, None]
-        origin, high = self.origin[cells, None], self.high[cells, None]
-        parts = []
+    def _tails(self, cells: Array, t: Array) -> tuple[Array, Array]:
+        """`tails` between the edges. The smaller tail is computed, and the other is the rest."""
+        below = []
+        above = []
         for group in self.groups:
-            family = type(group.distribution)
-            anchor, shift, scale = (v[cells, :, None] for v in (group.anchor, *group[3:]))
-            own = {key: v[cells, :, None] for key, v in group.distribution.arrays.items()}
-            if family in (Normal, StudentT):  # subtract first, so that a far origin costs no digits
-                x = ((origin - anchor) - shift + offset) / own["sigma"]
-                own.update(mu=0, sigma=1)
-                small, lower = family.from_arrays(**own).raw.cdf(-np.abs(x)), x < 0
-            elif family is Beta:
-                x = (origin - shift + offset) / scale
-                y = 1 - x
-                if not self.open_above:
-                    y = (shift + scale - high + self.offset(cells, -t)[:, None]) / scale
-                lower = np.where(anchor < 0.5, x < anchor, y > 1 - anchor)
-                small = _beta_tail(own["alpha"], own["beta"], x, y, lower)
-            else:
-                x = (origin - shift + offset) / scale
-                small, lower = np.empty(x.shape), x < anchor
-                for side, formula in (lower, family._cdf), (~lower, family._sf):
-                    some = {key: np.broadcast_to(v, x.shape)[side] for key, v in own.items()}
-                    small[side] = formula(family.from_arrays(**some), x[side])
+            small, is_lower = self._smaller_tail(group, cells, t)
             large = 1 - small
-            parts.append((np.where(lower, small, large), np.where(lower, large, small)))
-        below, above = zip(*parts, strict=True)
+            below.append(np.where(is_lower, small, large))
+            above.append(np.where(is_lower, large, small))
         return np.concatenate(below, axis=1), np.concatenate(above, axis=1)
 
+    def _smaller_tail(self, group: Arms, cells: Array, t: Array) -> tuple[Array, Array]:
+        """The mass on the side of ``t`` away from the anchor, and whether that is the lower one."""
+        family = type(group.distribution)
+        own = {key: v[cells, :, None] for key, v in group.distribution.arrays.items()}
+        anchor, shift, scale = (v[cells, :, None] for v in (group.anchor, group.shift, group.scale))
+        origin = self.origin[cells, None]
+        offset = self.offset(cells, t)[:, None]
+        if family in (Normal, StudentT):  # subtract first, so that a far origin costs no digits
+            z = ((origin - scale * anchor) - shift + offset) / (scale * own["sigma"])
+            return family.from_arrays(None, None, **own | {"mu": 0, "sigma": 1}).raw.cdf(
+                -np.abs(z)
+            ), z < 0
+        x = (origin - shift + offset) / scale
+        if family is Beta:
+            y = 1 - x
+            if not self.open_above:
+                below_high = self.offset(cells, -t)[:, None]
+                y = (shift + scale - self.high[cells, None] + below_high) / scale
+            lower = np.where(anchor < 0.5, x < anchor, y > 1 - anchor)
+            return _beta_tail(own["alpha"], own["beta"], x, y, lower), lower
+        lower = x < anchor
+        if group.distribution.size > 1:  # a table, which is too large to copy for each point
+            table = family.from_arrays(**own).raw
+            return np.where(lower, table.cdf(x), table.sf(x)), lower
 
-def _beta_tail(a: Any, b: Any, x: np.ndarray, y: np.ndarray, lower: np.ndarray) -> np.ndarray:
+        def formulas(side: Array) -> ScalarFormulas:
+            some = {key: np.broadcast_to(v, x.shape)[side] for key, v in own.items()}
+            return family.from_arrays(None, None, **some).raw
+
+        small = np.empty(x.shape)
+        small[lower] = formulas(lower).cdf(x[lower])
+        small[~lower] = formulas(~lower).sf(x[~lower])
+        return small, lower
+
+
+def _beta_tail(a: Array, b: Array, x: Array, y: Array, lower: Array) -> Array:
     """The mass below ``x`` where ``lower``, and above it elsewhere, given ``y = 1 - x`` exactly."""
     a, b, x, y = (np.where(lower, *pair) for pair in ((a, b), (b, a), (x, y), (y, x)))
     mass = incomplete_beta(a, b, np.clip(x, 0, 1))

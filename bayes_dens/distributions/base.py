@@ -6,23 +6,32 @@ public methods align labelled input, call the formula on `Distribution.plain`, a
 
 from __future__ import annotations
 
+import itertools
 import math
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._data.arguments import Seed, check_size_limit, generator, sample_shape
 from .._data.labels import finish
+from .._data.types import Data, Values
 from .._numerics.special import quiet
 from .._numerics.threads import in_threads
+from .._numerics.types import Array, Shape
 from .batch import Batch, Parameter
 from .formulas import Formulas
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
     from .univariate import Univariate
 
 
 __all__ = ["Distribution", "Parameter"]
+
+#: A value of a distribution: an array or, for a joint one, a dict of them by variable.
+type Point = Any
 
 _BLOCK = 2**16
 
@@ -33,70 +42,126 @@ class Distribution(Batch):
     @property
     def raw(self) -> Formulas:
         """The formulas on plain arrays, for code that has aligned and checked its input."""
-        return Formulas(*self._formulas())
+        return Formulas(*self._formulas()) if self.labels is None else self.plain.raw
 
-    def _formulas(self) -> tuple[Any, ...]:
-        plain = self.plain
-        densities = plain._logpdf, plain._pdf, plain._sample
-        moments = plain._mean, plain._var, plain._std, plain._mode, plain._entropy
-        return *densities, *moments, plain._anchor, plain._proper
+    def _formulas(self) -> tuple[Callable[..., Any], ...]:
+        densities = self._logpdf, self._pdf, self._sample
+        moments = self._mean, self._var, self._std, self._mode, self._entropy
+        return *densities, *moments, self._anchor, self._proper
 
     @quiet
-    def _apply(self, formula: str, **inputs: tuple[Any, int]) -> Any:
-        """Evaluate a formula that gives one number a point."""
+    def _apply(self, name: str, **inputs: tuple[Data, int]) -> Values:
+        """Evaluate a formula of `raw` that gives one number a point; see `_against`."""
         plain, values, labels = self._against(**inputs)
-        evaluate = getattr(plain, formula)
+        formula = getattr(plain.raw, name)
         if values[0].size < _BLOCK or plain.size > 1 or len(values) > 1 or plain.batch_shape:
-            return finish(evaluate(*values), labels)
+            return finish(formula(*values), labels)
         points = values[0].reshape(-1, *plain.event_shape)
         result = np.empty(len(points))
 
         def work(first: int, last: int) -> None:  # in blocks that stay in the cache
             for start in range(first, last, _BLOCK):
                 block = slice(start, min(start + _BLOCK, last))
-                result[block] = evaluate(points[block])
+                result[block] = formula(points[block])
 
         in_threads(quiet(work), len(points), cost=3)
         return finish(result.reshape(values[0].shape[: values[0].ndim - plain.event_ndim]), labels)
 
     @quiet
-    def _moment(self, formula: str) -> Any:
-        return self._wrap(getattr(self.plain, formula)(), self.event_ndim)
+    def _moment(self, name: str) -> Values:
+        return self._wrap(getattr(self.raw, name)(), self.event_ndim)
 
     # Public methods
 
-    def mean(self) -> Any:
-        """The mean; ``inf`` if it does not exist."""
-        return self._moment("_mean")
+    def mean(self) -> Values:
+        """The mean; ``inf`` if it does not exist.
 
-    def var(self) -> Any:
-        """The variance of each entry; ``inf`` if it does not exist."""
-        return self._moment("_var")
+        Returns
+        -------
+        float, ndarray or DataArray
+        """
+        return self._moment("mean")
 
-    def std(self) -> Any:
-        """The standard deviation of each entry; ``inf`` if it does not exist."""
-        return self._moment("_std")
+    def var(self) -> Values:
+        """The variance of each entry; ``inf`` if it does not exist.
 
-    def mode(self) -> Any:
-        """The point of highest density."""
-        return self._moment("_mode")
+        Returns
+        -------
+        float, ndarray or DataArray
+        """
+        return self._moment("var")
+
+    def std(self) -> Values:
+        """The standard deviation of each entry; ``inf`` if it does not exist.
+
+        Returns
+        -------
+        float, ndarray or DataArray
+        """
+        return self._moment("std")
+
+    def mode(self) -> Values:
+        """The point of highest density.
+
+        Returns
+        -------
+        float, ndarray or DataArray
+        """
+        return self._moment("mode")
 
     @quiet
-    def entropy(self) -> Any:
-        """The entropy in nats."""
+    def entropy(self) -> Values:
+        """The entropy in nats.
+
+        Returns
+        -------
+        float, ndarray or DataArray
+        """
         return self._wrap(self.raw.entropy())
 
-    def logpdf(self, x: Any) -> Any:
-        """The log density at ``x``; ``-inf`` outside the support, NaN where ``x`` is missing."""
-        return self._apply("_logpdf", x=(x, self.event_ndim))
+    def logpdf(self, x: Data) -> Values:
+        """The log density at ``x``; ``-inf`` outside the support, NaN where ``x`` is missing.
 
-    def pdf(self, x: Any) -> Any:
-        """The density at ``x``."""
-        return self._apply("_pdf", x=(x, self.event_ndim))
+        Parameters
+        ----------
+        x
+            Points, which broadcast against the batch or are matched to it by label.
+
+        Returns
+        -------
+        float, ndarray or DataArray
+        """
+        return self._apply("logpdf", x=(x, self.event_ndim))
+
+    def pdf(self, x: Data) -> Values:
+        """The density at ``x``.
+
+        Parameters
+        ----------
+        x
+            Points, as for `logpdf`.
+
+        Returns
+        -------
+        float, ndarray or DataArray
+        """
+        return self._apply("pdf", x=(x, self.event_ndim))
 
     @quiet
-    def sample(self, size: int | tuple[int, ...] | None = None, random_seed: Seed = None) -> Any:
-        """Independent draws, of shape ``size + batch_shape + event_shape``."""
+    def sample(self, size: int | tuple[int, ...] | None = None, random_seed: Seed = None) -> Values:
+        """Independent draws, of shape ``size + batch_shape + event_shape``.
+
+        Parameters
+        ----------
+        size
+            The number of draws, or their shape.
+        random_seed
+            An integer or a NumPy Generator.
+
+        Returns
+        -------
+        float, ndarray or DataArray
+        """
         shape = sample_shape(size)
         count = math.prod(shape + self.batch_shape) * self.size ** max(self.event_ndim, 1)
         check_size_limit(count, "The sample", "Ask for fewer draws.")
@@ -105,11 +170,16 @@ class Distribution(Batch):
         leading = names.get(len(shape)) or tuple(f"draw_{i}" for i in range(len(shape)))
         return self._wrap_draws(draws, leading)
 
-    def _wrap_draws(self, draws: Any, leading: tuple[str, ...]) -> Any:
+    def _wrap_draws(self, draws: Point, leading: Sequence[str] | None) -> Values:
         return self._wrap(draws, self.event_ndim, leading)
 
-    def entries(self) -> dict[tuple[int, ...], Univariate]:
-        """The plain marginal of each distinct entry, by its position in the vector or matrix."""
+    def entries(self, most: int | None = None) -> dict[tuple[int, ...], Univariate]:
+        """The plain marginals of the distinct entries, or of the first ``most``, by position."""
+        places = itertools.product(range(self.size), repeat=self.event_ndim)
+        distinct = (place for place in places if len(place) < 2 or place[0] >= place[1])
+        return {place: self._entry(*place) for place in itertools.islice(distinct, most)}
+
+    def _entry(self, *place: int) -> Univariate:
         raise NotImplementedError
 
     @quiet
@@ -121,50 +191,72 @@ class Distribution(Batch):
         ends = (entry.raw.eti(0.5) for entry in few.entries().values())
         return min(float(np.min(upper - lower)) for lower, upper in ends)
 
-    def plot(self, ax: Any = None, **style: Any) -> Any:
-        """Draw the density, and return the axes."""
-        from .plots.densities import plot_distribution
+    def plot(self, ax: Axes | None = None, **style: Any) -> Axes:
+        """Draw the density of each scalar.
 
-        return plot_distribution(self, ax, **style)
+        Parameters
+        ----------
+        ax
+            Where to draw; by default, a new figure.
+        **style
+            Passed to Matplotlib's ``plot``, such as ``color``.
 
-    def to_pymc(self, name: str | None = None) -> Any:
-        """Add this distribution, as a prior called ``name``, to the PyMC model in context."""
-        from ..ppl.priors import add_prior
+        Returns
+        -------
+        Axes
+        """
+        from .plots.densities import overlay
+
+        return overlay("value", self, ax, **style)
+
+    def to_pymc(self, name: str | None = None) -> Point:
+        """Add this distribution, as a prior, to the PyMC model in context.
+
+        Parameters
+        ----------
+        name
+            The variable's name. For a joint distribution, an optional prefix of each name.
+
+        Returns
+        -------
+        TensorVariable, or a dict of them for a joint distribution
+        """
+        from .pymc_forms import add_prior
 
         return add_prior(self, name)
 
     # Formulas, on plain arrays
 
-    def _logpdf(self, x: Any) -> Any:
+    def _logpdf(self, x: Point) -> Array:
         raise NotImplementedError
 
-    def _pdf(self, *values: Any) -> Any:
+    def _pdf(self, *values: Array) -> Array:
         return np.exp(self._logpdf(*values))
 
-    def _sample(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
+    def _sample(self, rng: np.random.Generator, shape: Shape) -> Point:
         """Draws for ``shape``, which ends in the batch shape."""
         raise NotImplementedError
 
-    def _mean(self) -> Any:
+    def _mean(self) -> Array:
         raise NotImplementedError
 
-    def _var(self) -> Any:
+    def _var(self) -> Array:
         raise NotImplementedError
 
-    def _std(self) -> Any:
+    def _std(self) -> Array:
         return np.sqrt(self._var())
 
-    def _mode(self) -> Any:
+    def _mode(self) -> Point:
         raise TypeError(f"{type(self).__name__} has no mode in closed form.")
 
-    def _entropy(self) -> Any:
+    def _entropy(self) -> Array:
         raise TypeError(f"{type(self).__name__} has no entropy in closed form.")
 
-    def _anchor(self) -> Any:
+    def _anchor(self) -> Point:
         """A point in the bulk at which the log density is finite."""
         return self._mean()
 
-    def _proper(self) -> Any:
+    def _proper(self) -> Array:
         """For each cell of the batch, whether the parameters are valid."""
         valid = np.array(True)
         for key, (domain, ndim) in self.parameters.items():

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+import functools
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -12,9 +13,8 @@ from .._data.arrays import Domain
 from .._data.axes import Axis
 from .._data.immutable import Immutable
 from .._data.labels import Labels, Names, Split, align, arrange, finish, index_of, names_from, split
-
-if TYPE_CHECKING:
-    pass
+from .._data.types import Data, Values
+from .._numerics.types import Array, Numbers, Shape
 
 
 class Parameter(NamedTuple):
@@ -37,6 +37,8 @@ class Batch(Immutable):
         The names of a vector's variables or categories.
     plain : Batch
         The same distribution without labels.
+    blank : dict or None
+        For a posterior by group, the parameters of the groups that have never had data.
     """
 
     parameters: ClassVar[dict[str, Parameter]]
@@ -49,16 +51,21 @@ class Batch(Immutable):
     arrays: dict[str, Any]
     labels: Labels | None
     names: Names | None
+    blank: dict[str, Array] | None = None
+
+    def __init_subclass__(cls) -> None:
+        for key in vars(cls).get("parameters", ()):
+            setattr(cls, key, _parameter(key))
 
     # Construction
 
-    def _set(self, names: Any = None, **values: Any) -> None:
+    def _set(self, names: Data = None, **values: Data) -> None:
         """Validate and store the arguments of ``__init__``."""
         self._store(*self._read(names, self.parameters, values))
 
     def _read(
-        self, names: Any, parameters: dict[str, Parameter], values: dict[str, Any]
-    ) -> tuple[dict[str, Any], Labels | None, Names | None]:
+        self, names: Data, parameters: dict[str, Parameter], values: dict[str, Data]
+    ) -> tuple[dict[str, Array], Labels | None, Names | None]:
         """Validated and aligned copies of the arguments, with their labels and names."""
         parts = {}
         for key, value in values.items():
@@ -79,67 +86,87 @@ class Batch(Immutable):
             }
         return {key: np.array(value) for key, value in arrays.items()}, labels, names
 
-    def _store(self, arrays: dict[str, Any], labels: Labels | None, names: Names | None) -> None:
-        arrays = {key: _frozen(arrays[key]) for key in self.parameters}
-        self.__dict__.update(arrays, arrays=arrays, labels=None, names=names)
+    def _store(
+        self, arrays: Mapping[str, Numbers], labels: Labels | None, names: Names | None
+    ) -> None:
+        frozen = {key: _frozen(arrays[key]) for key in self.parameters}
         if labels is None and names and self.labelled_events:
             labels = Labels()
-        if labels is not None:
-            plain = object.__new__(type(self))
-            plain.__dict__.update(self.__dict__)
-            if len(self.batch_shape) > len(labels.dims):
-                labels = _with_leading(labels, self.batch_shape)
-            self.__dict__.update(labels=labels, _plain=plain)
-            for key in arrays:
-                del self.__dict__[key]
-
-    def __getattr__(self, name: str) -> Any:
-        """A labelled parameter, which becomes a DataArray only when it is asked for."""
-        if name not in self.parameters or "arrays" not in self.__dict__:
-            return object.__getattribute__(self, name)
-        return self._wrap(self.arrays[name], self.parameters[name].ndim)
+        if labels is not None and len(shape := self._shape_of(frozen)) > len(labels.dims):
+            labels = _with_leading(labels, shape)
+        _assign(self, frozen, labels, names)
 
     @classmethod
     def from_arrays(
         cls, labels: Labels | None = None, names: Names | None = None, **arrays: Any
     ) -> Self:
-        """Build from computed arrays, which are neither checked nor copied."""
+        """Build from computed arrays, which are neither checked nor copied.
+
+        Parameters
+        ----------
+        labels, names
+            Those of the batch, and of a vector's variables.
+        **arrays
+            Each parameter. A matrix is given as its Cholesky factor, ``chol``.
+
+        Returns
+        -------
+        Distribution
+        """
         made = object.__new__(cls)
-        made._store(arrays, labels, names)
+        cls._store(made, arrays, labels, names)
         return made
+
+    def with_blank(self, blank: dict[str, Array] | None) -> Self:
+        """The same distribution, with this `blank`."""
+        return _restore(type(self), self.labels, self.names, self.arrays, blank)
+
+    def is_blank(self) -> Array:
+        """Which cells of the batch have the parameters of `blank`."""
+        same = np.array(self.blank is not None)
+        for key, values in (self.blank or {}).items():
+            same = same & (self.arrays[key] == values).all(axis=tuple(range(-np.ndim(values), 0)))
+        return same
 
     def relabel(self, labels: Labels | None) -> Self:
         """The same distribution with these batch labels."""
         if labels is self.labels and not self.labelled_events:
             return self
-        return self.from_arrays(labels, self.names, **self.arrays)
+        return _restore(type(self), labels, self.names, self.arrays, self.blank)
 
-    def map_batch(self, change: Callable[[np.ndarray], np.ndarray]) -> Self:
+    def _derived(self, change: Callable[[Array, int], Array]) -> Self:
+        """The plain distribution whose parameters are ``change(values, event_ndim)``."""
+        arrays = {key: change(self.arrays[key], p.ndim) for key, p in self.parameters.items()}
+        return _restore(type(self), None, self.names, arrays, self.blank).plain
+
+    def map_batch(self, change: Callable[[Array], Array]) -> Self:
         """Index or reshape the leading (batch) axes of all parameters alike; labels are dropped."""
-        full = self.broadcast(self.batch_shape).arrays
-        return self.from_arrays(None, self.names, **{k: change(v) for k, v in full.items()}).plain
+        shape = self.batch_shape
+        return self._derived(lambda values, ndim: change(_broadcast(values, ndim, shape)))
 
-    def broadcast(self, shape: tuple[int, ...]) -> Self:
+    def broadcast(self, shape: Shape) -> Self:
         """The plain distribution with every parameter broadcast to the batch shape ``shape``."""
-        arrays = {
-            key: np.broadcast_to(value, shape + _event(value, self.parameters[key].ndim))
-            for key, value in self.arrays.items()
-        }
-        return self.from_arrays(None, self.names, **arrays).plain
+        return self._derived(lambda values, ndim: _broadcast(values, ndim, shape))
 
-    def at_cells(self, shape: tuple[int, ...], cells: Any) -> Self:
+    def at_cells(self, shape: Shape, cells: Array | int) -> Self:
         """The plain distribution at flat positions in the batch of shape ``shape`` that it fits."""
-        arrays = {
-            key: take_cells(np.asarray(value), self.parameters[key].ndim, shape, cells)
-            for key, value in self.arrays.items()
-        }
-        return self.from_arrays(None, self.names, **arrays).plain
+        return self._derived(lambda values, ndim: take_cells(values, ndim, shape, cells))
 
-    def sel(self, indexers: dict[Any, Any] | None = None, **more: Any) -> Self:
-        """Select groups by label, as in ``posterior.sel(sex="female")``."""
+    def sel(self, indexers: Mapping[Hashable, Data] | None = None, **more: Data) -> Self:
+        """Select groups by label, as in ``posterior.sel(sex="female")``.
+
+        Parameters
+        ----------
+        indexers, **more
+            For each dimension a label, a list of labels or a slice of them.
+
+        Returns
+        -------
+        Distribution
+        """
         from .._data.selection import select
 
-        cells, labels = select(self.labels, (indexers or {}) | more)
+        cells, labels = select(self.labels, dict(indexers or {}, **more))
         return self.broadcast(self.batch_shape).at_cells(self.batch_shape, cells).relabel(labels)
 
     def __eq__(self, other: object) -> bool:
@@ -152,23 +179,25 @@ class Batch(Immutable):
     def __hash__(self) -> int:
         return hash((type(self), self.names, self.batch_shape))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (type(self), self.labels, self.names, self.arrays)
+    def __reduce__(self) -> tuple[object, ...]:
+        return _restore, (type(self), self.labels, self.names, self.arrays, self.blank)
 
     # Shapes and labels
 
     @property
     def plain(self) -> Self:
-        return self.__dict__.get("_plain", self)
+        return self if self.labels is None else self._unlabelled
+
+    @functools.cached_property
+    def _unlabelled(self) -> Self:
+        return _assign(object.__new__(type(self)), self.arrays, None, self.names, self.blank)
 
     @property
-    def batch_shape(self) -> tuple[int, ...]:
-        if self.labels is not None:
-            return self.labels.shape
-        shapes = [
-            value.shape[: value.ndim - self.parameters[key].ndim]
-            for key, value in self.arrays.items()
-        ]
+    def batch_shape(self) -> Shape:
+        return self._shape_of(self.arrays) if self.labels is None else self.labels.shape
+
+    def _shape_of(self, arrays: dict[str, Array]) -> Shape:
+        shapes = [v.shape[: v.ndim - self.parameters[key].ndim] for key, v in arrays.items()]
         return np.broadcast_shapes(*shapes) if any(shapes) else ()
 
     @property
@@ -178,7 +207,7 @@ class Batch(Immutable):
         return next(lengths, 1)
 
     @property
-    def event_shape(self) -> tuple[int, ...]:
+    def event_shape(self) -> Shape:
         return (self.size,) * self.event_ndim
 
     @property
@@ -191,7 +220,7 @@ class Batch(Immutable):
         dims = (self.event_dim, f"{self.event_dim}_bis")[:ndim]
         return Labels(dims, (index_of(self.names or range(self.size)),) * ndim)
 
-    def _wrap(self, values: Any, ndim: int = 0, leading: Any = None) -> Any:
+    def _wrap(self, values: Numbers, ndim: int = 0, leading: Sequence[str] | None = None) -> Values:
         """A result with ``ndim`` event axes, as users get it."""
         if self.labels is not None:
             return self.labels.wrap(values, self.event_labels(ndim), leading)
@@ -209,14 +238,13 @@ class Batch(Immutable):
             for key, (_, n) in self.parameters.items()
         }
 
-    def from_parts(self, arrays: dict[str, Any], names: Names | None, owner: str) -> Self:
+    def from_parts(self, arrays: dict[str, Values], names: Names | None, owner: str) -> Self:
         """The plain distribution that the aligned `parts` make."""
         own = {key: arrays[f"{owner}'s {key}"] for key in self.parameters}
-        return self.from_arrays(
-            None, names if self.event_ndim or self.size > 1 else self.names, **own
-        ).plain
+        names = names if self.event_ndim or self.size > 1 else self.names
+        return _restore(type(self), None, names, own, self.blank).plain
 
-    def _against(self, **inputs: tuple[Any, int]) -> tuple[Self, list[Any], Labels | None]:
+    def _against(self, **inputs: tuple[Data, int]) -> tuple[Self, list[Array], Labels | None]:
         """Align with inputs given as ``name=(value, event_ndim)``.
 
         Returns the plain distribution and arrays, which broadcast, and the result's labels.
@@ -238,7 +266,7 @@ class Batch(Immutable):
 
     # Display
 
-    def shown(self) -> dict[str, Any]:
+    def shown(self) -> dict[str, Values]:
         """The parameters as plain arrays, in the form that the constructor takes."""
         return self.arrays
 
@@ -265,14 +293,44 @@ class Batch(Immutable):
         return display.html_card(title, table=display.html_table(["", *shown], rows))
 
 
-def take_cells(values: np.ndarray, ndim: int, shape: tuple[int, ...], cells: Any) -> Any:
+def take_cells(values: Array, ndim: int, shape: Shape, cells: Array | int) -> Array:
     """A parameter with ``ndim`` event axes, at flat positions in the batch of shape ``shape``."""
     if values.ndim == ndim:
         return values[()]
-    return np.broadcast_to(values, shape + _event(values, ndim))[np.unravel_index(cells, shape)]
+    return _broadcast(values, ndim, shape)[np.unravel_index(cells, shape)]
 
 
-def _frozen(value: Any) -> Any:
+def _broadcast(values: Array, ndim: int, shape: Shape) -> Array:
+    whole = shape + _event(values, ndim)
+    return values if values.shape == whole else np.broadcast_to(values, whole)
+
+
+def _parameter(key: str) -> property:
+    """A parameter as an attribute: an array or, in a labelled batch, a DataArray."""
+
+    def get(batch: Batch) -> Values:
+        if batch.labels is None:
+            return batch.arrays[key]
+        return batch.labels.wrap(batch.arrays[key], batch.event_labels(batch.parameters[key].ndim))
+
+    return property(get)
+
+
+def _assign[B: Batch](
+    batch: B,
+    arrays: dict[str, Array],
+    labels: Labels | None,
+    names: Names | None,
+    blank: dict[str, Array] | None = None,
+) -> B:
+    object.__setattr__(batch, "arrays", arrays)
+    object.__setattr__(batch, "labels", labels)
+    object.__setattr__(batch, "names", names)
+    object.__setattr__(batch, "blank", blank)
+    return batch
+
+
+def _frozen(value: Numbers) -> Array:
     array = np.asarray(value, dtype=float)
     if array.ndim == 0:
         return array[()]
@@ -281,17 +339,22 @@ def _frozen(value: Any) -> Any:
     return array
 
 
-def _event(value: np.ndarray, ndim: int) -> tuple[int, ...]:
+def _event(value: Array, ndim: int) -> tuple[int, ...]:
     return value.shape[value.ndim - ndim :]
 
 
-def _with_leading(labels: Labels, shape: tuple[int, ...]) -> Labels:
+def _with_leading(labels: Labels, shape: Shape) -> Labels:
     extra = shape[: len(shape) - len(labels.dims)]
     dims = tuple(f"batch_{axis}" for axis in range(len(extra)))
     return Labels(dims + labels.dims, tuple(index_of(range(n)) for n in extra) + labels.indexes)
 
 
-def _restore(
-    family: type[Batch], labels: Labels | None, names: Names | None, arrays: dict[str, Any]
-) -> Batch:
-    return family.from_arrays(labels, names, **arrays)
+def _restore[B: Batch](
+    family: type[B],
+    labels: Labels | None,
+    names: Names | None,
+    arrays: dict[str, Array],
+    blank: dict[str, Array] | None = None,
+) -> B:
+    made = family.from_arrays(labels, names, **arrays)
+    return made if blank is None else _assign(made, made.arrays, made.labels, names, blank)

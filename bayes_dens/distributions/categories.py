@@ -1,6 +1,9 @@
 """Predictive distributions of categories."""
 
-from typing import Any, ClassVar
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from scipy.special import entr
@@ -8,13 +11,18 @@ from scipy.special import entr
 from .._data.arrays import COUNT, POSITIVE, UNIT
 from .._data.containers import open_container
 from .._data.keys import factorize
-from .._data.labels import index_of
+from .._data.labels import Labels, finish, index_of
+from .._data.types import Data, Values
 from .._numerics import special as exact
+from .._numerics.types import Array, Shape
 from ..display import listing
 from .base import Distribution, Parameter
 from .counts import Polya
 from .dirichlet import Dirichlet, OverCategories
 from .univariate import Univariate
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class Categorical(Distribution):
@@ -27,60 +35,107 @@ class Categorical(Distribution):
     """
 
     parameters: ClassVar = {"p": Parameter(UNIT, 1)}
-    event_ndim, event_dim, labelled_events = 1, "category", True
-    p: Any
+    event_ndim = 1
+    event_dim = "category"
+    labelled_events = True
+    p: Array
 
-    def __init__(self, p: Any, names: Any = None) -> None:
+    def __init__(self, p: Data, names: Data = None) -> None:
         self._set(names, p=p)
         if np.any(np.abs(self.plain.p.sum(axis=-1) - 1) > 1e-9):
             raise ValueError(f"p must sum to 1, not {self.plain.p.sum(axis=-1)}.")
 
-    def logpmf(self, x: Any) -> Any:
-        """The log probability of the categories ``x``."""
-        return self._at("_logpdf", x)
+    def logpmf(self, x: Data) -> Values:
+        """The log probability of each category in ``x``.
 
-    def pmf(self, x: Any) -> Any:
-        """The probability of the categories ``x``."""
-        return self._at("_pdf", x)
+        Parameters
+        ----------
+        x
+            Names of categories, or positions if they have none.
 
-    logpdf, pdf = logpmf, pmf
+        Returns
+        -------
+        float, ndarray or DataArray
+        """
+        if self.labels == Labels():  # named categories alone do not label the result
+            return self.plain.logpmf(x)
+        return self._apply("logpdf", x=(self._positions(x), 0))
 
-    def mode(self) -> Any:
-        """The most probable category."""
+    def pmf(self, x: Data) -> Values:
+        """The probability of each category in ``x``.
+
+        Parameters
+        ----------
+        x
+            Names of categories, or positions if they have none.
+
+        Returns
+        -------
+        float, ndarray or DataArray
+        """
+        if self.labels == Labels():
+            return self.plain.pmf(x)
+        return self._apply("pdf", x=(self._positions(x), 0))
+
+    logpdf = logpmf
+    pdf = pmf
+
+    def mode(self) -> Values:
+        """The most probable category.
+
+        Returns
+        -------
+        A name or position; for a batch, an array of them
+        """
         return self._wrap_draws(self.plain.p.argmax(axis=-1), ())
 
-    def _at(self, formula: str, x: Any) -> Any:
-        container, known = open_container(x, "x"), self.variables_axis
+    def plot(self, ax: Axes | None = None, **style: object) -> Axes:
+        """Draw a bar for each category, side by side for the groups.
+
+        Parameters
+        ----------
+        ax
+            Where to draw; by default, a new figure.
+
+        Returns
+        -------
+        Axes
+        """
+        from .plots.densities import plot_categories
+
+        return plot_categories(self, ax)
+
+    def _positions(self, x: Data) -> Data:
+        """``x``, with its labels, as positions among the categories; NaN where it is missing."""
+        container = open_container(x, "x")
+        known = self.variables_axis
         coded = factorize(container, "x").without_unused()
         places = known.find(coded.labels)
         if (places < 0).any():
             unknown = listing(coded.labels.index[places < 0])
             raise ValueError(f"x has {unknown}; the categories are {listing(known.labels)}.")
-        points = container._replace(content=np.append(places, np.nan)[coded.codes])
-        grouped = self if self.labels and self.labels.dims else self.plain
-        return grouped._apply(formula, x=(points, 0))
+        return container._replace(content=np.append(places, np.nan)[coded.codes])
 
-    def _wrap_draws(self, draws: Any, leading: Any) -> Any:
+    def _wrap_draws(self, draws: Array, leading: Sequence[str] | None) -> Values:
         draws = np.asarray(index_of(self.names))[draws] if self.names else draws
-        grouped = self if self.labels and self.labels.dims else self.plain
-        return grouped._wrap(draws, 0, leading)
+        return finish(draws) if self.labels == Labels() else self._wrap(draws, 0, leading)
 
-    def _logpdf(self, x: Any) -> Any:
+    def _logpdf(self, x: Array) -> Array:
         shape = np.broadcast_shapes(np.shape(x), self.batch_shape)
         places = np.broadcast_to(np.nan_to_num(x), shape).astype(np.intp)[..., None]
         p = np.take_along_axis(np.broadcast_to(self.p, (*shape, self.size)), places, axis=-1)
         return np.log(p[..., 0]) + 0 * x
 
-    def _mean(self) -> Any:
+    def _mean(self) -> Array:
         return self.p
 
-    def _var(self) -> Any:
+    def _var(self) -> Array:
         return self.p * (1 - self.p)
 
-    def _entropy(self) -> Any:
+    def _entropy(self) -> Array:
         return entr(self.p).sum(axis=-1)
 
-    def _sample(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
+    def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
         return (rng.random((*shape, 1)) >= np.cumsum(self.p, axis=-1)[..., :-1]).sum(axis=-1)
 
 
@@ -92,33 +147,29 @@ class MultivariatePolya(OverCategories):
     """
 
     parameters: ClassVar = {"n": Parameter(COUNT), "a": Parameter(POSITIVE, 1)}
-    n: Any
+    n: Array
 
-    def __init__(self, n: Any, a: Any, names: Any = None) -> None:
+    def __init__(self, n: Data, a: Data, names: Data = None) -> None:
         self._set(names, n=n, a=a)
 
-    def logpmf(self, x: Any) -> Any:
-        """The log probability of the counts ``x``."""
-        return self.logpdf(x)
-
-    def pmf(self, x: Any) -> Any:
-        """The probability of the counts ``x``."""
-        return self.pdf(x)
+    logpmf = OverCategories.logpdf
+    pmf = OverCategories.pdf
 
     def _marginals(self) -> Univariate:
-        return Polya.from_arrays(n=np.asarray(self.n)[..., None], alpha=self.a, beta=self._others())
+        trials = np.asarray(self.arrays["n"])[..., None]
+        return Polya.from_arrays(n=trials, alpha=self.arrays["a"], beta=self._others())
 
-    def _logpdf(self, x: Any) -> Any:
+    def _logpdf(self, x: Array) -> Array:
         counts = np.where(COUNT.contains(x), x, 0)
-        prior, posterior = Dirichlet.from_arrays(a=self.a), Dirichlet.from_arrays(a=self.a + counts)
+        prior = Dirichlet.from_arrays(a=self.a)
+        posterior = Dirichlet.from_arrays(a=self.a + counts)
         p = posterior.raw.anchor()
         likelihood = exact.log_poisson(counts, np.asarray(self.n)[..., None] * p).sum(axis=-1)
-        result = (
-            likelihood - exact.poisson_peak(self.n) + prior.raw.logpdf(p) - posterior.raw.logpdf(p)
-        )
+        likelihood -= exact.poisson_peak(self.n)
+        result = likelihood + prior.raw.logpdf(p) - posterior.raw.logpdf(p)  # Bayes' rule, at p
         possible = (counts == x).all(axis=-1) & (x.sum(axis=-1) == self.n)
         return np.where(possible, result, np.where(np.isnan(x).any(axis=-1), np.nan, -np.inf))
 
-    def _sample(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
+    def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
         p = Dirichlet.from_arrays(a=self.a).raw.sample(rng, shape)
         return rng.multinomial(self.n.astype(np.int64), p)

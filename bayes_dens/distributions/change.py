@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from .._data.arrays import floats
-from .._data.labels import finish, split
+from .._data.labels import Labels, Split, finish, split
+from .._data.types import Data, Values
 from .._numerics import derivative
 from .._numerics.special import quiet
+from .._numerics.types import Array, Numbers
 from .convert import convert
 
 
@@ -17,30 +18,60 @@ from .convert import convert
 class ChangedDensity:
     """What `change_of_variables` returns."""
 
-    distribution: Any
-    inverse: Callable[[np.ndarray], Any]
-    jacobian: Callable[[np.ndarray], Any] | None
-    support: tuple[Any, Any]
+    distribution: Data
+    inverse: Callable[[Array], Data]
+    jacobian: Callable[[Array], Data] | None
+    support: tuple[Numbers, Numbers]
 
-    def logpdf(self, y: Any) -> Any:
-        """The log density at ``y``; ``-inf`` where no ``x`` leads there."""
+    def logpdf(self, y: Data) -> Values:
+        """The log density at ``y``; ``-inf`` where no ``x`` leads there.
+
+        Parameters
+        ----------
+        y
+            Numbers, or vectors along the last axis.
+
+        Returns
+        -------
+        float, ndarray or DataArray
+        """
         log_base, log_factor, labels = self._terms(y)
         return finish(log_base + np.where(np.isfinite(log_base), log_factor, 0), labels)
 
-    def pdf(self, y: Any) -> Any:
-        """The density at ``y``."""
+    def pdf(self, y: Data) -> Values:
+        """The density at ``y``.
+
+        Parameters
+        ----------
+        y
+            Numbers, or vectors along the last axis.
+
+        Returns
+        -------
+        float, ndarray or DataArray
+        """
         return finish(np.exp(np.asarray(self.logpdf(y))), self._read(y).labels)
 
-    def jacobian_factor(self, y: Any) -> Any:
-        """``|det ∂x/∂y|``: the volume of ``x`` that a unit of volume at ``y`` stands for."""
+    def jacobian_factor(self, y: Data) -> Values:
+        """``|det ∂x/∂y|``: the volume of ``x`` that a unit of volume at ``y`` stands for.
+
+        Parameters
+        ----------
+        y
+            Numbers, or vectors along the last axis.
+
+        Returns
+        -------
+        float, ndarray or DataArray
+        """
         _, log_factor, labels = self._terms(y)
         return finish(np.exp(log_factor), labels)
 
-    def _read(self, y: Any) -> Any:
+    def _read(self, y: Data) -> Split:
         return split(y, "y", getattr(self.distribution, "event_ndim", 0))
 
     @quiet
-    def _terms(self, y: Any) -> tuple[np.ndarray, np.ndarray, Any]:
+    def _terms(self, y: Data) -> tuple[Array, Array, Labels | None]:
         """The log density of ``x`` and the log of the factor at each ``y``, with their labels."""
         part = self._read(y)
         size = self.distribution.size if part.event_ndim else 1
@@ -48,7 +79,7 @@ class ChangedDensity:
             raise ValueError(f"Each y needs {size} values, but its shape is {part.values.shape}.")
         rows = part.values.reshape(-1, size)
 
-        def call(name: str, points: np.ndarray, *event: int) -> np.ndarray:
+        def call(name: str, points: Array, *event: int) -> Array:
             given = points if part.event_ndim else points[:, 0]
             result = floats(getattr(self, name)(given.copy()), f"The result of {name}")
             want = (len(points), *event[: len(event) * part.event_ndim])
@@ -74,11 +105,11 @@ class ChangedDensity:
 
 
 def change_of_variables(
-    distribution: Any,
-    inverse: Callable[[np.ndarray], Any],
-    jacobian: Callable[[np.ndarray], Any] | None = None,
+    distribution: Data,
+    inverse: Callable[[Array], Data],
+    jacobian: Callable[[Array], Data] | None = None,
     *,
-    support: tuple[Any, Any] = (-np.inf, np.inf),
+    support: tuple[Numbers, Numbers] = (-np.inf, np.inf),
 ) -> ChangedDensity:
     """The density of ``y = f(x)`` for a one-to-one ``f``: ``p(x(y)) |det ∂x/∂y|``.
 

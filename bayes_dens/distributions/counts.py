@@ -1,32 +1,35 @@
 """Predictive distributions of counts."""
 
 import math
-from typing import Any, ClassVar
+from collections.abc import Callable
+from typing import ClassVar
 
 import numpy as np
 
 from .._data.arrays import COUNT, POSITIVE
+from .._data.types import Data
 from .._numerics import special as exact
 from .._numerics.beta import beta_cdf
+from .._numerics.types import Array, Numbers, Shape
 from .base import Parameter
 from .continuous import Beta
 from .discrete import Discrete
+from .order import exceedance
 
 
-def draw_poisson(rng: np.random.Generator, mean: Any) -> Any:
+def draw_poisson(rng: np.random.Generator, mean: Numbers) -> Array:
     """Poisson draws. Past 1e18, where NumPy refuses, the spread is below rounding: the mean."""
     draws = rng.poisson(np.minimum(mean, 1e18))
-    return (
-        np.where(mean > 1e18, np.minimum(mean, exact.HUGE), draws) if np.any(mean > 1e18) else draws
-    )
+    huge = np.greater(mean, 1e18)
+    return np.where(huge, np.minimum(mean, exact.HUGE), draws) if huge.any() else draws
 
 
-def draw_failures(rng: np.random.Generator, n: Any, odds: Any) -> Any:
+def draw_failures(rng: np.random.Generator, n: Numbers, odds: Numbers) -> Array:
     """The failures before the ``n``-th success, given the odds of a failure."""
     return draw_poisson(rng, rng.standard_gamma(n, np.shape(odds)) * np.minimum(odds, 1e300))
 
 
-def _log_negative_binomial(k: Any, n: Any, p: Any, q: Any) -> Any:
+def _log_negative_binomial(k: Numbers, n: Numbers, p: Numbers, q: Numbers) -> Array:
     return exact.log_binomial(n, k, p, q) - np.log1p(k / n)
 
 
@@ -38,70 +41,72 @@ class NegativeBinomial(Discrete):
     """
 
     parameters: ClassVar = {"mu": Parameter(POSITIVE), "alpha": Parameter(POSITIVE)}
-    mu: Any
-    alpha: Any
+    mu: Array
+    alpha: Array
 
-    def __init__(self, mu: Any, alpha: Any) -> None:
+    def __init__(self, mu: Data, alpha: Data) -> None:
         self._set(mu=mu, alpha=alpha)
 
-    def _support(self) -> tuple[Any, Any]:
+    def _support(self) -> tuple[Numbers, Numbers]:
         return 0.0, np.inf
 
     def width(self) -> None:
         """Its ``mu`` is a mean, for which six digits do."""
 
-    def _shares(self) -> tuple[Any, Any]:
+    def _shares(self) -> tuple[Array, Array]:
         return self.alpha / (self.alpha + self.mu), self.mu / (self.alpha + self.mu)
 
-    def _log_mass(self, k: Any) -> Any:
+    def _log_mass(self, k: Numbers) -> Array:
         return _log_negative_binomial(k, self.alpha, *self._shares())
 
-    def _tail(self, k: Any, upper: bool) -> Any:
+    def _tail(self, k: Numbers, upper: bool) -> Array:
         p, q = self._shares()
         from_p = beta_cdf(self.alpha, k + 1, p, upper)
         return np.where(p < q, from_p, beta_cdf(k + 1, self.alpha, q, not upper))
 
-    def _mean(self) -> Any:
+    def _mean(self) -> Array:
         return self.mu
 
-    def _var(self) -> Any:
+    def _var(self) -> Array:
         return self.mu * (1 + self.mu / self.alpha)
 
-    def _mode(self) -> Any:
+    def _mode(self) -> Array:
         return np.floor(np.maximum(self.alpha - 1, 0) / self.alpha * self.mu)
 
-    def _sample(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
+    def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
         return draw_failures(rng, self.alpha, np.broadcast_to(self.mu / self.alpha, shape))
 
 
 class _BetaMixture(Discrete):
     """Counts whose success probability is ``Beta(alpha, beta)``."""
 
-    n: Any
-    alpha: Any
-    beta: Any
+    n: Array
+    alpha: Array
+    beta: Array
 
-    def _log_average(self, successes: Any, failures: Any, log_mass: Any) -> Any:
+    def _log_average(
+        self, successes: Numbers, failures: Numbers, log_mass: Callable[[Array, Array], Array]
+    ) -> Array:
         """Bayes' rule at one probability: likelihood × prior / posterior."""
-        a, b = self.alpha + successes, self.beta + failures
-        p, q = a / (a + b), b / (a + b)
+        a = self.alpha + successes
+        b = self.beta + failures
+        p = a / (a + b)
+        q = b / (a + b)
 
-        def log_beta(a: Any, b: Any) -> Any:
+        def log_beta(a: Numbers, b: Numbers) -> Array:
             return exact.log_binomial(a, b, p, q) + np.log(a) + np.log(b / (a + b))
 
         return log_mass(p, q) + log_beta(self.alpha, self.beta) - log_beta(a, b)
 
-    def _order(self, k: Any) -> tuple[Beta, Beta]:
+    def _order(self, k: Numbers) -> tuple[Beta, Beta]:
         """Two variables, of which the first is the larger just when ``X <= k``."""
         raise NotImplementedError
 
-    def _tail(self, k: Any, upper: bool) -> Any:
+    def _tail(self, k: Numbers, upper: bool) -> Array:
         first, last = self._support()
         length = float(np.max((last if upper else k) - first, initial=0)) + 1
         shape = np.broadcast_shapes(np.shape(k), self.batch_shape)
         if length * math.prod(self.batch_shape) > 500 * max(math.prod(shape), 10):
-            from .order import exceedance
-
             larger, smaller = self._order(k)
             return exceedance(smaller, larger) if upper else exceedance(larger, smaller)
         steps = np.arange(length + 1).reshape(-1, *(1,) * len(shape))
@@ -120,34 +125,34 @@ class Polya(_BetaMixture):
 
     parameters: ClassVar = {"n": Parameter(COUNT)} | Beta.parameters
 
-    def __init__(self, n: Any, alpha: Any, beta: Any) -> None:
+    def __init__(self, n: Data, alpha: Data, beta: Data) -> None:
         self._set(n=n, alpha=alpha, beta=beta)
 
-    def _support(self) -> tuple[Any, Any]:
+    def _support(self) -> tuple[Numbers, Numbers]:
         return 0.0, self.n
 
-    def _log_mass(self, k: Any) -> Any:
+    def _log_mass(self, k: Numbers) -> Array:
         return self._log_average(
             k, self.n - k, lambda p, q: exact.log_binomial(k, self.n - k, p, q)
         )
 
-    def _order(self, k: Any) -> tuple[Beta, Beta]:
+    def _order(self, k: Numbers) -> tuple[Beta, Beta]:
         threshold = Beta.from_arrays(alpha=k + 1, beta=np.maximum(self.n - k, 1))
         return threshold, Beta.from_arrays(alpha=self.alpha, beta=self.beta)
 
-    def _mean(self) -> Any:
+    def _mean(self) -> Array:
         return self.n * self.alpha / (self.alpha + self.beta)
 
-    def _var(self) -> Any:
+    def _var(self) -> Array:
         spread = Beta.from_arrays(alpha=self.alpha, beta=self.beta).raw.var()
         return self.n * (self.alpha + self.beta + self.n) * spread
 
-    def _mode(self) -> Any:
+    def _mode(self) -> Array:
         a, b = self.alpha, self.beta
         inner = np.minimum(np.floor((self.n + 1) * (a - 1) / (a + b - 2)), self.n)
         return np.where((a > 1) & (b > 1), inner, self.n * (a > b))
 
-    def _sample(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
+    def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
         return rng.binomial(self.n.astype(np.int64), rng.beta(self.alpha, self.beta, shape))
 
 
@@ -159,33 +164,35 @@ class Waring(_BetaMixture):
     """
 
     parameters: ClassVar = {"n": Parameter(POSITIVE), **Beta.parameters, "shift": Parameter(COUNT)}
-    shift: Any
+    shift: Array
 
-    def __init__(self, n: Any, alpha: Any, beta: Any, shift: Any = 0) -> None:
+    def __init__(self, n: Data, alpha: Data, beta: Data, shift: Data = 0) -> None:
         self._set(n=n, alpha=alpha, beta=beta, shift=shift)
 
-    def _support(self) -> tuple[Any, Any]:
+    def _support(self) -> tuple[Numbers, Numbers]:
         return self.shift, np.inf
 
-    def _log_mass(self, k: Any) -> Any:
+    def _log_mass(self, k: Numbers) -> Array:
         k = k - self.shift
         return self._log_average(self.n, k, lambda p, q: _log_negative_binomial(k, self.n, p, q))
 
-    def _order(self, k: Any) -> tuple[Beta, Beta]:
+    def _order(self, k: Numbers) -> tuple[Beta, Beta]:
         threshold = Beta.from_arrays(alpha=self.n, beta=k - self.shift + 1)
         return Beta.from_arrays(alpha=self.alpha, beta=self.beta), threshold
 
-    def _mean(self) -> Any:
+    def _mean(self) -> Array:
         return self.shift + self.n * self.beta / np.maximum(self.alpha - 1, 0)
 
-    def _var(self) -> Any:
-        n, a, b = self.n, self.alpha - 1, self.beta
+    def _var(self) -> Array:
+        n = self.n
+        a = self.alpha - 1
+        b = self.beta
         return np.where(a > 1, n * b * (n + a) * (b + a) / (a * a * (a - 1)), np.inf)
 
-    def _mode(self) -> Any:
+    def _mode(self) -> Array:
         peak = np.maximum(self.n - 1, 0) * np.maximum(self.beta - 1, 0) / (self.alpha + 1)
         return self.shift + np.floor(peak)
 
-    def _sample(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
+    def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
         top, bottom = (exact.log_gamma_draws(rng, a, shape) for a in (self.beta, self.alpha))
         return self.shift.astype(np.int64) + draw_failures(rng, self.n, np.exp(top - bottom))

@@ -1,17 +1,24 @@
 """Joint distributions of two named variables, and those of a normal mean with its spread."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from scipy import special
 
 from .._data.arrays import POSITIVE, REAL
 from .._data.containers import is_a
+from .._data.types import Data, Values
 from .._numerics.special import HUGE, LOG_2PI, quiet
+from .._numerics.types import Array, Shape
 from ..display import listing
 from .base import Distribution, Parameter
 from .continuous import Gamma, InverseGamma, StudentT
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class Joint(Distribution):
@@ -27,20 +34,66 @@ class Joint(Distribution):
                 f"{type(self).__name__} has the variables {listing(self.variables)}, "
                 f"not {variable!r}."
             )
-        return quiet(self.plain._marginal)(variable).relabel(self.labels)
+        if self.labels is not None:
+            return self.plain[variable].relabel(self.labels)
+        return quiet(self._marginal)(variable).relabel(None)
 
-    def logpdf(self, *values: Any, **named: Any) -> Any:
-        """The joint log density. Give the variables in order, by name, or as one dict."""
-        return self._apply("_logpdf", **self._point(values, named))
+    def logpdf(self, *values: Data, **named: Data) -> Values:
+        """The joint log density.
 
-    def pdf(self, *values: Any, **named: Any) -> Any:
-        """The joint density; see `logpdf`."""
-        return self._apply("_pdf", **self._point(values, named))
+        Parameters
+        ----------
+        *values, **named
+            The variables in order, by name, or as one dict.
 
-    def _point(self, values: tuple[Any, ...], named: dict[str, Any]) -> dict[str, tuple[Any, int]]:
+        Returns
+        -------
+        float, ndarray or DataArray
+        """
+        return self._apply("logpdf", **self._point(values, named))
+
+    def pdf(self, *values: Data, **named: Data) -> Values:
+        """The joint density.
+
+        Parameters
+        ----------
+        *values, **named
+            The variables in order, by name, or as one dict.
+
+        Returns
+        -------
+        float, ndarray or DataArray
+        """
+        return self._apply("pdf", **self._point(values, named))
+
+    def plot(self, ax: Axes | None = None, **style: object) -> Axes:
+        """Draw the contours of two scalars; otherwise, the marginals of the first variable.
+
+        Parameters
+        ----------
+        ax
+            Where to draw; by default, a new figure.
+        **style
+            Passed to Matplotlib's ``plot`` for marginals.
+
+        Returns
+        -------
+        Axes
+        """
+        from .plots.densities import overlay, plot_joint
+
+        names = list(self.variables)
+        if self.batch_shape or any(self.variables.values()):
+            return overlay(names[0], self[names[0]], ax, **style)
+        return plot_joint(self, names, ax)
+
+    def _point(
+        self, values: tuple[Data, ...], named: dict[str, Data]
+    ) -> dict[str, tuple[Data, int]]:
         first = values[0] if len(values) == 1 else None
         if first is not None and (isinstance(first, Mapping) or is_a(first, "xarray", "Dataset")):
-            values, named = (), {**first, **named}
+            values = ()
+            named = {**first, **named}
         point = dict(zip(self.variables, values, strict=False)) | named
         if set(point) != set(self.variables) or len(values) + len(named) != len(point):
             raise TypeError(
@@ -49,21 +102,21 @@ class Joint(Distribution):
         return {name: (point[name], ndim) for name, ndim in self.variables.items()}
 
     @quiet
-    def _moment(self, formula: str) -> Any:
-        if formula == "_mode":
+    def _moment(self, name: str) -> Values:
+        if name == "mode":
             return self._wrap_draws(self.raw.mode(), None)
-        return {name: self[name]._moment(formula) for name in self.variables}
+        return {variable: getattr(self[variable], name)() for variable in self.variables}
 
     def width(self) -> float | None:
         return self.plain[next(iter(self.variables))].width()
 
-    def _wrap_draws(self, draws: Any, leading: Any) -> Any:
+    def _wrap_draws(self, draws: dict[str, Array], leading: Sequence[str] | None) -> Values:
         return {name: self._wrap(draws[name], n, leading) for name, n in self.variables.items()}
 
     def _marginal(self, variable: str) -> Distribution:
         raise NotImplementedError
 
-    def _anchor(self) -> Any:
+    def _anchor(self) -> dict[str, Array]:
         return {name: self._marginal(name).raw.anchor() for name in self.variables}
 
 
@@ -85,15 +138,15 @@ class _NormalWithSpread(Joint):
     }
     spread_family: ClassVar[type[Gamma] | type[InverseGamma]]
     power: ClassVar[int]
-    mu: Any
-    kappa: Any
-    alpha: Any
-    beta: Any
+    mu: Array
+    kappa: Array
+    alpha: Array
+    beta: Array
 
-    def __init__(self, mu: Any, kappa: Any, alpha: Any, beta: Any) -> None:
+    def __init__(self, mu: Data, kappa: Data, alpha: Data, beta: Data) -> None:
         self._set(mu=mu, kappa=kappa, alpha=alpha, beta=beta)
 
-    def _spread(self) -> Any:
+    def _spread(self) -> Gamma | InverseGamma:
         return self.spread_family.from_arrays(alpha=self.alpha, beta=self.beta)
 
     def _marginal(self, variable: str) -> Distribution:
@@ -102,25 +155,25 @@ class _NormalWithSpread(Joint):
         scale = np.sqrt(self.beta / self.alpha) / np.sqrt(self.kappa)
         return StudentT.from_arrays(nu=2 * self.alpha, mu=self.mu, sigma=scale)
 
-    def _sd(self, spread: Any) -> Any:
+    def _sd(self, spread: Array) -> Array:
         return spread ** (self.power / 2) / np.sqrt(self.kappa)
 
-    def _logpdf(self, mu: Any, spread: Any) -> Any:  # type: ignore[override]
+    def _logpdf(self, mu: Array, spread: Array) -> Array:  # type: ignore[override]
         sd = self._sd(spread)
         given = -0.5 * (((mu - self.mu) / sd) ** 2 + LOG_2PI) - np.log(sd)
         outside = (spread <= 0) | (spread == np.inf)
         return np.where(outside, -np.inf, given + self._spread().raw.logpdf(spread))
 
-    def _sample(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
+    def _sample(self, rng: np.random.Generator, shape: Shape) -> dict[str, Array]:
         spread = self._spread().raw.sample(rng, shape)
         mu = np.clip(self.mu + self._sd(spread) * rng.standard_normal(shape), -HUGE, HUGE)
         return dict(zip(self.variables, (mu, spread), strict=True))
 
-    def _mode(self) -> Any:
+    def _mode(self) -> dict[str, Array]:
         spread = self.spread_family.from_arrays(alpha=self.alpha + 0.5, beta=self.beta).raw.mode()
         return dict(zip(self.variables, (self.mu, spread), strict=True))
 
-    def _entropy(self) -> Any:
+    def _entropy(self) -> Array:
         log_variance = np.log(self.beta / self.kappa) - special.digamma(self.alpha)
         return self._spread().raw.entropy() + (1 + LOG_2PI + log_variance) / 2
 
@@ -133,7 +186,8 @@ class NormalGamma(_NormalWithSpread):
     """
 
     variables: ClassVar = {"mu": 0, "tau": 0}
-    spread_family, power = Gamma, -1
+    spread_family = Gamma
+    power = -1
 
 
 class NormalInverseGamma(_NormalWithSpread):
@@ -144,4 +198,5 @@ class NormalInverseGamma(_NormalWithSpread):
     """
 
     variables: ClassVar = {"mu": 0, "sigma2": 0}
-    spread_family, power = InverseGamma, 1
+    spread_family = InverseGamma
+    power = 1

@@ -1,13 +1,17 @@
 """The shape and labels of each variable of a posterior, as ArviZ wants them."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from .._data.labels import Labels, index_of
+from .._data.types import Values
 from .base import Distribution
 from .joint import marginals
+
+if TYPE_CHECKING:
+    from xarray import DataTree
 
 
 class Layout(NamedTuple):
@@ -16,7 +20,7 @@ class Layout(NamedTuple):
     shape: tuple[int, ...]
     axes: Labels
 
-    def cell_names(self, name: str, places: Any) -> list[str]:
+    def cell_names(self, name: str, places: Iterable[Sequence[int]]) -> list[str]:
         """ArviZ's names of the scalars at the given index tuples."""
         indexes = [list(map(str, index)) for index in self.axes.indexes]
         inner = (", ".join(map(list.__getitem__, indexes, place)) for place in places)
@@ -31,7 +35,8 @@ def frame_layouts(
     unlabelled = Labels(
         tuple(f"dim_{i}" for i in range(len(shape))), tuple(map(index_of, map(range, shape)))
     )
-    batch, layouts = frame.labels or unlabelled, {}
+    batch = frame.labels or unlabelled
+    layouts = {}
     for name, marginal in marginals(frame, names).items():
         event = marginal.event_labels(marginal.event_ndim)
         axes = batch.for_export([*names, *reserved, *frame.event_labels(2).dims]) + event
@@ -39,7 +44,7 @@ def frame_layouts(
     return layouts
 
 
-def to_tree(groups: dict[str, dict[str, Any]], axes: dict[str, Labels]) -> Any:
+def to_tree(groups: dict[str, dict[str, Values]], axes: dict[str, Labels]) -> "DataTree":
     """An ArviZ DataTree of arrays by group and name; ``axes`` label those after chain and draw."""
     from arviz_base import from_dict
 

@@ -1,18 +1,18 @@
 """A Gaussian vector seen through a linear map with Gaussian noise."""
 
-from typing import Any
-
 import numpy as np
 
 from .. import display
 from .._data.arrays import REAL
 from .._data.immutable import Immutable
 from .._data.labels import Labels, Names, Split, align, arrange, positions, split
+from .._data.types import Data
 from .._numerics.posdef import PosDef
 from .._numerics.triangular import beside, times
+from .._numerics.types import Array
 from .factored import one_form
 from .maps import as_vectors, is_number, read_map
-from .mvnormal import MvNormal, as_gaussian
+from .mvnormal import MvNormal, as_gaussian, observe
 
 
 class LinearGaussian(Immutable):
@@ -48,7 +48,7 @@ class LinearGaussian(Immutable):
     _parts: dict[str, Split]
 
     def __init__(
-        self, prior: Any, A: Any, b: Any = None, cov: Any = None, *, tau: Any = None
+        self, prior: Data, A: Data, b: Data = None, cov: Data = None, *, tau: Data = None
     ) -> None:
         prior = as_gaussian(prior, "prior")
         parts, names = read_map(prior, A, b)
@@ -67,11 +67,18 @@ class LinearGaussian(Immutable):
         parts |= prior.parts("the prior") | noise.parts("the noise")
         # The variables of x and of y are in order now, and must not be matched to each other.
         own = {k: p._replace(values=p.values.copy(), variables=None) for k, p in parts.items()}
-        self.__dict__.update(prior=prior, noise=noise, _parts=own)
-        self._aligned()
+        object.__setattr__(self, "prior", prior)
+        object.__setattr__(self, "noise", noise)
+        object.__setattr__(self, "_parts", own)
+        self._aligned()  # labels that do not match are an error at once
 
     def joint(self) -> MvNormal:
-        """The distribution of ``x`` followed by ``y``."""
+        """The distribution of ``x`` followed by ``y``.
+
+        Returns
+        -------
+        MvNormal
+        """
         x, A, noise, labels, _ = self._aligned()
         mu = beside(x.mu, times(A, x.mu) + noise.mu)
         upper = beside(x.chol, np.zeros((x.size, noise.size)))
@@ -79,15 +86,28 @@ class LinearGaussian(Immutable):
         return MvNormal.from_arrays(labels, self._joint_names(), mu=mu, chol=chol)
 
     def marginal(self) -> MvNormal:
-        """The distribution of ``y``: mean ``A mu + b`` and covariance ``cov + A Σ Aᵀ``."""
+        """The distribution of ``y``: mean ``A mu + b`` and covariance ``cov + A Σ Aᵀ``.
+
+        Returns
+        -------
+        MvNormal
+        """
         x, A, noise, labels, _ = self._aligned()
-        mu, cov = times(A, x.mu) + noise.mu, PosDef.from_roots(A @ x.chol, noise.chol)
+        mu = times(A, x.mu) + noise.mu
+        cov = PosDef.from_roots(A @ x.chol, noise.chol)
         return MvNormal.from_arrays(labels, self.noise.names, mu=mu, chol=cov.chol)
 
-    def posterior(self, y: Any) -> MvNormal:
+    def posterior(self, y: Data) -> MvNormal:
         """The distribution of ``x`` given ``y``, with covariance ``(Σ⁻¹ + Aᵀ tau A)⁻¹``.
 
-        Several values of ``y``, one a row, give a batch with one posterior each.
+        Parameters
+        ----------
+        y
+            One value of ``y``; or several, one a row, which give a batch.
+
+        Returns
+        -------
+        MvNormal
         """
         y = as_vectors(y, "y", self.noise)
         seen = split([y] if is_number(y) else y, "y", 1, self.noise.event_dim)
@@ -99,11 +119,13 @@ class LinearGaussian(Immutable):
         REAL.require(seen.values, "y")
         seen = Split(arrange(seen, None, self.noise.variables_axis, "y"), seen.labels, None, 1)
         x, A, noise, labels, arrays = self._aligned(y=seen)
-        cov, gain = x._observed(A, noise.posdef)
+        cov, gain = observe(x.posdef, A, noise.posdef)
         mu = x.mu + times(gain, arrays["y"] - noise.mu - times(A, x.mu))
         return MvNormal.from_arrays(labels, self.prior.names, mu=mu, chol=cov.chol)
 
-    def _aligned(self, **more: Split) -> tuple[MvNormal, Any, MvNormal, Labels | None, Any]:
+    def _aligned(
+        self, **more: Split
+    ) -> tuple[MvNormal, Array, MvNormal, Labels | None, dict[str, Array]]:
         """The plain prior, ``A`` and noise (with mean ``b``), their labels, and all arrays."""
         arrays, labels, _ = align(self._parts | more)
         x = MvNormal.from_arrays(mu=arrays["the prior's mu"], chol=arrays["the prior's chol"])

@@ -1,17 +1,16 @@
 """Reading the affine map ``x -> A x + b``."""
 
-from typing import Any
-
 import numpy as np
 
 from .._data.arrays import MEASUREMENT, floats
 from .._data.axes import Axis, leading
 from .._data.containers import as_column, as_variables, open_container
 from .._data.labels import Names, Split, arrange, labels_from, split
+from .._data.types import Data
 from .base import Distribution
 
 
-def as_vectors(value: Any, name: str, source: Distribution) -> Any:
+def as_vectors(value: Data, name: str, source: Distribution) -> Data:
     """For a ``source`` of one variable, a number or a column of them as vectors of length 1."""
     if source.size > 1:
         return value
@@ -24,11 +23,11 @@ def as_vectors(value: Any, name: str, source: Distribution) -> Any:
     return as_column(container, name, values)
 
 
-def is_number(value: Any) -> bool:
+def is_number(value: Data) -> bool:
     return np.isscalar(value) or getattr(value, "shape", None) == ()
 
 
-def read_map(source: Distribution, A: Any, b: Any) -> tuple[dict[str, Split], Names | None]:
+def read_map(source: Distribution, A: Data, b: Data) -> tuple[dict[str, Split], Names | None]:
     """``A`` and ``b`` as `align` takes them, and the names of the outputs.
 
     Named columns of ``A`` are put in the order of ``source``, and a named ``b`` in that of the

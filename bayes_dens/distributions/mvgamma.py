@@ -1,10 +1,11 @@
 """The regression posterior in terms of the noise precision."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from scipy.special import digamma
 
+from .._numerics.types import Array, Shape
 from .base import Distribution
 from .continuous import Gamma
 from .mvjoint import MvNormalInverseGamma
@@ -23,16 +24,16 @@ class MvNormalGamma(MvNormalInverseGamma):
             return Gamma.from_arrays(**super()._marginal("sigma2").arrays)
         return super()._marginal(variable)
 
-    def _logpdf(self, coef: Any, tau: Any) -> Any:  # type: ignore[override]
+    def _logpdf(self, coef: Array, tau: Array) -> Array:  # type: ignore[override]
         inside = (tau > 0) & (tau < np.inf)
         return super()._logpdf(coef, 1 / tau) - 2 * np.log(np.where(inside, tau, 1))
 
-    def _sample(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
+    def _sample(self, rng: np.random.Generator, shape: Shape) -> dict[str, Array]:
         coef, sigma2 = super()._sample(rng, shape).values()
         return {"coef": coef, "tau": 1 / sigma2}
 
-    def _mode(self) -> Any:
+    def _mode(self) -> dict[str, Array]:
         return {"coef": self.mu, "tau": np.maximum(self.alpha - 1 + self.size / 2, 0) / self.beta}
 
-    def _entropy(self) -> Any:
+    def _entropy(self) -> Array:
         return super()._entropy() + 2 * (digamma(self.alpha) - np.log(self.beta))

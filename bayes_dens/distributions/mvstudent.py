@@ -1,16 +1,18 @@
 """The multivariate Student distribution."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from scipy import special
 
 from .._data.arrays import POSITIVE
+from .._data.types import Data
 from .._numerics.special import HUGE, TINY, digamma_gap, log_rising
+from .._numerics.types import Array, Shape
 from .base import Parameter
 from .continuous import StudentT
 from .elliptical import Elliptical
-from .factored import MATRIX, VECTOR, Factored
+from .factored import MATRIX, VECTOR, matrix_property
 
 
 class MvStudentT(Elliptical):
@@ -24,42 +26,44 @@ class MvStudentT(Elliptical):
 
     parameters: ClassVar = {"nu": Parameter(POSITIVE), "mu": VECTOR, "chol": MATRIX}
     matrix_name = "scale"
-    nu: Any
+    nu: Array
 
-    def __init__(self, nu: Any, mu: Any, scale: Any, names: Any = None) -> None:
+    def __init__(self, nu: Data, mu: Data, scale: Data, names: Data = None) -> None:
         self._set_factored(names, {"scale": scale}, nu=nu, mu=mu)
 
-    scale = property(Factored._matrix, doc="The scale matrix.")
+    scale = matrix_property("The scale matrix.")
 
-    def _entry(self, i: int) -> StudentT:
-        return StudentT.from_arrays(nu=self.nu, mu=self.mu[..., i], sigma=self._scales()[..., i])
+    def _scalar(self, mu: Array, sigma: Array) -> StudentT:
+        return StudentT.from_arrays(nu=self.arrays["nu"], mu=mu, sigma=sigma)
 
-    def _log_peak(self) -> Any:
+    def _log_peak(self) -> Array:
         volume = self.size * np.log(np.pi * self.nu) + self.posdef.log_det()
         return log_rising(self.nu / 2, self.size / 2) - volume / 2
 
-    def _logpdf(self, x: Any) -> Any:
+    def _logpdf(self, x: Array) -> Array:
         decay = np.log1p(self._squared_distance(x) / self.nu)
         return self._log_peak() - (self.nu + self.size) / 2 * decay
 
-    def _tail(self, x: Any) -> Any:
-        return special.fdtrc(self.size, self.nu, self._squared_distance(x) / self.size)
+    def mass_beyond(self, squared_distance: Array) -> Array:
+        return special.fdtrc(self.size, self.nu, squared_distance / self.size)
 
-    def _radius(self, prob: float) -> Any:
-        return np.sqrt(self.nu * np.expm1(-2 * np.log1p(-prob) / self.nu))
+    def _radius(self, prob: float) -> Array:
+        nu = self.arrays["nu"]
+        return np.sqrt(nu * np.expm1(-2 * np.log1p(-prob) / nu))
 
-    def _mean(self) -> Any:
+    def _mean(self) -> Array:
         return np.where(self.nu[..., None] > 1, self.mu, np.inf)
 
-    def _var(self) -> Any:
+    def _var(self) -> Array:
         return self.posdef.diagonal() * (self.nu / np.maximum(self.nu - 2, 0))[..., None]
 
-    def _entropy(self) -> Any:
-        half, both = self.nu / 2, (self.nu + self.size) / 2
+    def _entropy(self) -> Array:
+        half = self.nu / 2
+        both = (self.nu + self.size) / 2
         step = np.log1p(self.size / self.nu) + digamma_gap(half) - digamma_gap(both)
         return both * step - self._log_peak()
 
-    def _sample(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
+    def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
         stretch = np.sqrt(self.nu) / np.sqrt(np.maximum(rng.chisquare(self.nu, shape), TINY))
         offsets = self.posdef.unwhiten(rng.standard_normal((*shape, self.size)))
         return np.clip(self.mu + stretch[..., None] * offsets, -HUGE, HUGE)

@@ -4,7 +4,6 @@ All functions take plain, continuous distributions. Results are good to about 1e
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 from scipy import special
@@ -12,19 +11,22 @@ from scipy import special
 from .._numerics.roots import increasing_root
 from .._numerics.special import quiet
 from .._numerics.stieltjes import Factors, stieltjes
+from .._numerics.types import Array, Numbers, Shape
 from .axis import Arms, Axis
 from .continuous import Normal
-from .positive import LogStudentT
+from .transformed import Exponentiated
 from .univariate import Univariate
 
 #: Arms integrated at a time, which bounds the memory.
 _BLOCK = 4096
-#: Quantiles are infinite past this log ratio, or past a difference of this many widths.
-_LOG_RATIO, _WIDTHS = 300.0, 1e50
+#: Quantiles are infinite past this log ratio,
+_LOG_RATIO = 300.0
+#: or past a difference of this many widths.
+_WIDTHS = 1e50
 
 
 @quiet
-def exceedance(a: Univariate, b: Univariate) -> np.ndarray:
+def exceedance(a: Univariate, b: Univariate) -> Array:
     """``P(A > B) = ∫ F_B dF_A``, for batches that broadcast.
 
     >>> from bayes_dens import Gamma
@@ -33,17 +35,16 @@ def exceedance(a: Univariate, b: Univariate) -> np.ndarray:
     """
     if isinstance(a, Normal) and isinstance(b, Normal):
         return special.ndtr((a.mu - b.mu) / np.hypot(a.sigma, b.sigma))
-    if isinstance(a, LogStudentT) and isinstance(b, LogStudentT):  # heavier than any power law
-        return exceedance(a._inner(), b._inner())
-    shape, pair = _pair(a, b)
+    shape, pair = _pair(a, b, logs=True)
     return chances(pair)[:, 0].reshape(shape)
 
 
 @quiet
-def shortfall(a: Univariate, b: Univariate) -> np.ndarray:
+def shortfall(a: Univariate, b: Univariate) -> Array:
     """``E max(B - A, 0) = ∫ F_A (1 - F_B) dx``, for batches that broadcast."""
     if isinstance(a, Normal) and isinstance(b, Normal):
-        gap, spread = b.mu - a.mu, np.hypot(a.sigma, b.sigma)
+        gap = b.mu - a.mu
+        spread = np.hypot(a.sigma, b.sigma)
         z = np.minimum(np.abs(gap) / spread, 40)
         beyond = 1 / np.sqrt(2 * np.pi) - z * special.erfcx(z / np.sqrt(2)) / 2
         return np.maximum(gap, 0) + spread * np.exp(-z * z / 2) * beyond
@@ -52,28 +53,49 @@ def shortfall(a: Univariate, b: Univariate) -> np.ndarray:
 
 
 @quiet
-def gap_quantile(a: Univariate, b: Univariate, q: Any, ratio: bool = False) -> np.ndarray:
-    """The quantile ``q`` of ``A - B``, or of ``A / B`` for positive variables."""
+def difference_quantile(a: Univariate, b: Univariate, q: Numbers) -> Array:
+    """The quantile ``q`` of ``A - B``."""
     if isinstance(a, Normal) and isinstance(b, Normal):
         return a.mu - b.mu + np.hypot(a.sigma, b.sigma) * special.ndtri(q)
-    shape, (first, second) = _pair(a, b, np.shape(q))
-    score = special.ndtri(np.broadcast_to(q, shape)).reshape(-1, 1)
-    if ratio:
+    shape, pair = _pair(a, b, np.shape(q))
+    return _gap_quantile(pair, np.broadcast_to(q, shape), log_ratio=False)
+
+
+@quiet
+def ratio_quantile(a: Univariate, b: Univariate, q: Numbers) -> Array:
+    """The quantile ``q`` of ``A / B``, for variables that are almost surely positive.
+
+    For ``r > 0``, ``P(A / B ≤ r) = P(A ≤ r B) + P(B < 0)``, to within ``2 P(A < 0) P(B < 0)``.
+    """
+    shape, pair = _pair(a, b, np.shape(q), logs=True)
+    level = np.broadcast_to(q - b.raw.cdf(0.0), shape)
+    on_logs = isinstance(a, Exponentiated) and isinstance(b, Exponentiated)
+    return np.exp(_gap_quantile(pair, level, log_ratio=not on_logs))
+
+
+def _gap_quantile(pair: Sequence[Arms], q: Array, log_ratio: bool) -> Array:
+    """The quantile of the difference, or of the log of the ratio, by a search on `chances`."""
+    first, second = pair
+    score = special.ndtri(q).reshape(-1, 1)
+    if log_ratio:
         centre = np.log(first.anchor) - np.log(second.anchor)
         width = np.hypot(first.width / first.anchor, second.width / second.anchor)
+        limit = np.full_like(width, _LOG_RATIO)
     else:
-        centre, width = first.anchor - second.anchor, np.hypot(first.width, second.width)
-    limit = np.full_like(width, _LOG_RATIO) if ratio else np.abs(centre) + _WIDTHS * width
+        centre = first.placed(first.anchor) - second.placed(second.anchor)
+        width = np.hypot(first.width, second.width)
+        limit = np.abs(centre) + _WIDTHS * width
     missed = np.zeros(len(score))
 
-    def solve(gap: Callable[..., np.ndarray], cells: np.ndarray, bound: float) -> np.ndarray:
-        def miss(s: np.ndarray, which: np.ndarray) -> np.ndarray:
+    def solve(gap: Callable[[Array, Array], Array], cells: Array, bound: float) -> Array:
+        def miss(s: Array, which: Array) -> Array:
             some = cells[which]
-            value, other = (
-                np.clip(gap(s[:, None], some), -limit[some], limit[some]),
-                second.take(some),
-            )
-            other = other._replace(scale=np.exp(value)) if ratio else other._replace(shift=value)
+            value = np.clip(gap(s[:, None], some), -limit[some], limit[some])
+            other = second.take(some)
+            if log_ratio:
+                other = other._replace(scale=np.exp(value))
+            else:
+                other = other._replace(shift=other.shift + value)
             above, below = chances([first.take(some), other]).T
             found = np.where(below < above, special.ndtri(below), -special.ndtri(above))
             missed[some] = found - score[some, 0]
@@ -81,28 +103,43 @@ def gap_quantile(a: Univariate, b: Univariate, q: Any, ratio: bool = False) -> n
 
         return gap(increasing_root(miss, len(cells), bound, tolerance=1e-6)[:, None], cells)
 
-    def near_normal(s: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    def near_normal(s: Array, cells: Array) -> Array:
         return centre[cells] + width[cells] * 10 * np.sinh((score[cells] + s) / 10)
 
-    def by_decades(s: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    def by_decades(s: Array, cells: Array) -> Array:
         return np.where(np.abs(s) < 1, 0, width[cells] / _WIDTHS * np.sinh(s))
 
     found = solve(near_normal, np.arange(len(score)), bound=1200.0)
-    # Vague priors pile the difference up within a hair of 0, where its sign must still be right.
+    # Under vague priors most of the difference lies very near 0, where its sign must be right.
     piled = np.flatnonzero((np.abs(missed) > 1e-5) & (np.abs(found) < 1e-3 * width)[:, 0])
     if len(piled):
         found[piled] = solve(by_decades, piled, bound=120.0)
-    found = np.where(np.abs(found) < limit, found, found * np.inf)
-    return (np.exp(found) if ratio else found).reshape(shape)
+    return np.where(np.abs(found) < limit, found, found * np.inf).reshape(q.shape)
 
 
-def chances(groups: Sequence[Arms], sign: int = 1) -> np.ndarray:
+@quiet
+def race(arms: Univariate, sign: int) -> tuple[Array, Array]:
+    """For a batch of shape ``(cells, arms)``: `chances` of being the best, and `regrets`.
+
+    An `Exponentiated` variable has no mean, and so no finite regret. Its regret is that of the
+    logarithms, brought back to the variable's units at its median.
+    """
+    shape = arms.batch_shape
+    if not isinstance(arms, Exponentiated):
+        group = [Arms.of(arms, shape, shape[1])]
+        return chances(group, sign), regrets(group, sign)
+    logs = [_logarithms(arms, shape, shape[1])]
+    factor = np.abs(np.expm1(sign * regrets(logs, sign)))
+    return chances(logs, sign), factor * arms.raw.ppf(0.5)
+
+
+def chances(groups: Sequence[Arms], sign: int = 1) -> Array:
     """``P(X_k is the largest) = ∫ ∏_{j≠k} F_j dF_k``, or the smallest if ``sign`` is -1."""
 
-    def block(some: Sequence[Arms]) -> np.ndarray:
+    def block(some: Sequence[Arms]) -> Array:
         axis = Axis(some, common=sum(group.anchor.shape[1] for group in some) == 2)
 
-        def curves(cells: np.ndarray, t: np.ndarray) -> Factors:
+        def curves(cells: Array, t: Array) -> Factors:
             below, above = axis.tails(cells, sign * t)[::sign]
             return _of_others(below, np.multiply), np.ones(t.shape[1]), -above
 
@@ -114,13 +151,13 @@ def chances(groups: Sequence[Arms], sign: int = 1) -> np.ndarray:
     return _in_blocks(block, groups)
 
 
-def regrets(groups: Sequence[Arms], sign: int = 1) -> np.ndarray:
+def regrets(groups: Sequence[Arms], sign: int = 1) -> Array:
     """``E[max_j X_j - X_k] = ∫ F_k (1 - ∏_{j≠k} F_j) dx``; for ``sign`` -1, ``E[X_k - min X]``."""
 
-    def block(some: Sequence[Arms]) -> np.ndarray:
+    def block(some: Sequence[Arms]) -> Array:
         axis = Axis(some, common=False)
 
-        def curves(cells: np.ndarray, t: np.ndarray) -> Factors:
+        def curves(cells: Array, t: Array) -> Factors:
             below, above = axis.tails(cells, sign * t)[::sign]
             beaten = -np.expm1(_of_others(np.log1p(-above), np.add))
             return below, beaten, sign * axis.ruler(cells, sign * t)[:, None]
@@ -131,7 +168,7 @@ def regrets(groups: Sequence[Arms], sign: int = 1) -> np.ndarray:
     return _in_blocks(block, groups)
 
 
-def _mean_beyond_edges(axis: Axis) -> list[np.ndarray]:
+def _mean_beyond_edges(axis: Axis) -> list[Array]:
     """The area under each arm's lower and upper tail, past the axis's edges."""
     cells = np.arange(len(axis.edges))
     below, above = axis.tails(cells, axis.edges)
@@ -145,7 +182,7 @@ def _mean_beyond_edges(axis: Axis) -> list[np.ndarray]:
     return sides
 
 
-def _of_others(values: np.ndarray, combine: np.ufunc) -> np.ndarray:
+def _of_others(values: Array, combine: np.ufunc) -> Array:
     """For each arm (axis 1), the sum or product over all others, without dividing it out."""
     if values.shape[1] == 2:
         return values[:, ::-1]
@@ -156,15 +193,26 @@ def _of_others(values: np.ndarray, combine: np.ufunc) -> np.ndarray:
 
 
 def _pair(
-    a: Univariate, b: Univariate, also: tuple[int, ...] = ()
-) -> tuple[tuple[int, ...], list[Arms]]:
+    a: Univariate, b: Univariate, also: Shape = (), logs: bool = False
+) -> tuple[Shape, list[Arms]]:
+    """Both as `Arms`; with ``logs``, their logarithms if both are `Exponentiated`."""
     shape = np.broadcast_shapes(a.batch_shape, b.batch_shape, also)
+    if logs and isinstance(a, Exponentiated) and isinstance(b, Exponentiated):
+        return shape, [_logarithms(a, shape), _logarithms(b, shape)]
     return shape, [Arms.of(a, shape), Arms.of(b, shape)]
 
 
-def _in_blocks(work: Callable[[Sequence[Arms]], np.ndarray], groups: Sequence[Arms]) -> np.ndarray:
-    cells, arms = len(groups[0].anchor), sum(group.anchor.shape[1] for group in groups)
-    result, step = np.empty((cells, arms)), max(_BLOCK // arms, 1)
+def _logarithms(variable: Exponentiated, shape: Shape, arms: int = 1) -> Arms:
+    """The log of the variable, whose tail is a power law, as `Axis` assumes."""
+    shift = np.broadcast_to(np.log(variable.unit), shape).reshape(-1, arms)
+    return Arms.of(variable.inner(), shape, arms)._replace(shift=shift)
+
+
+def _in_blocks(work: Callable[[Sequence[Arms]], Array], groups: Sequence[Arms]) -> Array:
+    cells = len(groups[0].anchor)
+    arms = sum(group.anchor.shape[1] for group in groups)
+    result = np.empty((cells, arms))
+    step = max(_BLOCK // arms, 1)
     for start in range(0, cells, step):
         rows = slice(start, start + step)
         result[rows] = work(groups if step >= cells else [group.take(rows) for group in groups])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,9 +12,14 @@ from .._data.axes import Axis, leading, put_in_order
 from .._data.immutable import Immutable
 from .._data.labels import Names, align, names_from, split
 from .._data.points import read_points
+from .._data.types import Data, Values
 from .._numerics.posdef import ROUNDING, PosDef
+from .._numerics.types import Array
 from .convert import as_distribution
 from .mvnormal import MvNormal
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class QuadraticForm(Immutable):
@@ -31,14 +36,14 @@ class QuadraticForm(Immutable):
     QuadraticForm(A=[[1]], b=[0], c=1, origin=[3])
     """
 
-    A: np.ndarray
-    b: np.ndarray
+    A: Array
+    b: Array
     c: float
-    origin: np.ndarray
+    origin: Array
     names: Names | None
 
     def __init__(
-        self, A: Any, b: Any = None, c: float = 0.0, *, origin: Any = None, names: Any = None
+        self, A: Data, b: Data = None, c: float = 0.0, *, origin: Data = None, names: Data = None
     ) -> None:
         parts = {"A": split(A, "A", 2), "c": split(c, "c")}
         size = parts["A"].values.shape[-1]
@@ -53,27 +58,45 @@ class QuadraticForm(Immutable):
         if names and (len(names) != size or found not in (None, names)):
             raise ValueError(f"names must name the {size} columns of A in order, not be {names}.")
         arrays["A"] = arrays["A"] / 2 + arrays["A"].T / 2
-        for key, values in arrays.items():
-            self.__dict__[key] = values.copy()
-            self.__dict__[key].flags.writeable = False
-        self.__dict__.update(c=float(arrays["c"]), names=names)
+        for key in "A", "b", "origin":
+            values = arrays[key].copy()
+            values.flags.writeable = False
+            object.__setattr__(self, key, values)
+        object.__setattr__(self, "c", float(arrays["c"]))
+        object.__setattr__(self, "names", names)
 
     @classmethod
-    def from_gaussian(cls, gaussian: Any) -> QuadraticForm:
-        """The negative log density, about the mean; `expand` multiplies it out."""
+    def from_gaussian(cls, gaussian: Data) -> QuadraticForm:
+        """The negative log density, about the mean; `expand` multiplies it out.
+
+        Parameters
+        ----------
+        gaussian
+            One `MvNormal`.
+
+        Returns
+        -------
+        QuadraticForm
+        """
         g = as_distribution(gaussian, "gaussian", MvNormal).plain
         if g.batch_shape:
             raise ValueError(f"gaussian must be one Gaussian, not a batch of {g.batch_shape}.")
         return cls(g.tau / 2, c=-g.logpdf(g.mu), origin=g.mu, names=g.names)
 
     def to_gaussian(self) -> tuple[MvNormal, float]:
-        """The Gaussian ``g`` and the ``log s`` for which ``exp(-q(x)) = s * g.pdf(x)``."""
+        """The Gaussian ``g`` and the ``log s`` for which ``exp(-q(x)) = s * g.pdf(x)``.
+
+        Returns
+        -------
+        g : MvNormal
+        log_s : float
+        """
         cov = PosDef.checked(2 * self.A, "exp(-q) is no Gaussian, since A", self.names).inverse()
         square = self.complete_square()
         g = MvNormal.from_arrays(None, self.names, mu=square.origin, chol=cov.chol)
         return g, -square.c - g.logpdf(g.mu)
 
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: Data) -> Values:
         """The value at each point; the variables are along the last axis."""
         points = read_points(x, "x", dim=len(self.b), names=self.names)
         u = points.values - self.origin
@@ -90,7 +113,9 @@ class QuadraticForm(Immutable):
         at = put_in_order(np.arange(len(self.b)), 0, theirs, variables, "the second form")
         other = QuadraticForm(other.A[at][:, at], other.b[at], other.c, origin=other.origin[at])
         other = other._about(self.origin)
-        A, b, c = self.A + other.A, self.b + other.b, self.c + other.c
+        A = self.A + other.A
+        b = self.b + other.b
+        c = self.c + other.c
         return QuadraticForm(A, b, c, origin=self.origin, names=variables.names)
 
     @property
@@ -104,13 +129,23 @@ class QuadraticForm(Immutable):
         signs = self._signs()
         return "degenerate" if not signs.all() else "hyperbolic" if np.ptp(signs) else "elliptic"
 
-    def eigen(self) -> tuple[np.ndarray, np.ndarray]:
-        """The eigenvalues of ``A`` in falling order, and its unit eigenvectors as columns."""
+    def eigen(self) -> tuple[Array, Array]:
+        """The eigenvalues of ``A`` in falling order, and its unit eigenvectors as columns.
+
+        Returns
+        -------
+        values, vectors : ndarray
+        """
         values, vectors = np.linalg.eigh(self.A)
         return values[::-1], vectors[:, ::-1]
 
     def complete_square(self) -> QuadraticForm:
-        """The same function about its centre, where ``b`` is 0."""
+        """The same function about its centre, where ``b`` is 0.
+
+        Returns
+        -------
+        QuadraticForm
+        """
         if self.kind == "degenerate":
             raise ValueError(f"A is singular (rank {self.rank}), so q has no single centre.")
         units, balanced = self._balanced()
@@ -119,21 +154,50 @@ class QuadraticForm(Immutable):
         return QuadraticForm(self.A, c=c, origin=self.origin + step, names=self.names)
 
     def expand(self) -> QuadraticForm:
-        """The same function about 0: ``xᵀ A x + bᵀ x + c``."""
+        """The same function about 0: ``xᵀ A x + bᵀ x + c``.
+
+        Returns
+        -------
+        QuadraticForm
+        """
         return self._about(np.zeros_like(self.origin))
 
-    def plot(self, ax: Any = None, **options: Any) -> Any:
-        """Draw the iso-lines; see `bayes_dens.distributions.plots.gaussian.plot_isolines`."""
+    def plot(
+        self,
+        ax: Axes | None = None,
+        *,
+        extent: Data = None,
+        principal_axes: bool | None = None,
+        **style: object,
+    ) -> Axes:
+        """Draw the iso-lines of a form in two variables, dashed below its centre's value.
+
+        Parameters
+        ----------
+        ax
+            Where to draw; by default, a new figure.
+        extent : (left, right, bottom, top), optional
+            By default, a window about the centre.
+        principal_axes
+            Also draw the directions of the eigenvectors; by default, if both axes have one scale.
+        **style
+            Passed to Matplotlib's ``contour``, such as ``levels``.
+
+        Returns
+        -------
+        Axes
+        """
         from .plots.gaussian import plot_isolines
 
-        return plot_isolines(self, ax, **options)
+        return plot_isolines(self, ax, extent, principal_axes, style)
 
-    def _about(self, origin: np.ndarray) -> QuadraticForm:
+    def _about(self, origin: Array) -> QuadraticForm:
         step = origin - self.origin
-        b, c = self.b + 2 * self.A @ step, self.c + (self.A @ step + self.b) @ step
+        b = self.b + 2 * self.A @ step
+        c = self.c + (self.A @ step + self.b) @ step
         return QuadraticForm(self.A, b, c, origin=origin, names=self.names)
 
-    def _balanced(self) -> tuple[np.ndarray, np.ndarray]:
+    def _balanced(self) -> tuple[Array, Array]:
         """Units in which the largest entry of each row is 1, and ``A`` in those units."""
         units = np.sqrt(np.abs(self.A.diagonal()))
         units[units == 0] = 1
@@ -142,7 +206,7 @@ class QuadraticForm(Immutable):
             units *= np.sqrt(np.where(largest > 0, largest, 1))
         return units, self.A / units / units[:, None]
 
-    def _signs(self) -> np.ndarray:
+    def _signs(self) -> Array:
         """The signs of the eigenvalues, which a change of units keeps."""
         values = np.linalg.eigvalsh(self._balanced()[1])
         return np.sign(values) * (np.abs(values) > ROUNDING * len(values))

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .._data.arguments import choice, probability
 from .._numerics.special import quiet
-from .._numerics.types import Array
+from .._numerics.types import Array, Shape
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,9 +47,16 @@ def exact_columns(entry: Univariate, ci_prob: float, ci_kind: str) -> tuple[Arra
 
 @quiet
 def summarize(
-    variables: dict[str, Distribution], ci_prob: float, ci_kind: str, shown: Array | bool = True
+    variables: Mapping[str, Distribution],
+    ci_prob: float,
+    ci_kind: str,
+    shown: Array | bool = True,
+    most: int | None = None,
 ) -> pd.DataFrame:
-    """A DataFrame with a row for each scalar of each variable; NaN in cells not ``shown``."""
+    """A DataFrame with a row for each scalar of each variable; NaN in cells not ``shown``.
+
+    Each variable gives at most its first ``most`` entries.
+    """
     from .._tables import Table
 
     ci_prob = probability(ci_prob, "ci_prob")
@@ -57,12 +64,27 @@ def summarize(
     index: list[str] = []
     blocks = []
     for name, distribution in variables.items():
-        entries = distribution.entries()
-        block = np.empty((*distribution.batch_shape, len(entries), 4))
-        for i, entry in enumerate(entries.values()):
-            for j, column in enumerate(exact_columns(entry, ci_prob, ci_kind)):
-                block[..., i, j] = np.where(shown, column, np.nan)
+        entries = distribution.entries(most)
+        shape = distribution.batch_shape
+        block = np.empty((len(entries), *shape, 4))
+        for places, stack in _by_family(list(entries.values()), shape):
+            for j, column in enumerate(exact_columns(stack, ci_prob, ci_kind)):
+                block[places, ..., j] = np.where(shown, column, np.nan)
         index += row_names(name, distribution, entries)
-        blocks.append(block.reshape(-1, 4))
+        blocks.append(np.moveaxis(block, 0, -2).reshape(-1, 4))
     columns = ["mean", "sd", *interval_columns(ci_prob, ci_kind)]
     return Table(np.concatenate(blocks), index=index, columns=columns, copy=False)
+
+
+def _by_family(
+    entries: list[Univariate], shape: Shape
+) -> Iterator[tuple[list[int] | int, Univariate]]:
+    """The positions of the entries of each family, and those entries as one batch."""
+    if len(entries) == 1:
+        yield 0, entries[0]
+        return
+    for family in dict.fromkeys(map(type, entries)):
+        places = [i for i, entry in enumerate(entries) if type(entry) is family]
+        arrays = [entries[i].broadcast(shape).arrays for i in places]
+        stacked = {key: np.stack([each[key] for each in arrays]) for key in arrays[0]}
+        yield places, entries[places[0]].from_arrays(None, None, **stacked)

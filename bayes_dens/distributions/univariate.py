@@ -1,6 +1,9 @@
 """Distributions over one number: CDF, quantiles and intervals."""
 
+from __future__ import annotations
+
 import math
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,8 +11,10 @@ from scipy.special import expit
 
 from .._data.arguments import CI_PROB, probability
 from .._data.arrays import UNIT, floats
+from .._data.types import Data, Values
 from .._numerics.roots import increasing_root
 from .._numerics.special import quiet
+from .._numerics.types import Array, Numbers, Shape
 from .base import Distribution
 from .formulas import ScalarFormulas
 
@@ -18,100 +23,177 @@ class Univariate(Distribution):
     """A continuous distribution over one number."""
 
     symmetric: ClassVar[bool] = False
+    #: Whether the values are whole numbers.
+    is_discrete = False
+    #: Whether they are angles.
+    is_circular = False
 
     @property
     def raw(self) -> ScalarFormulas:
         """The formulas on plain arrays, for code that has aligned and checked its input."""
+        if self.labels is not None:
+            return self.plain.raw
         return ScalarFormulas(*self._formulas())
 
-    def _formulas(self) -> tuple[Any, ...]:
-        plain = self.plain
-        tails = plain._cdf, plain._sf, plain._ppf, plain._isf
-        return *super()._formulas(), *tails, plain._eti, plain._hdi, plain._support, plain._unwrap
+    def _formulas(self) -> tuple[Callable[..., Any], ...]:
+        tails = self._cdf, self._sf, self._ppf, self._isf
+        return *super()._formulas(), *tails, self._eti, self._hdi, self._support, self._unwrap
 
-    def cdf(self, x: Any) -> Any:
-        """``P(X <= x)``."""
-        return self._apply("_cdf", x=(x, 0))
+    def cdf(self, x: Data) -> Values:
+        """``P(X <= x)``.
 
-    def sf(self, x: Any) -> Any:
-        """``P(X > x)``, accurate where it is small."""
-        return self._apply("_sf", x=(x, 0))
+        Parameters
+        ----------
+        x
+            Values, which broadcast against the batch or are matched to it by label.
 
-    def ppf(self, q: Any) -> Any:
-        """The quantile with mass ``q`` below it."""
+        Returns
+        -------
+        float, ndarray or DataArray
+        """
+        return self._apply("cdf", x=(x, 0))
+
+    def sf(self, x: Data) -> Values:
+        """``P(X > x)``, accurate where it is small.
+
+        Parameters
+        ----------
+        x
+            Values, as for `cdf`.
+
+        Returns
+        -------
+        float, ndarray or DataArray
+        """
+        return self._apply("sf", x=(x, 0))
+
+    def ppf(self, q: Data) -> Values:
+        """The quantile function.
+
+        Parameters
+        ----------
+        q
+            The mass below each quantile.
+
+        Returns
+        -------
+        float, ndarray or DataArray
+        """
         UNIT.require(floats(q, "q"), "q")
-        return self._apply("_ppf", q=(q, 0))
+        return self._apply("ppf", q=(q, 0))
 
-    def isf(self, q: Any) -> Any:
-        """The quantile with mass ``q`` above it."""
+    def isf(self, q: Data) -> Values:
+        """The inverse of `sf`.
+
+        Parameters
+        ----------
+        q
+            The mass above each quantile.
+
+        Returns
+        -------
+        float, ndarray or DataArray
+        """
         UNIT.require(floats(q, "q"), "q")
-        return self._apply("_isf", q=(q, 0))
+        return self._apply("isf", q=(q, 0))
 
     @quiet
-    def median(self) -> Any:
-        """The median."""
+    def median(self) -> Values:
+        """The median.
+
+        Returns
+        -------
+        float, ndarray or DataArray
+        """
         return self._wrap(self.raw.ppf(np.float64(0.5)))
 
     @quiet
-    def eti(self, prob: float = CI_PROB) -> tuple[Any, Any]:
-        """The equal-tailed interval with mass ``prob``, as ``lower, upper``."""
+    def eti(self, prob: float = CI_PROB) -> tuple[Values, Values]:
+        """The equal-tailed interval.
+
+        Parameters
+        ----------
+        prob
+            The mass of the interval.
+
+        Returns
+        -------
+        lower, upper : float, ndarray or DataArray
+        """
         lower, upper = self.raw.eti(probability(prob, "prob"))
         return self._wrap(lower), self._wrap(upper)
 
     @quiet
-    def hdi(self, prob: float = CI_PROB) -> tuple[Any, Any]:
-        """The shortest single interval with mass ``prob``, as ``lower, upper``."""
+    def hdi(self, prob: float = CI_PROB) -> tuple[Values, Values]:
+        """The shortest single interval.
+
+        Parameters
+        ----------
+        prob
+            The mass of the interval.
+
+        Returns
+        -------
+        lower, upper : float, ndarray or DataArray
+        """
         lower, upper = self.raw.hdi(probability(prob, "prob"))
         return self._wrap(lower), self._wrap(upper)
 
-    def support(self) -> tuple[Any, Any]:
-        """The ends of the range of values."""
+    def support(self) -> tuple[Values, Values]:
+        """The ends of the range of values.
+
+        Returns
+        -------
+        lower, upper : float, ndarray or DataArray
+        """
         lower, upper = self.raw.support()
         return self._wrap(lower), self._wrap(upper)
 
-    def entries(self) -> dict[tuple[int, ...], "Univariate"]:
-        return {(): self.plain}
+    def _entry(self, *place: int) -> Univariate:
+        return self.plain
 
-    def _support(self) -> tuple[Any, Any]:
+    def _support(self) -> tuple[Numbers, Numbers]:
         return -np.inf, np.inf
 
-    def _cdf(self, x: Any) -> Any:
+    def _cdf(self, x: Numbers) -> Array:
         raise NotImplementedError
 
-    def _sf(self, x: Any) -> Any:
+    def _sf(self, x: Numbers) -> Array:
         raise NotImplementedError
 
-    def _ppf(self, q: Any) -> Any:
+    def _ppf(self, q: Numbers) -> Array:
         raise NotImplementedError
 
-    def _isf(self, q: Any) -> Any:
+    def _isf(self, q: Numbers) -> Array:
         raise NotImplementedError
 
-    def _unwrap(self, x: Any) -> Any:
+    def _unwrap(self, x: Numbers) -> Array:
         """The value that ``x`` stands for; only angles have several spellings."""
-        return x
+        return np.asarray(x)
 
-    def _sample(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
+    def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
         return self._ppf(rng.random(shape))
 
-    def _eti(self, prob: float) -> tuple[Any, Any]:
+    def _eti(self, prob: float) -> tuple[Array, Array]:
         tail = np.float64((1 - prob) / 2)
         return self._ppf(tail), self._isf(tail)
 
-    def _hdi(self, prob: float) -> tuple[Any, Any]:
+    def _hdi(self, prob: float) -> tuple[Array, Array]:
         """The shortest of the interval with equal density at its ends and those at either edge."""
         if self.symmetric:
             return self._eti(prob)
-        shape, rest = self.batch_shape, np.float64(1 - prob)
+        shape = self.batch_shape
+        rest = np.float64(1 - prob)
         flat = self.map_batch(lambda values: values.reshape(-1, *values.shape[len(shape) :]))
-        (first, last), mode = flat.raw.support(), flat.raw.mode()
+        first, last = flat.raw.support()
+        mode = flat.raw.mode()
         inner = np.flatnonzero((mode > first) & (mode < last))
 
-        def ends(s: np.ndarray, cells: np.ndarray) -> tuple[Any, Any, Any]:
+        def ends(s: Array, cells: Array) -> tuple[Univariate, Array, Array]:
             some = flat.map_batch(lambda values: values[cells]) if shape else self
             return some, some.raw.ppf(rest * expit(s)), some.raw.isf(rest * expit(-s))
 
-        def imbalance(s: np.ndarray, which: np.ndarray) -> np.ndarray:
+        def imbalance(s: Array, which: Array) -> Array:
             some, lower, upper = ends(s, inner[which])
             return some.raw.logpdf(lower) - some.raw.logpdf(upper)
 
@@ -129,7 +211,7 @@ class Univariate(Distribution):
         return lower.reshape(shape), upper.reshape(shape)
 
 
-def inside(x: Any, lower: Any, upper: Any, log_density: Any) -> Any:
+def inside(x: Numbers, lower: Numbers, upper: Numbers, log_density: Array) -> Array:
     """``log_density`` in ``[lower, upper]``; ``-inf`` outside it and at infinity."""
-    outside = (x < lower) | (x > upper) | (x == np.inf)
+    outside = np.less(x, lower) | (x > upper) | (x == np.inf)
     return np.where(outside, -np.inf, log_density) if outside.any() else log_density

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from .._data.samples import Sample
+from .._data.points import Points
 from .._numerics.posdef import PosDef
 from .._numerics.types import Array
 from .estimate import covariance
@@ -17,7 +17,7 @@ _MOST_PAIRS = 50_000_000
 _FEWEST_POINTS = 1000
 
 
-def by_rule(rows: Array, weights: Array, data: Sample, rule: str) -> PosDef:
+def by_rule(rows: Array, weights: Array, data: Points, rule: str) -> PosDef:
     """The kernel's covariance by Silverman's rule, or else by Scott's."""
     spread = covariance(rows, data)
     shares = weights / weights.sum()
@@ -71,7 +71,8 @@ def by_leave_one_out(kernels: Kernels) -> PosDef:
         return -np.average(trial.logpdf(rows[held_out], held_out), weights=shares)
 
     # The score can have several peaks, so scan first: downwards, until it has long been falling.
-    best, least = 1.5, np.inf
+    best = 1.5
+    least = np.inf
     for step in np.arange(1.5, -40, -0.5):
         if (value := loss(step)) < least:
             best, least = step, value

@@ -170,7 +170,8 @@ def _best_along(
         if bins * slabs > _MOST_CELLS:
             return -np.inf
         cuts = axis.sorted.searchsorted(edges)
-        cuts[0], cuts[-1] = 0, len(weights)
+        cuts[0] = 0
+        cuts[-1] = len(weights)
         counts = along = running[cuts[1:]] - running[cuts[:-1]]
         if others:
             counts = np.bincount(slab + (slabs * np.arange(bins)).repeat(np.diff(cuts)), weights)

@@ -11,14 +11,14 @@ import numpy as np
 import pandas as pd
 
 from .._data.arguments import Seed, generator, whole_number
-from .._data.samples import Sample
+from .._data.points import Points
 from .._data.types import Data, Values
 from .._numerics.types import Array
 from .._tables import Table
 from ..display import listing
 from ..distributions.continuous import StudentT
 from ..distributions.mvnormal import MvNormal
-from .estimate import covariance, read_sample
+from .estimate import read_sample
 from .histogram import Histogram
 from .kernel import KernelDensity
 from .neighbors import NearestNeighbors
@@ -40,7 +40,7 @@ class DensityComparison(Table):
 
     _metadata: ClassVar = ["fits", "points"]
     fits: dict[Hashable, Density]
-    points: Sample
+    points: Points
 
     def plot(self, ax: Axes | list[Axes] | None = None) -> Axes | list[Axes]:
         """Draw the estimates over the data: together in one dimension, side by side in two.
@@ -152,7 +152,7 @@ def _log_floor(seen: Array, unseen: Array) -> Array:
     return cauchy.logpdf(unseen).sum(axis=1) - np.log(len(seen) + 1)
 
 
-def _fit(name: Hashable, estimator: object, data: Sample, rng: np.random.Generator) -> Density:
+def _fit(name: Hashable, estimator: object, data: Points, rng: np.random.Generator) -> Density:
     if estimator is Histogram or estimator is KernelDensity:
         estimator = estimator()
     if isinstance(estimator, Histogram | KernelDensity):
@@ -162,10 +162,8 @@ def _fit(name: Hashable, estimator: object, data: Sample, rng: np.random.Generat
             f"{name!r} is a nearest-neighbour estimate, which does not integrate to 1, so a log "
             "score would flatter it. Leave it out, and draw it over the plot with its .plot(ax)."
         )
-    table = pd.DataFrame(data.values, columns=list(data.names)) if data.names else data.values
     if estimator is MvNormal:
-        covariance(data.values, data)  # judges collinearity by the precision of the original data
-        return MvNormal.fit(table)
+        return MvNormal.fit(data)
     from ..mixtures.model import GaussianMixture
 
     if not isinstance(estimator, GaussianMixture):
@@ -173,5 +171,6 @@ def _fit(name: Hashable, estimator: object, data: Sample, rng: np.random.Generat
             f"{name!r} must be bd.MvNormal (the class) or an unfitted GaussianMixture, Histogram "
             f"or KernelDensity, not {estimator!r:.80}."
         )
+    table = pd.DataFrame(data.values, columns=list(data.names)) if data.names else data.values
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # one warning for all
         return estimator.fit(table, random_seed=rng, progressbar=False)

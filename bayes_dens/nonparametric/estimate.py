@@ -13,22 +13,20 @@ from .._data.arguments import Seed, check_size_limit, generator, sample_shape
 from .._data.arrays import floats
 from .._data.labels import Names
 from .._data.points import Points, read_points
-from .._data.samples import Sample
 from .._data.types import Data, Values
 from .._numerics.posdef import PosDef
-from .._numerics.scatter import blame
 from .._numerics.special import quiet
 from .._numerics.types import Array, Numbers, Shape
-from ..distributions.spread import scatter_of
+from ..distributions.spread import mean_and_covariance
 from .outliers import distorting_rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def read_sample(X: Data) -> Sample:
+def read_sample(X: Data) -> Points:
     """The data to fit, as a copy that no later edit can reach."""
-    points = X if isinstance(X, Sample) else Sample.read(X)
+    points = X if isinstance(X, Points) else read_points(X)
     if not len(points.values):
         raise ValueError("X has no rows that are not missing; a density estimate needs data.")
     return replace(points, values=read_only(points.values.copy()))
@@ -39,27 +37,12 @@ def read_only(values: Array) -> Array:
     return values
 
 
-def covariance(rows: Array, data: Sample) -> PosDef:
+def covariance(rows: Array, data: Points) -> PosDef:
     """The unbiased covariance of rows of ``data``; constant or collinear columns are an error."""
-    count, size = rows.shape
-    if count <= size:
-        raise ValueError(
-            f"X has {count} rows, too few to show the spread of {size} columns. "
-            f"Give at least {size + 1} rows, one an observation."
-        )
-    _, root, dependent = scatter_of(rows, data.names, data.precision)
-    if dependent.any() and size == 1:
-        raise ValueError(
-            f"X is constant: every value is {rows[0, 0]:g}, so it has no spread to estimate a "
-            "density from. Give at least two different values."
-        )
-    if dependent.any():
-        cause = blame(dependent, root, data.names)
-        raise ValueError(f"X has no density in {size} dimensions: {cause}")
-    return PosDef(root / math.sqrt(count - 1))
+    return mean_and_covariance(rows, data.names, data.precision)[1]
 
 
-def bulk_covariance(data: Sample) -> PosDef:
+def bulk_covariance(data: Points) -> PosDef:
     """`covariance`, without any far outliers that would distort its shape."""
     rows = data.values
     if rows.shape[1] > 1 and (far := distorting_rows(rows)).any():
@@ -92,7 +75,7 @@ def require_within(points: Points, limits: Array, name: str, slack: Numbers = 0.
 class Estimate:
     """A density estimated from ``data``."""
 
-    data: Sample
+    data: Points
 
     @property
     def n(self) -> int:

@@ -12,7 +12,7 @@ import numpy as np
 
 from .._data.arguments import CI_PROB, check_size_limit, choice, probability, whole_number
 from .._data.arrays import MEASUREMENT, floats
-from .._data.samples import Sample
+from .._data.points import Points
 from .._data.types import Data, Values
 from .._numerics.special import EPS, quiet
 from .._numerics.types import Array
@@ -118,7 +118,7 @@ class Histogram:
         grid = tuple(map(read_only, edges))
         return HistogramFit(data, grid, read_only(counts), float(self.concentration))
 
-    def _range(self, data: Sample) -> Array:
+    def _range(self, data: Points) -> Array:
         """One pair for all columns or one for each, infinite where the data decides."""
         given = self.range or [(-np.inf, np.inf)]
         size = data.values.shape[1]
@@ -131,7 +131,7 @@ class Histogram:
         require_within(data, limits, "range", np.maximum(data.precision, 2 * EPS) * reach)
         return limits
 
-    def _bins_by_column(self, data: Sample) -> list[Bins] | None:
+    def _bins_by_column(self, data: Points) -> list[Bins] | None:
         """The number of bins or the edges for each column; None if the evidence chooses."""
         bins = self.bins
         size = data.values.shape[1]
@@ -184,7 +184,7 @@ def _stated_edges(each: list[Bins], limits: Array) -> list[Array]:
     return edges
 
 
-def _borders(grid: Sequence[Array], data: Sample) -> list[Array]:
+def _borders(grid: Sequence[Array], data: Points) -> list[Array]:
     """The edges, moved by a rounding error so that values on them fall on the right side."""
     return [
         side + slack(side, precision) * np.append(np.full(len(side) - 1, -1), 1)

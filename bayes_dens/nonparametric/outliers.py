@@ -13,7 +13,8 @@ _FENCE = 3.0
 def fences(x: Array) -> tuple[float, float]:
     """The limits beyond which the sorted values ``x`` are far outliers."""
     cut = min(math.ceil(0.05 * len(x)), (len(x) - 1) // 4)
-    low, high = x[cut], x[-1 - cut]
+    low = x[cut]
+    high = x[-1 - cut]
     margin = _FENCE * (high - low) if high > low else np.inf
     return low - margin, high + margin
 

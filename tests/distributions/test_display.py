@@ -2,6 +2,7 @@
 
 import pickle
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -32,7 +33,20 @@ def test_a_summary_shows_where_each_interval_ends(fit):
 def test_prices_in_labels_are_hidden_from_mathjax():
     fit = bd.BetaBernoulli().fit([1, 0], by={"price": ["$1 to $2", "$3 to $4"]})
     densities = bd.compare_densities({"$1 to $2": bd.MvNormal}, [1, 2, 4, 8])
-    for shown in fit.summary(), fit.summary().round(2), fit.posterior, densities:
+    for shown in (
+        fit.summary(),
+        fit.summary().round(2),
+        fit.posterior,
+        fit.compare("price"),
+        densities,
+    ):
         markup = shown._repr_html_()
         assert markup.startswith('<div class="tex2jax_ignore mathjax_ignore">')
         assert "$1 to $2" in markup
+
+
+def test_a_wide_fit_shows_its_first_rows():
+    """All 125,250 entries of this covariance would take minutes."""
+    X = np.random.default_rng(0).normal(size=(600, 500))
+    markup = bd.MvNormalCovariance("reference", mu=np.zeros(500)).fit(X)._repr_html_()
+    assert "cov[7, 1]" in markup and "cov[7, 2]" not in markup

@@ -14,8 +14,10 @@ from ..._numerics.types import Array, Numbers
 from ...distributions.base import Parameter
 from ...distributions.continuous import Beta
 from ...distributions.counts import Polya, Waring, draw_failures
+from ...distributions.positive import BetaPrime
+from ...distributions.transformed import InverseBeta
 from ...statistics import Statistics, Tally
-from ..family import Parts, Tensor
+from ..family import Parts, Quantity, Tensor
 from ..model import ConjugateModel
 from ..rule import Rule, Symbols
 
@@ -159,6 +161,9 @@ class BetaGeometric(_BetaModel):
     def predict(self, posterior: Beta) -> Waring:
         return Waring.from_arrays(n=1, shift=1, **posterior.arrays)
 
+    def quantity(self, posterior: Beta) -> Quantity:
+        return Quantity(InverseBeta.from_arrays(None, None, **posterior.arrays))
+
     def simulate(self, rng: np.random.Generator, p: Array) -> Numbers:
         return 1 + draw_failures(rng, 1, (1 - p) / p)
 
@@ -199,6 +204,10 @@ class BetaNegativeBinomial(_BetaModel):
 
     def predict(self, posterior: Beta) -> Waring:
         return Waring.from_arrays(n=self.n, shift=0, **posterior.arrays)
+
+    def quantity(self, posterior: Beta) -> Quantity:
+        a, b = posterior.alpha, posterior.beta
+        return Quantity(BetaPrime.from_arrays(alpha=b, beta=a, scale=self.n, power=1))
 
     def simulate(self, rng: np.random.Generator, p: Array) -> Numbers:
         return draw_failures(rng, self.n, (1 - p) / p)

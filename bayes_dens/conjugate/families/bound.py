@@ -10,7 +10,7 @@ from ..._data.request import Column
 from ..._numerics.types import Array, Numbers
 from ...distributions.pareto import FlatPareto, Pareto
 from ...statistics import Maximum, Statistics
-from ..family import Parts, Tensor
+from ..family import Parts, Quantity, Tensor
 from ..model import ConjugateModel
 from ..rule import Rule, Symbols
 
@@ -48,6 +48,9 @@ class UniformBound(ConjugateModel[Pareto]):
 
     def predict(self, posterior: Pareto) -> FlatPareto:
         return FlatPareto.from_arrays(**posterior.arrays)
+
+    def quantity(self, posterior: Pareto) -> Quantity:
+        return Quantity(Pareto.from_arrays(alpha=posterior.alpha, m=posterior.m / 2))
 
     def simulate(self, rng: np.random.Generator, upper: Array) -> Numbers:
         return rng.uniform(0, upper)

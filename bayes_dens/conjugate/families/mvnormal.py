@@ -11,7 +11,7 @@ from ..._data.labels import Names
 from ..._data.request import Column
 from ..._data.types import Data
 from ..._numerics.posdef import PosDef, least_squares
-from ..._numerics.scatter import blame
+from ..._numerics.scatter import describe_dependence
 from ..._numerics.special import LOG_2PI
 from ..._numerics.triangular import beside, cholesky, squares, times
 from ..._numerics.types import Array, Numbers
@@ -160,7 +160,7 @@ class _UnknownSpread[D: Wishart | InverseWishart | NormalInverseWishart](_Normal
             or not (columns := s.x.dependent(self.mu)).any()
         ):
             return ""
-        return f"In the data, {blame(columns, self._scatter(s).chol, self.names)}"
+        return f"In the data, {describe_dependence(columns, self._scatter(s).chol, self.names)}"
 
     def symbols(self, s: Statistics) -> Symbols:
         centre = "the mean" if self.mu is None else "the known mean"
@@ -196,8 +196,8 @@ class _KnownMean(_UnknownSpread[Wishart | InverseWishart]):
         return _log_likelihood(s.x, self.mu, self._as_covariance(cholesky(spread)))
 
     def evidence(self, s: Statistics, posterior: Wishart | InverseWishart) -> Array:
-        chol = posterior._anchor_factor()  # a factor keeps digits that its square would lose
-        odds = self.prior._logpdf_factor(chol) - posterior._logpdf_factor(chol)
+        chol = posterior.anchor_factor()  # a factor keeps digits that its square would lose
+        odds = self.prior.logpdf_at_factor(chol) - posterior.logpdf_at_factor(chol)
         return _log_likelihood(s.x, self.mu, self._as_covariance(chol)) + odds
 
     def maximum_likelihood(self, s: Statistics) -> Array:
@@ -231,7 +231,7 @@ class MvNormalPrecision(_KnownMean):
 
     @staticmethod
     def twin(x: Tensor, mu: Tensor, tau: Tensor) -> None:
-        from ...ppl.matrix_priors import normal_by_precision
+        from ...distributions.pymc_matrices import normal_by_precision
 
         normal_by_precision("x", mu, tau, observed=x, dims=("obs", "feature"))
 
@@ -285,15 +285,15 @@ class MvNormalMeanCovariance(_UnknownSpread[NormalInverseWishart]):
         return _log_likelihood(s.x, mu, PosDef(cholesky(cov)))
 
     def evidence(self, s: Statistics, posterior: NormalInverseWishart) -> Array:
-        mu, chol = posterior.mu, posterior._spread()._anchor_factor()
-        odds = self.prior._logpdf_factor(mu, chol) - posterior._logpdf_factor(mu, chol)
+        mu, chol = posterior.mu, posterior.spread().anchor_factor()
+        odds = self.prior.logpdf_at_factor(mu, chol) - posterior.logpdf_at_factor(mu, chol)
         return _log_likelihood(s.x, mu, PosDef(chol)) + odds
 
     def maximum_likelihood(self, s: Statistics) -> tuple[Array, Array]:
         return s.x.mean, self._scatter(s).scaled(1 / s.n).matrix()
 
     def predict(self, posterior: NormalInverseWishart) -> MvStudentT:
-        return posterior._student(1 + 1 / posterior.kappa)
+        return posterior.student(1 + 1 / posterior.kappa)
 
     def simulate(self, rng: np.random.Generator, mu: Array, cov: Array) -> Numbers:
         return _draw(rng, mu, PosDef(cholesky(cov)))

@@ -13,10 +13,10 @@ from ..._numerics.types import Array, Numbers
 from ...distributions.base import Distribution, Parameter
 from ...distributions.continuous import Gamma, InverseGamma, Normal, StudentT
 from ...distributions.joint import NormalGamma, NormalInverseGamma
-from ...distributions.positive import LogStudentT
+from ...distributions.transformed import LogStudentT
 from ...statistics import Moments, Statistics, ratio
 from ...statistics.scatter import Scatter
-from ..family import Parts, Tensor
+from ..family import Parts, Quantity, Tensor
 from ..model import ConjugateModel
 from ..rule import Rule, Symbols
 from .rates import RateModel
@@ -119,6 +119,9 @@ class _KnownMean(_NormalData[Gamma | InverseGamma], RateModel):
     def predict(self, posterior: Gamma | InverseGamma) -> StudentT:
         scale = np.sqrt(posterior.beta / posterior.alpha)
         return StudentT.from_arrays(nu=2 * posterior.alpha, mu=self.mu, sigma=scale)
+
+    def quantity(self, posterior: Gamma | InverseGamma) -> Quantity:
+        return Quantity(InverseGamma.from_arrays(None, None, **posterior.arrays), "variance")
 
     def simulate(self, rng: np.random.Generator, spread: Array) -> Numbers:
         return rng.normal(self.mu, self._as_rate(spread) ** -0.5)
@@ -245,6 +248,11 @@ class LogNormalMeanVariance(NormalMeanVariance):
 
     def predict(self, posterior: NormalGamma | NormalInverseGamma) -> LogStudentT:
         return LogStudentT.from_arrays(**super().predict(posterior).arrays)
+
+    def quantity(self, posterior: NormalGamma | NormalInverseGamma) -> Quantity:
+        from ...distributions.tabulated import log_normal_mean
+
+        return Quantity(log_normal_mean(posterior))
 
     def simulate(self, rng: np.random.Generator, mu: Array, spread: Array) -> Numbers:
         return np.exp(super().simulate(rng, mu, spread))

@@ -3,6 +3,7 @@
 from typing import ClassVar
 
 import numpy as np
+from scipy.special import gamma, gammaincinv
 
 from ..._data.arrays import BINARY, NON_NEGATIVE, POSITIVE
 from ..._data.groups import Rows
@@ -12,9 +13,10 @@ from ..._numerics.special import deviance, poisson_peak
 from ..._numerics.types import Array, Numbers, Shape
 from ...distributions.base import Parameter
 from ...distributions.continuous import Gamma, InverseGamma
-from ...distributions.positive import BetaPrime, LogLomax
+from ...distributions.positive import BetaPrime
+from ...distributions.transformed import InverseGammaRoot, LogInverseGamma, LogLomax
 from ...statistics import Statistics, Tally, ratio
-from ..family import Parts, Tensor
+from ..family import Parts, Quantity, Tensor
 from ..rule import Rule, Symbols
 from .rates import RateModel
 
@@ -102,6 +104,9 @@ class GammaExponential(_Positive):
     def predict(self, posterior: Gamma | InverseGamma) -> BetaPrime:
         return BetaPrime.from_arrays(alpha=1, beta=posterior.alpha, scale=posterior.beta, power=1)
 
+    def quantity(self, posterior: Gamma | InverseGamma) -> Quantity:
+        return Quantity(InverseGamma.from_arrays(None, None, **posterior.arrays))
+
     def simulate(self, rng: np.random.Generator, rate: Array, censored: Array) -> Numbers:
         return rng.exponential(1 / rate)
 
@@ -139,7 +144,11 @@ class GammaRate(_KnownShape):
 
     def predict(self, posterior: Gamma | InverseGamma) -> BetaPrime:
         shapes = {"alpha": self.alpha, "beta": posterior.alpha}
-        return BetaPrime.from_arrays(**shapes, scale=posterior.beta, power=1)
+        return BetaPrime.from_arrays(None, None, **shapes, scale=posterior.beta, power=1)
+
+    def quantity(self, posterior: Gamma | InverseGamma) -> Quantity:
+        scale = self.alpha * posterior.beta
+        return Quantity(InverseGamma.from_arrays(alpha=posterior.alpha, beta=scale))
 
     def simulate(self, rng: np.random.Generator, rate: Array) -> Numbers:
         return rng.gamma(self.alpha, 1 / rate)
@@ -172,7 +181,13 @@ class InverseGammaScale(GammaRate):
 
     def predict(self, posterior: Gamma | InverseGamma) -> BetaPrime:
         shapes = {"alpha": posterior.alpha, "beta": self.alpha}
-        return BetaPrime.from_arrays(**shapes, scale=1 / posterior.beta, power=1)
+        return BetaPrime.from_arrays(None, None, **shapes, scale=1 / posterior.beta, power=1)
+
+    def quantity(self, posterior: Gamma | InverseGamma) -> Quantity:
+        has_mean = np.all(self.alpha > 1)
+        divisor = self.alpha - 1 if has_mean else gammaincinv(self.alpha, 0.5)
+        scaled = Gamma.from_arrays(alpha=posterior.alpha, beta=posterior.beta * divisor)
+        return Quantity(scaled, "mean" if has_mean else "median")
 
     def simulate(self, rng: np.random.Generator, scale: Array) -> Numbers:
         return 1 / super().simulate(rng, scale)
@@ -221,6 +236,12 @@ class ParetoShape(_Positive):
     def predict(self, posterior: Gamma | InverseGamma) -> LogLomax:
         return LogLomax.from_arrays(m=self.m, **posterior.arrays)
 
+    def quantity(self, posterior: Gamma | InverseGamma) -> Quantity:
+        """The median, ``m 2^(1 / alpha)``: the mean is infinite wherever ``alpha`` is below 1."""
+        scale = posterior.beta * np.log(2)
+        median = LogInverseGamma.from_arrays(alpha=posterior.alpha, beta=scale, m=self.m)
+        return Quantity(median, "median")
+
     def simulate(self, rng: np.random.Generator, alpha: Array) -> Numbers:
         return self.m * np.exp(rng.exponential(1 / alpha))
 
@@ -265,6 +286,12 @@ class WeibullScale(_KnownShape):
     def predict(self, posterior: Gamma | InverseGamma) -> BetaPrime:
         scale = posterior.beta ** (1 / self.alpha)
         return BetaPrime.from_arrays(alpha=1, beta=posterior.alpha, scale=scale, power=self.alpha)
+
+    def quantity(self, posterior: Gamma | InverseGamma) -> Quantity:
+        scale = posterior.beta ** (1 / self.alpha) * gamma(1 + 1 / self.alpha)
+        return Quantity(
+            InverseGammaRoot.from_arrays(alpha=posterior.alpha, scale=scale, power=self.alpha)
+        )
 
     def simulate(self, rng: np.random.Generator, theta: Array, censored: Array) -> Numbers:
         return rng.exponential(theta) ** (1 / self.alpha)

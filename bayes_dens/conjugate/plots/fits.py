@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from typing import TYPE_CHECKING, Any
 
@@ -56,11 +57,9 @@ def plot_fit(fit: Fit[Any], ax: Axes | None = None) -> Any:
     if len(after) > 15:
         return plot_forest(fit, ax=ax)
     priors = marginals(prior, model.unknowns).items() if prior else ()
-    before = [scalar for key, part in priors for _, scalar in scalars(key, part)] or [None] * len(
-        after
-    )
+    before = [scalar for key, part in priors for _, scalar in scalars(key, part)]
     axes = panels(ax, len(after))
-    for each, (label, scalar), old in zip(axes, after, before, strict=True):
+    for each, (label, scalar), old in itertools.zip_longest(axes, after, before):
         _update(each, label, scalar, old)
     return np.array(axes)
 

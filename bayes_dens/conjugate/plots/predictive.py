@@ -17,7 +17,7 @@ from ..._plotting import COLORS, GREY, one_axes, panels, text
 from ...distributions.categories import Categorical
 from ...distributions.discrete import Discrete
 from ...distributions.plots.curves import bounds, draw_curve, frame, histogram, scalars, span
-from ...distributions.plots.densities import plot_categories, plot_distribution
+from ...distributions.plots.densities import plot_categories
 from ...distributions.univariate import Univariate
 from ..fitting import observe, request_of
 
@@ -39,7 +39,7 @@ def plot_predictive(
     }
     predictive = fit.predictive(**future)
     if data is None:
-        return plot_distribution(predictive, ax)
+        return predictive.plot(ax)
     if fit.aligned.shape:
         raise ValueError("Data can be drawn under one group's predictive; select it with .sel().")
     title = text(open_container(data, "data").title or "x")

@@ -1,27 +1,38 @@
 """Density curves of scalar distributions, on bounds and grids that show them well."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from scipy.special import ndtr
 
 from ..._numerics.special import quiet
-from ..._plotting import GREY
-from ..base import Distribution
-from ..discrete import Discrete
+from ..._numerics.types import Array
+from ..._plotting import GREY, Style
 from ..summary import row_names
+
+if TYPE_CHECKING:
+    from ..base import Distribution
+    from ..univariate import Univariate
 
 #: The most curves that one plot holds.
 MAX_CURVES = 24
 
 type Bounds = tuple[float, float]
 
+#: The bounds and the height that the earlier plots on each axes need.
+_FRAMES: WeakKeyDictionary[Axes, tuple[Bounds, float]] = WeakKeyDictionary()
 
-def scalars(name: str, distribution: Distribution) -> Iterator[tuple[str, Any]]:
+
+def scalars(name: str, distribution: Distribution) -> Iterator[tuple[str, Univariate]]:
     """The name and plain marginal of each scalar in a batch of scalars, vectors or matrices."""
-    shape, entries = distribution.batch_shape, distribution.entries()
+    shape = distribution.batch_shape
+    entries = distribution.entries()
     names = row_names(name, distribution, entries)
     for cell in range(int(np.prod(shape))):
         for entry in entries.values():
@@ -34,16 +45,19 @@ def short(label: str) -> str:
 
 
 @quiet
-def bounds(scalar: Any) -> Bounds:
+def bounds(scalar: Univariate) -> Bounds:
     """Nearly all of the mass, short of heavy tails, and the edge of the support if that is near."""
     far_low, low, high, far_high = (
         float(scalar.raw.ppf(np.float64(q))) for q in (5e-4, 0.15, 0.85, 1 - 5e-4)
     )
-    low, high = max(low, -1e300), min(high, 1e300)
+    low = max(low, -1e300)
+    high = min(high, 1e300)
     width = high - low or max(abs(low) * 1e-9, 1e-290)
-    low, high = max(far_low, low - 2.5 * width), max(min(far_high, high + 2.5 * width), low + width)
+    high = max(min(far_high, high + 2.5 * width), low + width)
+    low = max(far_low, low - 2.5 * width)
     if 1e6 * (high - low) < (sd := float(scalar.raw.std())) < np.inf:  # a spike at a pole
-        low, high = max(far_low, low - 3 * sd), min(far_high, high + 3 * sd)
+        low = max(far_low, low - 3 * sd)
+        high = min(far_high, high + 3 * sd)
     first, last = map(float, scalar.raw.support())
     near = 0.25 * (high - low)
     return first if low - first < near else low, last if last - high < near else high
@@ -55,9 +69,9 @@ def span(*ranges: Bounds) -> Bounds:
 
 
 @quiet
-def grid(scalar: Any, within: Bounds) -> np.ndarray:
+def grid(scalar: Univariate, within: Bounds) -> Array:
     """Even points, and more where the mass is, so that a narrow peak keeps its shape."""
-    if isinstance(scalar, Discrete):
+    if scalar.is_discrete:
         return np.unique(np.round(np.linspace(*within, 400)))
     own = scalar.raw.ppf(ndtr(np.linspace(-4.5, 4.5, 121)))
     edges = [np.nextafter(end, side) for end in scalar.raw.support() for side in (-np.inf, np.inf)]
@@ -66,38 +80,42 @@ def grid(scalar: Any, within: Bounds) -> np.ndarray:
 
 
 @quiet
-def peak(scalar: Any) -> float:
+def peak(scalar: Univariate) -> float:
     """A height that shows the curve; at a pole, that of the bulk beside it."""
     low, high = bounds(scalar)
     heights = scalar.raw.pdf(grid(scalar, (low, high)))
-    if isinstance(scalar, Discrete) or not np.any(
-        scalar.raw.pdf(np.array(scalar.raw.support(), dtype=float)) == np.inf
-    ):
+    at_ends = scalar.raw.pdf(np.array(scalar.raw.support(), dtype=float))
+    if scalar.is_discrete or not np.any(at_ends == np.inf):
         return float(np.max(heights, initial=0, where=np.isfinite(heights)))
     return float(np.max(scalar.raw.pdf(np.linspace(low, high, 60)[1:-1])))
 
 
 @quiet
 def draw_curve(
-    ax: Any, scalar: Any, within: Bounds, fill: bool = False, gain: float = 1.0, **style: Any
+    ax: Axes,
+    scalar: Univariate,
+    within: Bounds,
+    fill: bool = False,
+    gain: float = 1.0,
+    **style: object,
 ) -> float:
     """Draw a density or, for counts, the probabilities; return the height that it needs."""
-    x, top = grid(scalar, within), peak(scalar)
+    x = grid(scalar, within)
+    top = peak(scalar)
     y = gain * np.minimum(scalar.raw.pdf(x), 1e30 * top)  # a pole leaves through the top
-    if isinstance(scalar, Discrete):
+    look: Style = {"linewidth": 1.8}
+    if scalar.is_discrete:
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-        style = (
-            {"marker": "o", "markersize": 5, "linewidth": 0.8} | style if len(x) <= 60 else style
-        )
-    [line] = ax.plot(x, y, **{"linewidth": 1.8} | style)
+        if len(x) <= 60:
+            look = {"marker": "o", "markersize": 5, "linewidth": 0.8}
+    look.update(style)
+    [line] = ax.plot(x, y, **look)
     if fill:
         ax.fill_between(x, y, color=line.get_color(), alpha=0.15, linewidth=0)
     return gain * top
 
 
-def histogram(
-    ax: Any, values: np.ndarray, within: tuple[float, float], whole: bool, label: str
-) -> float:
+def histogram(ax: Axes, values: Array, within: Bounds, whole: bool, label: str) -> float:
     """Draw the density of ``values`` in view, in grey, and return its height."""
     count = int(np.clip(2 * len(values) ** (1 / 3), 8, 50))
     step = max(np.ceil(np.ptp(within) / max(count, 40)), 1)
@@ -112,17 +130,20 @@ def histogram(
     return float(heights.max())
 
 
-def ticks(ax: Any, within: Bounds) -> None:
+def ticks(ax: Axes, within: Bounds) -> None:
     """Whole tick labels, and fewer if they are long; an offset only past eight digits."""
-    size, width = max(map(abs, within)), within[1] - within[0]
+    size = max(map(abs, within))
+    width = within[1] - within[0]
     ax.ticklabel_format(axis="x", useOffset=width < 1e-5 * size, scilimits=(-4, 7))
     ax.locator_params(axis="x", nbins=6 if width > 0.01 * size and size < 1e4 else 4)
 
 
-def frame(ax: Any, within: Bounds, height: float, xlabel: str, ylabel: str = "density") -> None:
+def frame(ax: Axes, within: Bounds, height: float, xlabel: str, ylabel: str = "density") -> None:
     """Limits and labels. Limits only grow, so that several plots can share the axes."""
-    earlier = getattr(ax, "_bayes_dens_frame", (within, height))
-    within, height = ax._bayes_dens_frame = span(within, earlier[0]), max(height, earlier[1])
+    earlier_bounds, earlier_height = _FRAMES.get(ax, (within, height))
+    within = span(within, earlier_bounds)
+    height = max(height, earlier_height)
+    _FRAMES[ax] = within, height
     margin = 0.02 * (within[1] - within[0])
     ax.set(xlim=(within[0] - margin, within[1] + margin), xlabel=xlabel, ylabel=ylabel)
     ax.set_ylim(0, 1.08 * height if 0 < height < np.inf else None)

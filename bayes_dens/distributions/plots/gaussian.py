@@ -1,50 +1,45 @@
 """Probability ellipses and the iso-lines of quadratic forms."""
 
+from __future__ import annotations
+
 import itertools
 import math
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.cbook import normalize_kwargs
 from matplotlib.lines import Line2D
 
 from ..._data.arguments import CI_PROB, probability
 from ..._data.arrays import floats
 from ..._data.points import read_points
-from ..._plotting import COLORS, GREY, nth_style, one_axes, panels, text
+from ..._data.types import Data
+from ..._numerics.types import Array
+from ..._plotting import COLORS, GREY, Style, nth_style, one_axes, panels, text
 
-_MOST_CURVES, _MOST_VARIABLES = 32, 6
+if TYPE_CHECKING:
+    from ..elliptical import Elliptical
+    from ..quadratic import QuadraticForm
+
+_MOST_CURVES = 32
+_MOST_VARIABLES = 6
 
 
 def plot_ellipses(
-    distribution: Any,
-    ax: Any = None,
-    *,
-    prob: Any = None,
-    data: Any = None,
-    principal_axes: bool = False,
-    **style: Any,
-) -> Any:
-    """Draw the ellipses that hold ``prob`` of a multivariate normal or Student distribution.
-
-    More than two variables get a panel for each pair, and one gets its density.
-
-    Parameters
-    ----------
-    prob : float or sequence of float, optional
-        By default 50%, 89% and 99%; for a batch, 89%.
-    data : optional
-        Points to draw underneath, one a row.
-    principal_axes : bool
-        Also draw the eigenvectors, one standard deviation long. They look perpendicular only if
-        both axes have the same scale.
-    **style
-        Passed to Matplotlib's ``plot``, such as ``color`` and ``label``.
-    """
-    size, count = distribution.size, math.prod(distribution.batch_shape)
+    distribution: Elliptical,
+    ax: Axes | list[Axes] | None,
+    prob: Data,
+    data: Data,
+    principal_axes: bool,
+    style: Style,
+) -> Axes | list[Axes]:
+    """See `Elliptical.plot`."""
+    size = distribution.size
+    count = math.prod(distribution.batch_shape)
     names = distribution.names or [f"x[{i}]" for i in range(size)]
     if size == 1:
-        ax = distribution[(distribution.names or [0])[0]].plot(ax, **style)
+        ax = distribution[(distribution.names or [0])[0]].plot(one_axes(ax), **style)
         ax.set_xlabel(text(names[0]))
         return ax
     if size > _MOST_VARIABLES or count > _MOST_CURVES:
@@ -58,15 +53,14 @@ def plot_ellipses(
     if data is not None:
         data = read_points(data, "data", dim=size, names=distribution.names).values
     pairs = list(itertools.combinations(range(size), 2))
-    axes, unnamed = panels(ax, len(pairs)), distribution.from_arrays(**distribution.arrays)
+    axes = panels(ax, len(pairs))
+    unnamed = distribution.from_arrays(**distribution.arrays)
     for each, (i, j) in zip(axes, pairs, strict=True):
         if data is not None:
             each.plot(data[:, i], data[:, j], ".", color=GREY, markersize=5, alpha=0.8, mew=0)
         pair = unnamed.marginal([i, j])
-        for place, look in zip(
-            np.ndindex(pair.batch_shape), _looks(distribution, each), strict=False
-        ):
-            one = pair.map_batch(lambda values, place=place: values[place])
+        for cell, look in enumerate(_looks(distribution, each)):
+            one = pair.at_cells(pair.batch_shape, cell)
             _draw(one, each, probs, principal_axes, look | normalize_kwargs(style, Line2D))
         each.set(xlabel=text(names[i]), ylabel=text(names[j]))
     if axes[0].get_legend_handles_labels()[0]:
@@ -77,7 +71,7 @@ def plot_ellipses(
     return axes[0] if size == 2 else axes
 
 
-def _looks(distribution: Any, ax: Any) -> list[dict[str, Any]]:
+def _looks(distribution: Elliptical, ax: Axes) -> list[Style]:
     """The style of each member of the batch, in colours that ``ax`` has not used for ellipses."""
     drawn = sum(line.get_gid() == "centre" for line in ax.lines)
     shape, labels = distribution.batch_shape, distribution.labels
@@ -88,12 +82,13 @@ def _looks(distribution: Any, ax: Any) -> list[dict[str, Any]]:
     ]
 
 
-def _draw(one: Any, ax: Any, probs: list[float], arrows: bool, style: dict[str, Any]) -> None:
+def _draw(one: Elliptical, ax: Axes, probs: list[float], arrows: bool, style: Style) -> None:
     label = style.pop("label", None)
     for rank, prob in enumerate(probs):
         curve = one.ellipse(prob)
         shown = {"label": text(label)} if label is not None and rank == 0 else {}
-        [line] = ax.plot(*curve.T, **{"linewidth": 1.8 * 0.75**rank} | style | shown)
+        look: Style = {"linewidth": 1.8 * 0.75**rank} | style | shown
+        [line] = ax.plot(*curve.T, **look)
         if len(probs) > 1:
             ax.annotate(
                 f"{100 * prob:g}%",
@@ -110,26 +105,16 @@ def _draw(one: Any, ax: Any, probs: list[float], arrows: bool, style: dict[str, 
         _arrows(ax, one.mu, directions * np.sqrt(variances))
 
 
-def _arrows(ax: Any, start: np.ndarray, columns: np.ndarray) -> None:
+def _arrows(ax: Axes, start: Array, columns: Array) -> None:
     look = {"arrowstyle": "-|>", "color": COLORS[4], "shrinkA": 0, "shrinkB": 0, "linewidth": 1.5}
     for column in columns.T:
-        ax.annotate("", start + column, start, arrowprops=look)
+        ax.annotate("", tuple(start + column), tuple(start), arrowprops=look)
 
 
 def plot_isolines(
-    form: Any, ax: Any = None, *, extent: Any = None, principal_axes: Any = None, **style: Any
-) -> Any:
-    """Draw the iso-lines of a quadratic form in two variables, dashed below its centre's value.
-
-    Parameters
-    ----------
-    extent : (left, right, bottom, top), optional
-        By default, a window about the centre.
-    principal_axes : bool, optional
-        Also draw the directions of the eigenvectors; by default, if both axes have one scale.
-    **style
-        Passed to Matplotlib's ``contour``, such as ``levels``.
-    """
+    form: QuadraticForm, ax: Axes | None, extent: Data, principal_axes: bool | None, style: Style
+) -> Axes:
+    """See `QuadraticForm.plot`."""
     if len(form.b) != 2:
         raise ValueError(f"Iso-lines need a form in two variables, not {len(form.b)}.")
     middle = form if form.kind == "degenerate" else form.complete_square()
@@ -139,18 +124,22 @@ def plot_isolines(
     if extent is None:
         half = 2 / (np.full(2, np.abs(form.A).max() ** 0.5 or 1.0) if square else steepness)
         window = middle.origin[:, None] + half[:, None] * [-1, 1]
-    elif (window := floats(extent, "extent")).size != 4 or not (
-        np.isfinite(window).all() and (np.diff(window := window.reshape(2, 2)) > 0).all()
-    ):
-        raise ValueError(f"extent must be (left, right, bottom, top), not {extent!r}.")
+    else:
+        window = floats(extent, "extent").ravel()
+        if len(window) != 4 or not np.isfinite(window).all() or (np.diff(window)[::2] <= 0).any():
+            raise ValueError(f"extent must be (left, right, bottom, top), not {extent!r}.")
+        window = window.reshape(2, 2)
     grid = np.stack(np.meshgrid(*np.linspace(window[:, 0], window[:, 1], 201).T), axis=-1)
-    values, ax = middle(grid), one_axes(ax)
+    values = middle(grid)
+    ax = one_axes(ax)
     if reach := np.abs(values - middle.c).max():
         steps = np.arange(-7, 8) / 8  # squared below, so that the lines are evenly spaced
         steps = steps if form.kind == "hyperbolic" else steps[steps != 0]
         dashes = ["--" if step < 0 else "-" for step in steps]
         levels = {"levels": middle.c + reach * steps * np.abs(steps), "linestyles": dashes}
-        look = {"colors": COLORS[0], "linewidths": 1.2} | ({} if "levels" in style else levels)
+        look: Style = {"colors": COLORS[0], "linewidths": 1.2} | (
+            {} if "levels" in style else levels
+        )
         ax.contour(grid[..., 0], grid[..., 1], values, **look | style)
     if square if principal_axes is None else principal_axes:
         vectors = form.eigen()[1]

@@ -1,0 +1,214 @@
+"""Our distributions as priors in a PyMC model.
+
+The distributions import this module, so it knows their families by name only.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.transforms import Interval
+from pytensor.tensor import TensorVariable as Tensor
+
+from .._numerics.special import TINY
+from .._numerics.types import Array, Shape
+from .pymc_matrices import matrix
+
+if TYPE_CHECKING:
+    from .base import Distribution
+
+#: Creates a family's variables, given the length of its vectors or the side of its matrices.
+type Form = Callable[[Site, int], Sequence[Tensor]]
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a prior goes.
+
+    Attributes
+    ----------
+    names : sequence of str
+        The name of each of the family's variables.
+    p : namespace
+        The parameters as tensors, each with the whole batch shape.
+    batch, event : tuple of str
+        The dimensions of the batch, and the two of a matrix (of which a vector has the first).
+    improper : bool
+        Whether the parameters are the family's improper limit.
+    options : dict
+        What a model's ``twin_options`` gives.
+    """
+
+    names: Sequence[str]
+    p: SimpleNamespace
+    batch: tuple[str, ...] = ()
+    event: tuple[str, ...] = ()
+    improper: bool = False
+    options: dict[str, Tensor] = field(default_factory=dict)
+
+    def dims(self, ndim: int = 0) -> tuple[str, ...] | None:
+        """The dimensions of a variable with ``ndim`` event axes."""
+        return self.batch + self.event[:ndim] or None
+
+
+def build(prior: Distribution, site: Site) -> Sequence[Tensor]:
+    """Create the variables of ``prior``'s family in the model in context.
+
+    Numbers come only from ``site.p``, so that a compiled model can be given others.
+    """
+    for family in type(prior).__mro__:
+        if family.__name__ in _FORMS:
+            return _FORMS[family.__name__](site, prior.size)
+    raise TypeError(f"{type(prior).__name__} has no form as a PyMC prior.")
+
+
+def _direct(family: Callable[..., Tensor], site: Site, ndim: int = 0) -> Tensor:
+    """A family whose parameters have the same names in PyMC."""
+    return family(site.names[0], **vars(site.p), dims=site.dims(ndim))
+
+
+def _normal(site: Site, sigma: Tensor) -> Tensor:
+    """The first variable: normal with this sd or, if improper, flat."""
+    if site.improper:
+        return pm.Flat(site.names[0], dims=site.dims())
+    return pm.Normal(site.names[0], site.p.mu, sigma, dims=site.dims())
+
+
+def _vector(site: Site, chol: Tensor) -> Tensor:
+    """The first variable: normal with this Cholesky factor or, if improper, flat."""
+    if site.improper:
+        return pm.Flat(site.names[0], dims=site.dims(1))
+    return pm.MvNormal(site.names[0], site.p.mu, chol=chol, dims=site.dims(1))
+
+
+def _spread(site: Site, precision: bool, means: int = 0) -> Tensor:
+    """The last variable: a precision with a gamma prior, or a variance with an inverse gamma one.
+
+    If improper, each of the flat ``means`` adds the 1/2 to the shape that its normaliser would.
+    """
+    name = site.names[-1]
+    if not site.improper:
+        family = pm.Gamma if precision else pm.InverseGamma
+        return family(name, alpha=site.p.alpha, beta=site.p.beta, dims=site.dims())
+    shape = site.p.alpha + means / 2
+    value = pm.HalfFlat(name, dims=site.dims())
+    pm.Potential(f"{name}_prior", ((shape if precision else -shape) - 1) * pt.log(value))
+    return value
+
+
+def _matrix(site: Site, size: int, inverted: bool) -> Tensor:
+    p = site.p
+    return matrix(site.names[-1], p.nu, p.chol, size, inverted, site.improper, site.dims(2))
+
+
+def _mean_and_spread(site: Site, precision: bool) -> Sequence[Tensor]:
+    spread = _spread(site, precision, means=1)
+    variance = 1 / spread if precision else spread
+    return _normal(site, pt.sqrt(variance / site.p.kappa)), spread
+
+
+def _coefficients_and_spread(site: Site, size: int, precision: bool) -> Sequence[Tensor]:
+    spread = _spread(site, precision, means=size)
+    variance = 1 / spread if precision else spread
+    return _vector(site, pt.sqrt(variance)[..., None, None] * site.p.chol), spread
+
+
+def _mean_and_covariance(site: Site, size: int) -> Sequence[Tensor]:
+    cov = _matrix(site, size, inverted=True)
+    return _vector(site, pt.linalg.cholesky(cov) / pt.sqrt(site.p.kappa)[..., None, None]), cov
+
+
+def _von_mises(site: Site) -> Tensor:
+    kappa = pt.maximum(site.p.kappa, TINY)  # PyMC refuses the uniform case, kappa = 0
+    return pm.VonMises(site.names[0], site.p.mu, kappa, dims=site.dims())
+
+
+def _pareto(site: Site) -> Tensor:
+    """With the option ``floor``, the sampler keeps above that. The density is the same."""
+    if "floor" not in site.options:
+        return _direct(pm.Pareto, site)
+
+    def logp(value: Tensor, alpha: Tensor, m: Tensor, lower: Tensor) -> Tensor:
+        return -pt.log(value) if site.improper else pm.logp(pm.Pareto.dist(alpha, m), value)
+
+    def random(
+        alpha: Array, m: Array, lower: Array, rng: np.random.Generator, size: Shape
+    ) -> Array:
+        return m * (1 + rng.pareto(alpha, size))
+
+    return pm.CustomDist(
+        site.names[0],
+        site.p.alpha,
+        site.p.m,
+        pt.maximum(site.p.m, site.options["floor"]),
+        logp=logp,
+        random=None if site.improper else random,
+        support_point=lambda rv, size, alpha, m, lower: 2 * lower,
+        default_transform=Interval(bounds_fn=lambda *inputs: (inputs[-1], None)),
+        dims=site.dims(),
+    )
+
+
+_FORMS: dict[str, Form] = {
+    "Beta": lambda site, size: [_direct(pm.Beta, site)],
+    "Dirichlet": lambda site, size: [_direct(pm.Dirichlet, site, 1)],
+    "Gamma": lambda site, size: [_spread(site, precision=True)],
+    "InverseGamma": lambda site, size: [_spread(site, precision=False)],
+    "InverseWishart": lambda site, size: [_matrix(site, size, inverted=True)],
+    "MvNormal": lambda site, size: [_vector(site, site.p.chol)],
+    "MvNormalGamma": lambda site, size: _coefficients_and_spread(site, size, precision=True),
+    "MvNormalInverseGamma": lambda site, size: _coefficients_and_spread(site, size, False),
+    "MvStudentT": lambda site, size: [_direct(pm.MvStudentT, site, 1)],
+    "Normal": lambda site, size: [_normal(site, site.p.sigma)],
+    "NormalGamma": lambda site, size: _mean_and_spread(site, precision=True),
+    "NormalInverseGamma": lambda site, size: _mean_and_spread(site, precision=False),
+    "NormalInverseWishart": _mean_and_covariance,
+    "Pareto": lambda site, size: [_pareto(site)],
+    "StudentT": lambda site, size: [_direct(pm.StudentT, site)],
+    "VonMises": lambda site, size: [_von_mises(site)],
+    "Wishart": lambda site, size: [_matrix(site, size, inverted=False)],
+}
+
+
+def add_dims(
+    distribution: Distribution, taken: Sequence[str] = (), prefix: str = ""
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Add the batch and event dimensions to the model in context, avoiding the names ``taken``."""
+    model = pm.modelcontext(None)
+    labels = distribution.labels
+    unlabelled = {f"{prefix}dim_{i}": range(n) for i, n in enumerate(distribution.batch_shape)}
+    ndim = max(parameter.ndim for parameter in distribution.parameters.values())
+    event = {
+        dim if distribution.names else f"{prefix}{dim}": index
+        for dim, index in distribution.event_labels(ndim).coords.items()
+    }
+
+    def add(coords: Mapping[Any, Iterable[Hashable]], reserved: set[str]) -> tuple[str, ...]:
+        names = [f"{dim}_" if str(dim) in reserved else str(dim) for dim in coords]
+        model.add_coords({n: list(index) for n, index in zip(names, coords.values(), strict=True)})
+        return tuple(names)
+
+    reserved = {"chain", "draw", "__sample__", *taken}
+    batch = add(unlabelled if labels is None else labels.coords, reserved | set(map(str, event)))
+    return batch, add(event, reserved)
+
+
+def add_prior(distribution: Distribution, name: str | None) -> Tensor | dict[str, Tensor]:
+    """The variable, or a dict of those of a joint distribution (``name`` is then their prefix)."""
+    if pm.Model.get_context(error_if_none=False) is None:
+        raise TypeError("to_pymc adds a prior to a model: call it inside `with pm.Model():`.")
+    joint = list(getattr(distribution, "variables", ()))
+    if not (isinstance(name, str) or (joint and name is None)):
+        raise TypeError(f"name must be the variable's name in the PyMC model, not {name!r}.")
+    names = [f"{name}_{v}" if name else v for v in joint] if joint else [str(name)]
+    arrays = distribution.broadcast(distribution.batch_shape).arrays
+    parameters = SimpleNamespace(**{key: pt.constant(np.array(v)) for key, v in arrays.items()})
+    dims = add_dims(distribution, names, f"{names[0]}_")
+    variables = build(distribution, Site(names, parameters, *dims))
+    return dict(zip(joint, variables, strict=True)) if joint else variables[0]
