@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -55,15 +55,15 @@ class Axis:
     ----------
     declared : Index, optional
         All labels of the categorical column that these come from, in their order.
-    spellings : dict
-        A cache of `keys.refuse_variants`, which spares a stream from rereading its old labels.
+    spellings : ndarray, optional
+        Hashes of the labels' spellings, which spare a stream from rereading its old labels.
     """
 
     dim: Hashable
     labels: LabelList
     order: Order = Order.GIVEN
     declared: pd.Index | None = None
-    spellings: dict[str, Hashable] = field(default_factory=dict, repr=False)
+    spellings: np.ndarray | None = None
 
     @classmethod
     def plain(cls, length: int, dim: Hashable = ANONYMOUS) -> Axis:

@@ -179,8 +179,12 @@ def _from_table_library(value: Data, name: str) -> Container:
             in_numpy = isinstance(value.dtype, np.dtype)
             return Container(value.to_numpy() if in_numpy else _wrap(value, name), axes, value.name)
         dtypes = tuple(value.dtypes)
-        in_numpy = all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes)
-        return Container(value.to_numpy() if in_numpy else _wrap(value, name), axes, dtypes=dtypes)
+        if all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes):
+            values = value.to_numpy()
+            mixed = values.dtype.kind == "f" and any(dtype.kind != "f" for dtype in dtypes)
+            if not (mixed and np.fmax.reduce(np.abs(values), None, initial=0) >= 2**53):
+                return Container(values, axes, dtypes=dtypes)  # no integer was rounded
+        return Container(_wrap(value, name), axes, dtypes=dtypes)
     import narwhals as nw
 
     content = _wrap(value, name)

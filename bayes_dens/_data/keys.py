@@ -119,17 +119,14 @@ def _may_vary(axis: Axis) -> bool:
     return axis.is_sorted_text or axis.index.dtype.kind not in "biufmM"
 
 
-def _spellings(axis: Axis) -> dict[str, Hashable]:
-    if not axis.spellings:
-        axis.spellings.update({_spelling(label): label for label in axis.tolist()})
-    return axis.spellings
+def _spelling_hashes(axis: Axis) -> Array:
+    """A sorted hash of each label's spelling, which is the same in every process."""
+    import pandas as pd
 
-
-def _variants_error(name: str, *alike: Hashable) -> ValueError:
-    return ValueError(
-        f"{name} has labels that differ only in case, spacing or type: {listing(alike)}. "
-        "Make them the same or, if they really differ, pass a pandas Categorical."
-    )
+    if axis.spellings is not None:
+        return axis.spellings
+    spellings = np.array([_spelling(label) for label in axis.tolist()], dtype=object)
+    return np.sort(pd.util.hash_array(spellings, categorize=False))
 
 
 def refuse_variants(axis: Axis, name: str, trusted: Axis | None = None) -> None:
@@ -137,13 +134,22 @@ def refuse_variants(axis: Axis, name: str, trusted: Axis | None = None) -> None:
 
     Those that a categorical column declares, or that are all among ``trusted``, are accepted.
     """
-    if axis.declared is not None or not _may_vary(axis) or len(_spellings(axis)) == len(axis):
+    if axis.declared is not None or not _may_vary(axis):
+        return
+    labels = axis.tolist()
+    spellings = list(map(_spelling, labels))
+    if len(set(spellings)) == len(labels):
         return
     known = set() if trusted is None else set(trusted.tolist())
-    for label in axis.tolist():
-        other = axis.spellings[_spelling(label)]
+    seen: dict[str, Hashable] = {}
+    for spelling, label in zip(spellings, labels, strict=True):
+        other = seen.setdefault(spelling, label)
         if other != label and not {label, other} <= known:
-            raise _variants_error(name, label, other)
+            raise ValueError(
+                f"{name} has labels that differ only in case, spacing or type: "
+                f"{listing([other, label])}. Make them the same or, if they really differ, pass a "
+                "pandas Categorical."
+            )
 
 
 class Union(NamedTuple):
@@ -167,13 +173,14 @@ def union(first: Axis, second: Axis, name: str) -> Union:
     if not len(first):
         return Union(second, places[:0], np.arange(len(second)))
     new = (np.asarray(second.labels) if second.is_sorted_text else second.index)[is_new]
-    added = replace(second, labels=new, spellings={})
-    both, moved = _with_added(first, added)
+    added = replace(second, labels=new, spellings=None)
+    both, moved = _with_added(first, added, name)
     if not (_is_vouched(first) and _is_vouched(second)) and _may_vary(both):
-        for spelling, label in _spellings(added).items():
-            if spelling in _spellings(first):
-                raise _variants_error(name, first.spellings[spelling], label)
-        both = replace(both, spellings=first.spellings | added.spellings)
+        old, hashes = _spelling_hashes(first), _spelling_hashes(added)
+        gaps = old.searchsorted(hashes)
+        if (old.take(gaps, mode="clip") == hashes).any():
+            refuse_variants(replace(both, declared=None), name, trusted=first)
+        both = replace(both, spellings=np.insert(old, gaps, hashes))
     places[is_new] = np.arange(len(first), len(both))
     return Union(both, moved[: len(first)], moved[places])
 
@@ -183,7 +190,7 @@ def _is_vouched(axis: Axis) -> bool:
     return axis.declared is not None or axis.order is Order.GIVEN
 
 
-def _with_added(old: Axis, new: Axis) -> tuple[Axis, Array]:
+def _with_added(old: Axis, new: Axis, name: str) -> tuple[Axis, Array]:
     """Both sets of labels as one axis, and where the old and then the new stand in it."""
     if old.is_sorted_text and new.is_sorted_text:
         labels = np.asarray(old.labels)
@@ -201,13 +208,11 @@ def _with_added(old: Axis, new: Axis) -> tuple[Axis, Array]:
             order = Order.GIVEN if len(ranks) == len(old.declared) else Order.FOUND
             both = Axis(old.dim, old.declared[np.sort(ranks)], order, old.declared)
             return both, ranks.argsort().argsort()
-    if all(axis.order is Order.SORTED or axis.index.is_monotonic_increasing for axis in (old, new)):
-        try:
-            codes, ordered = factorize(index, "labels")
-        except TypeError:
-            return both, np.arange(len(index))
-        return replace(ordered, dim=old.dim, declared=both.declared), codes
-    return both, np.arange(len(index))
+    ascending = (axis.order is Order.SORTED or axis.index.is_monotonic_increasing for axis in (old, new))
+    if not all(ascending) or (_is_vouched(old) and not same_type):
+        return both, np.arange(len(index))
+    codes, ordered = factorize(index, name)
+    return replace(ordered, dim=old.dim, declared=both.declared), codes
 
 
 class Outcomes(NamedTuple):
