@@ -13,7 +13,7 @@ import numpy as np
 
 from .._numerics.types import Array, Numbers
 from ..display import listing
-from .containers import Container, as_pandas, is_a, is_narwhals, open_container
+from .containers import Container, as_labels, in_narwhals, is_a, is_narwhals, open_container
 from .types import Data
 
 if TYPE_CHECKING:
@@ -33,6 +33,8 @@ def numeric(value: Data, name: str, hint: str = "", exact: bool = False) -> Arra
     content = open_container(value, name).content
     if type(content) is np.ndarray and content.dtype.kind in "biuf":
         return content
+    if is_a(content, "pandas.api.extensions", "ExtensionArray"):
+        content = in_narwhals(content, name)
     if is_narwhals(content):
         read = _from_table if hasattr(content, "columns") else _from_column
         return read(content, name, hint, exact)
@@ -75,14 +77,15 @@ def require_exact(values: Array, name: str) -> None:
             raise _rounding_error(name, int(rounded[0]))
 
 
-def precision_of(container: Container, values: Array) -> Array:
-    """Each column's machine epsilon if it was held in less than float64, and otherwise 0."""
+def precision_of(container: Container, values: Array) -> Array | None:
+    """Each column's machine epsilon if it is coarser than float64's, or 0; None if none is."""
     # NumPy's, pandas' and narwhals' types of one width share a name, up to case.
     dtypes = container.dtypes or (values.dtype,)
     if all(dtype is _FLOAT64 for dtype in dtypes):
-        return np.zeros(len(dtypes))
+        return None
     names = (str(getattr(dtype, "numpy_dtype", dtype)).lower() for dtype in dtypes)
-    return np.array([_EPSILONS.get(name, 0.0) for name in names])
+    epsilons = [_EPSILONS.get(name, 0.0) for name in names]
+    return np.array(epsilons) if any(epsilons) else None
 
 
 def _from_table(table: nw.DataFrame[Any], name: str, hint: str, exact: bool) -> Array:
@@ -112,7 +115,7 @@ def _from_column(column: nw.Series[Any], name: str, hint: str, exact: bool) -> A
             require_exact(column.drop_nulls().to_numpy(), name)
         column = column.cast(nw.Float64)
     elif not (dtype.is_numeric() or dtype.is_boolean() or dtype == nw.Array):
-        return numeric(np.asarray(as_pandas(column)), name, hint, exact)
+        return numeric(np.asarray(as_labels(column)), name, hint, exact)
     return numeric(column.to_numpy(), name, hint, exact)
 
 

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 #: Dask names an array after a hash of its graph, and xarray adopts that name.
 _DASK_NAME = re.compile(r".*-[0-9a-f]{32}")
+_PLAIN = (np.ndarray, float, int)
 _TABLE_LIBRARIES = ("pandas", "polars", "pyarrow")
 
 
@@ -31,7 +32,7 @@ class Container(NamedTuple):
     Attributes
     ----------
     content
-        A number, list, NumPy or Dask array, or a narwhals Series or DataFrame.
+        A number, list, NumPy, pandas or Dask array, or a narwhals Series or DataFrame.
     axes : tuple of Axis
         One for each dimension; none for a container that cannot have labels.
     title : optional
@@ -56,7 +57,10 @@ class Container(NamedTuple):
 def is_a(value: object, module: str, *names: str) -> bool:
     """``isinstance`` for a library's classes, without importing the library."""
     library = sys.modules.get(module)
-    return bool(library) and any(isinstance(value, getattr(library, name, ())) for name in names)
+    for name in names if library else ():
+        if isinstance(value, getattr(library, name, ())):
+            return True
+    return False
 
 
 def is_lazy(value: object) -> bool:
@@ -82,6 +86,8 @@ def is_run(value: object) -> bool:
 
 def sequence(value: Data, name: str) -> Data:
     """Spend an iterator into a list, and refuse containers that are not a run of values."""
+    if hasattr(value, "dtype") or type(value) is list:
+        return value
     if isinstance(value, Iterator | ValuesView):
         return list(value)
     if value is None or isinstance(value, Mapping | Set) or is_a(value, "xarray", "Dataset"):
@@ -95,7 +101,7 @@ def open_container(value: Data, name: str) -> Container:
     """Take ``value`` apart. A dict is a labelled vector or, if it holds columns, a table."""
     if isinstance(value, Container):
         return value
-    if isinstance(value, np.ndarray | float | int):
+    if isinstance(value, _PLAIN):
         return Container(value)
     if isinstance(value, Mapping) and value:
         return _from_mapping(value, name)
@@ -114,8 +120,7 @@ def columns_of(value: Data, name: str) -> dict[Hashable, Data] | None:
     """The columns of a table or dict by name; None for any other container."""
     if isinstance(value, Mapping):
         return dict(value)
-    opened = open_container(value, name)
-    if not opened.is_table:
+    if not hasattr(value, "columns") or not (opened := open_container(value, name)).is_table:
         return None
     labels = opened.axes[1].tolist()
     if len(set(labels)) < len(labels):
@@ -137,10 +142,7 @@ def _from_xarray(array: Data) -> Container:
         for dim, length in zip(array.dims, array.shape, strict=True)
     )
     title = None if _DASK_NAME.fullmatch(str(array.name)) else array.name
-    content = array.data
-    if not (isinstance(content, np.ndarray) or is_lazy(content)):  # one of pandas' own arrays
-        content = open_container(content, "data").content
-    return Container(content, axes, title, named_dims=True)
+    return Container(array.data, axes, title, named_dims=True)
 
 
 def _from_mapping(mapping: Mapping[Hashable, Data], name: str) -> Container:
@@ -177,17 +179,17 @@ def _from_table_library(value: Data, name: str) -> Container:
         )
         if value.ndim == 1:  # what is held in NumPy needs no conversion
             in_numpy = isinstance(value.dtype, np.dtype)
-            return Container(value.to_numpy() if in_numpy else _wrap(value, name), axes, value.name)
+            return Container(value.to_numpy() if in_numpy else value.array, axes, value.name)
         dtypes = tuple(value.dtypes)
         if all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes):
             values = value.to_numpy()
             mixed = values.dtype.kind == "f" and any(dtype.kind != "f" for dtype in dtypes)
             if not (mixed and np.fmax.reduce(np.abs(values), None, initial=0) >= 2**53):
                 return Container(values, axes, dtypes=dtypes)  # no integer was rounded
-        return Container(_wrap(value, name), axes, dtypes=dtypes)
+        return Container(in_narwhals(value, name), axes, dtypes=dtypes)
     import narwhals as nw
 
-    content = _wrap(value, name)
+    content = in_narwhals(value, name)
     if isinstance(content, nw.Series):
         return Container(content, title=content.name or None)
     if not isinstance(content, nw.DataFrame):
@@ -196,7 +198,7 @@ def _from_table_library(value: Data, name: str) -> Container:
     return Container(content, axes, dtypes=tuple(content.schema.dtypes()))
 
 
-def _wrap(value: Data, name: str) -> nw.Series[Any] | nw.DataFrame[Any]:
+def in_narwhals(value: Data, name: str) -> nw.Series[Any] | nw.DataFrame[Any]:
     """``value`` in narwhals, if it is a column or a table."""
     import narwhals as nw
 
@@ -216,12 +218,14 @@ def _wrap(value: Data, name: str) -> nw.Series[Any] | nw.DataFrame[Any]:
     return wrapped
 
 
-def as_pandas(column: nw.Series[Any]) -> Data:
-    """A narwhals column as a pandas array, with its dates, time zones and declared categories."""
+def as_labels(column: nw.Series[Any]) -> Data:
+    """A narwhals column as an array of labels, with its dates, time zones and declared categories."""
     import narwhals as nw
 
     if column.implementation.is_pandas():
         return column.to_native().array
+    if column.dtype.is_integer() and not column.null_count():
+        return column.to_numpy()
     if column.implementation.is_polars() and column.dtype == nw.Categorical:
         column = column.cast(nw.String)  # Polars shares these categories among all columns
     if column.dtype == nw.Object:

@@ -12,7 +12,7 @@ import numpy as np
 from .._numerics.types import Array
 from ..display import listing
 from .axes import ANONYMOUS, Axis, Order, index_of
-from .containers import as_pandas, is_narwhals, open_container
+from .containers import as_labels, is_narwhals, open_container
 from .types import Data
 
 #: Spellings of a missing value, which must not be taken for a failure.
@@ -49,10 +49,10 @@ def factorize(value: Data, name: str) -> Coded:
 
     content = open_container(value, name).content
     if is_narwhals(content) and hasattr(content, "columns"):
-        columns = [np.asarray(as_pandas(column), object) for column in content.iter_columns()]
+        columns = [np.asarray(as_labels(column), object) for column in content.iter_columns()]
         content = np.array(columns, dtype=object).T.reshape(content.shape)
     elif is_narwhals(content):
-        content = as_pandas(content)
+        content = as_labels(content)
     if isinstance(content, pd.Categorical):
         declared = index_of(content.categories)
         return Coded(content.codes, Axis(ANONYMOUS, declared, declared=declared))

@@ -97,7 +97,8 @@ def read_points(
         kept = present_rows(rows, name, own)
         rows, places = rows[kept], np.flatnonzero(kept)
         domain.require(rows, name, lambda row: f"row {places[row]}")
-    precision = precision_of(container, held) * np.ones(rows.shape[1])
+    coarse = precision_of(container, held) if is_sample else None
+    precision = np.zeros(rows.shape[1]) + (0 if coarse is None else coarse)
     return Points(rows, own, kept, values.shape[:-1], labels_from(axes), precision)
 
 

@@ -72,7 +72,8 @@ def lay_out(request: Request) -> Sheet:
         columns[key] = frame.match(extra, key)
     if variables is not None and schema["x"].kind == "number":
         for key, each in containers.items():
-            precision[key] = _precision(each, columns[key].values, variables)
+            if (coarse := _precision(each, columns[key].values, variables)) is not None:
+                precision[key] = coarse
     keys = {}
     for dim, column in named_keys(request.by, data).items():
         name = f"by key {dim!r}"
@@ -172,10 +173,10 @@ def _vectors(
     return given._replace(values=values, axes=axes), variables
 
 
-def _precision(container: Container, values: Array, variables: Axis) -> Array:
+def _precision(container: Container, values: Array, variables: Axis) -> Array | None:
     """`precision_of` a column, or of a table's columns in the order of ``variables``."""
     precision = precision_of(container, values)
-    if len(precision) == 1 or not precision.any():
+    if precision is None or len(precision) == 1:
         return precision
     return put_in_order(precision, 0, as_variables(container.axes[-1], ""), variables, "")
 

@@ -43,9 +43,11 @@ class Aligned:
             raise ValueError(
                 f"The prior must have {size} entries, as the data has, not {model.size}."
             )
+        source = np.arange(math.prod(own)).reshape(own)
+        if not model.setting.has_arrays:
+            return cls(bind(model, {}, names, size), digest.statistics, own, digest.groups, source)
         variables = None if digest.variables is None else Axis.of_names(names, size)
-        places = Split(np.arange(math.prod(own)).reshape(own), digest.groups, variables)
-        parts = {_DATA: places} | model.setting.parts()
+        parts = {_DATA: Split(source, digest.groups, variables)} | model.setting.parts()
         arrays, labels, names = align(parts)
         shapes = [a.shape[: a.ndim - parts[key].event_ndim] for key, a in arrays.items()]
         shape = np.broadcast_shapes(*shapes) if any(shapes) else ()

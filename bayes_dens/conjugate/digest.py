@@ -88,9 +88,9 @@ def merge(first: Digest, second: Digest, open_categories: bool) -> Digest:
     order = [second.groups.dims.index(dim) for dim in first.groups.dims]
     theirs = second.statistics.map(lambda v: v.transpose(*order, *range(len(order), v.ndim)))
     ours = _embedded(first.statistics, [each.first for each in groups], shape)
-    theirs = _embedded(theirs, [each.second for each in groups], shape)
+    _add(ours, [each.second for each in groups], theirs)
     labels = Labels(first.groups.dims, (each.labels for each in groups))
-    return replace(first, statistics=ours.merge(theirs), groups=labels, outcomes=outcomes)
+    return replace(first, statistics=ours, groups=labels, outcomes=outcomes)
 
 
 def _says_nothing(blank: Digest, other: Digest) -> bool:
@@ -167,9 +167,7 @@ def _check_size(digest: Digest, shape: Shape) -> None:
 
 
 def _embedded(statistics: Statistics, places: list[Array], shape: Shape) -> Statistics:
-    """The statistics at ``places`` along each axis of a larger batch, and zeros elsewhere."""
-    if all(np.array_equal(each, np.arange(n)) for each, n in zip(places, shape, strict=True)):
-        return statistics
+    """A copy of the statistics at ``places`` along each axis of a batch, with zeros elsewhere."""
     cells = np.ix_(*places)
 
     def embed(values: Array) -> Array:
@@ -178,3 +176,11 @@ def _embedded(statistics: Statistics, places: list[Array], shape: Shape) -> Stat
         return whole
 
     return statistics.map(embed)
+
+
+def _add(whole: Statistics, places: list[Array], more: Statistics) -> None:
+    """Merge ``more`` into ``whole`` in place, which leaves the other groups unread."""
+    cells = np.ix_(*places)
+    merged = whole.map(lambda values: values[cells]).merge(more).arrays()
+    for path, values in whole.arrays().items():
+        values[cells] = merged[path]

@@ -59,6 +59,8 @@ class Setting(NamedTuple):
         The dimensions of the prior and the known values together.
     added : tuple
         The names of leading variables that have no column in the data, such as an intercept.
+    has_arrays : bool
+        Whether any parameter or known value is more than one number, and so must be aligned.
     """
 
     prior: Distribution | str | None
@@ -68,6 +70,7 @@ class Setting(NamedTuple):
     names: Names | None
     size: int | None
     added: Names = ()
+    has_arrays: bool = True
 
     def parts(self) -> dict[str, Split]:
         """The prior's parameters and the known values, as `align` takes them."""
@@ -272,7 +275,8 @@ def _checked(model: Family[Any], prior: Data, known: Mapping[str, Data], added: 
         raise ValueError(f"The sizes of {title} do not fit: {shapes}.")
     _, labels, names = align(parts)
     added = names[: len(added)] if names else added
-    return setting._replace(labels=labels, names=names, size=next(iter(sizes), None), added=added)
+    has_arrays = any(part.values.ndim for part in parts.values())
+    return Setting(prior, own, improper, labels, names, next(iter(sizes), None), added, has_arrays)
 
 
 def _with_setting[F: Family[Any]](model: F, setting: Setting) -> F:
@@ -284,15 +288,19 @@ def _with_setting[F: Family[Any]](model: F, setting: Setting) -> F:
 def bind[F: Family[Any]](model: F, arrays: dict[str, Array], names: Names | None, size: int) -> F:
     """The copy of ``model`` that its formulas run on, from its `Setting.parts` once aligned.
 
-    Parameters that ``arrays`` lacks stay as they are.
+    Those that ``arrays`` lacks stay as they are.
     """
-    prior, _, improper, _, _, _, added = model.setting
-    known = {key: Split(arrays[key], None, None, ndim) for key, (_, ndim) in model.known.items()}
+    setting, prior = model.setting, model.setting.prior
+    known = {
+        key: Split(arrays.get(key, part.values), None, None, part.event_ndim)
+        for key, part in setting.known.items()
+    }
     if not isinstance(prior, Distribution):
         prior = model.default_prior(size, names).plain
     elif any(key.startswith("the prior") for key in arrays):
         prior = prior.from_parts(arrays, names, "the prior")
-    return _with_setting(model, Setting(prior, known, improper, None, names, size, added))
+    bound = Setting(prior, known, setting.improper, None, names, size, setting.added)
+    return _with_setting(model, bound)
 
 
 def under_prior[F: Family[Any]](family: F, prior: Distribution) -> F:

@@ -88,12 +88,11 @@ def digest_observations(model: Family[Any], observations: Observations) -> Diges
     known, added = model.setting.known, model.setting.added
     variables, groups = observations.variables, observations.groups
     names, size = all_variables(variables, added)
+    arrays = {}
     if any(part.values.ndim for part in known.values()):
         _refuse_per_row(known, observations)
         cells = Split(np.empty(observations.rows.shape), groups, Axis.of_names(names, size))
         arrays = align({"data": cells} | known)[0]
-    else:
-        arrays = {key: part.values for key, part in known.items()}
     family = bind(model, arrays, names, size)
 
     def of_chunk(chunk: Chunk) -> Statistics:

@@ -35,7 +35,7 @@ class Scatter(Statistic):
         """The statistic of the vectors that the ``tables``, by column name, make side by side."""
         origin, offset, root = _centred(rows, *tables.values())
         precision = np.zeros(origin.shape)
-        if any(each.any() for each in rows.precision.values()):
+        if rows.precision:
             each = (rows.precision.get(key, 0) * np.ones(x.shape[-1]) for key, x in tables.items())
             precision += np.concatenate(list(each))
         return cls(rows.count, origin, offset, root, precision)

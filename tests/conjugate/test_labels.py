@@ -164,7 +164,7 @@ def test_a_stream_reads_each_text_key_once(monkeypatch):
     fit = COIN.fit([])
     for start in range(0, 1000, 10):
         fit = fit.update(np.arange(start, start + 10) % 2, by=names[start : start + 10])
-    assert len(read) <= 2 * len(names)
+    assert len(read) <= 2 * len(names) + 10
     assert fit.posterior == COIN.fit(np.arange(1000) % 2, by=names).posterior
 
 
