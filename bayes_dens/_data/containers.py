@@ -57,10 +57,9 @@ class Container(NamedTuple):
 def is_a(value: object, module: str, *names: str) -> bool:
     """``isinstance`` for a library's classes, without importing the library."""
     library = sys.modules.get(module)
-    for name in names if library else ():
-        if isinstance(value, getattr(library, name, ())):
-            return True
-    return False
+    return library is not None and isinstance(
+        value, tuple([getattr(library, n, ()) for n in names])
+    )
 
 
 def is_lazy(value: object) -> bool:
@@ -120,7 +119,7 @@ def columns_of(value: Data, name: str) -> dict[Hashable, Data] | None:
     """The columns of a table or dict by name; None for any other container."""
     if isinstance(value, Mapping):
         return dict(value)
-    if not hasattr(value, "columns") or not (opened := open_container(value, name)).is_table:
+    if not hasattr(type(value), "columns") or not (opened := open_container(value, name)).is_table:
         return None
     labels = opened.axes[1].tolist()
     if len(set(labels)) < len(labels):
@@ -219,7 +218,7 @@ def in_narwhals(value: Data, name: str) -> nw.Series[Any] | nw.DataFrame[Any]:
 
 
 def as_labels(column: nw.Series[Any]) -> Data:
-    """A narwhals column as an array of labels, with its dates, time zones and declared categories."""
+    """A narwhals column as labels, with its dates, time zones and declared categories."""
     import narwhals as nw
 
     if column.implementation.is_pandas():

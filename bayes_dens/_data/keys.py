@@ -208,7 +208,9 @@ def _with_added(old: Axis, new: Axis, name: str) -> tuple[Axis, Array]:
             order = Order.GIVEN if len(ranks) == len(old.declared) else Order.FOUND
             both = Axis(old.dim, old.declared[np.sort(ranks)], order, old.declared)
             return both, ranks.argsort().argsort()
-    ascending = (axis.order is Order.SORTED or axis.index.is_monotonic_increasing for axis in (old, new))
+    ascending = (
+        axis.order is Order.SORTED or axis.index.is_monotonic_increasing for axis in (old, new)
+    )
     if not all(ascending) or (_is_vouched(old) and not same_type):
         return both, np.arange(len(index))
     codes, ordered = factorize(index, name)

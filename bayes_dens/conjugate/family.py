@@ -45,6 +45,13 @@ class Quantity(NamedTuple):
     name: str = "mean"
 
 
+#: Hooks that few models override, and plumbing. Tab completion leaves them out.
+_SELDOM_NEEDED = (
+    *("data_sums", "default_prior", "design", "evidence", "quantity", "remark", "twin_options"),
+    *("improper", "setting"),
+)
+
+
 class Setting(NamedTuple):
     """What a model is built from, checked.
 
@@ -213,6 +220,9 @@ class Family[D: Distribution](Immutable):
     def twin_options(rows: Rows, x: Array) -> dict[str, Array]:
         """Arrays from the raw rows that help to sample the twin, as options for its prior."""
         return {}
+
+    def __dir__(self) -> list[str]:
+        return [name for name in super().__dir__() if name not in _SELDOM_NEEDED]
 
     # A value object
 

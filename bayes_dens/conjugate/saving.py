@@ -55,6 +55,8 @@ def restore[F: Family[Any]](tree: xr.DataTree, header: Header, kind: type[F]) ->
         name: {str(key): each.to_numpy() for key, each in node.data_vars.items()}
         for name, node in tree.children.items()
     }
+    if "variables" not in header:
+        header = _with_positions_named(header)
     prior = header["prior"]
     if isinstance(prior, dict):
         labels = _read_labels(prior["labels"])
@@ -62,7 +64,7 @@ def restore[F: Family[Any]](tree: xr.DataTree, header: Header, kind: type[F]) ->
         prior = prior.with_blank(stored.get("blank"))
     known = {}
     for key, entry in header["known"].items():
-        variables = Axis.of_names(entry["names"], 0)
+        variables = Axis.of_names(entry["names"], 0) if kind.known[key].ndim else None
         part = Split(
             stored["known"][key], _read_labels(entry["labels"]), variables, kind.known[key].ndim
         )
@@ -89,6 +91,19 @@ def restore[F: Family[Any]](tree: xr.DataTree, header: Header, kind: type[F]) ->
     statistics = blank.map(lambda _: next(arrays)[()])
     groups = _read_labels(header["groups"])
     return model, Digest(statistics, groups, variables, Outcomes(*header["outcomes"]), added)
+
+
+def _with_positions_named(header: Header) -> Header:
+    """Format 1 matched unnamed variables by position, also to columns such as ``1, 0``."""
+    names, size = header["names"], header["size"]
+    if not names or set(names) != set(range(size)) or names == tuple(range(size)):
+        return header
+
+    def named(entry: Header) -> Header:
+        return entry | {"names": entry["names"] or names} if isinstance(entry, dict) else entry
+
+    known = {key: named(entry) for key, entry in header["known"].items()}
+    return header | {"prior": named(header["prior"]), "known": known}
 
 
 def _from_format_1(header: Header, model: Family[Any]) -> Header:

@@ -20,6 +20,7 @@ from .cases import SCALAR
 from .cases_gaussian import GAUSSIAN
 
 CASES = SCALAR + GAUSSIAN
+WITH_REFERENCE = [case for case in CASES if case.model.reference is not None]
 
 
 @pytest.fixture(params=CASES, ids=lambda case: type(case.model).__name__)
@@ -207,15 +208,14 @@ def test_the_grouped_twin_has_the_same_density(case):
     assert report.verdict == "agree", report
 
 
+@pytest.mark.parametrize("case", WITH_REFERENCE, ids=lambda case: type(case.model).__name__)
 def test_the_reference_prior_has_a_twin(case):
-    if case.model.reference is None:
-        return
     model = case.model.with_prior("reference")
-    assert (
-        model.check(case.data, methods=["density"], random_seed=1, **case.extras).verdict == "agree"
-    )
+    options = {"methods": ["density"], "random_seed": 1, **case.extras}
+    assert model.check(case.data, **options).verdict == "agree"
+    assert model.check(case.data, claim=case.fit().posterior, **options).verdict == "disagree"
     assert "improper" in repr(model.fit(case.data[:0], **case.rows(slice(0))[1]))
-    assert model.fit(case.data, **case.extras).explain().latex
+    assert "improper" in model.fit(case.data, **case.extras).explain().text
     with pytest.raises(bd.ImproperError):
         _ = model.fit(case.data, **case.extras).log_evidence
 

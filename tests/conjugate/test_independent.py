@@ -21,7 +21,11 @@ COLOURS = ["red", "blue", "red", "green", "red", "blue"]
 COUNTS, TRIALS = [3, 0, 5, 2], [9, 4, 6, 7]
 TIMES, ONGOING = np.array([2.1, 3.4, 0.7, 5.9]), np.array([False, True, False, False])
 TABLE = pd.DataFrame({"v": [1.0, 0.2, -1.1, 0.5], "u": [2.0, 3.5, 1.1, 2.2]})
-UV, COV, MU = TABLE[["u", "v"]].to_numpy(), np.array([[1.4, 0.6], [0.6, 2.1]]), np.array([2.2, -0.7])
+UV, COV, MU = (
+    TABLE[["u", "v"]].to_numpy(),
+    np.array([[1.4, 0.6], [0.6, 2.1]]),
+    np.array([2.2, -0.7]),
+)
 NAMED = {"names": ["u", "v"]}
 BETA, GAMMA, INVERSE = bd.Beta(3, 2), bd.Gamma(3, 2), bd.InverseGamma(3, 2)
 
@@ -77,11 +81,17 @@ PAIRS = [
     ),
     (
         bd.DirichletCategorical(bd.Dirichlet({"red": 2, "green": 3, "blue": 4})).fit(COLOURS),
-        lambda p: logp(pm.Dirichlet.dist([2, 3, 4]), p) + logp(pm.Categorical.dist(p), [0, 2, 0, 1, 0, 2]),
+        lambda p: (
+            logp(pm.Dirichlet.dist([2, 3, 4]), p) + logp(pm.Categorical.dist(p), [0, 2, 0, 1, 0, 2])
+        ),
     ),
     (
-        bd.DirichletMultinomial(bd.Dirichlet({"red": 2, "green": 3, "blue": 4})).fit(pd.Series(COLOURS).value_counts()),
-        lambda p: logp(pm.Dirichlet.dist([2, 3, 4]), p) + logp(pm.Multinomial.dist(6, p), [3, 1, 2]),
+        bd.DirichletMultinomial(bd.Dirichlet({"red": 2, "green": 3, "blue": 4})).fit(
+            pd.Series(COLOURS).value_counts()
+        ),
+        lambda p: (
+            logp(pm.Dirichlet.dist([2, 3, 4]), p) + logp(pm.Multinomial.dist(6, p), [3, 1, 2])
+        ),
     ),
     (
         bd.GammaPoisson(GAMMA).fit(COUNTS, exposure=TIMES),
@@ -91,12 +101,18 @@ PAIRS = [
         bd.GammaExponential(GAMMA).fit(TIMES, censored=ONGOING),
         lambda rate: gamma(rate) + survival(pm.Exponential.dist(rate)),
     ),
-    (bd.GammaRate(GAMMA, 2.5).fit(TIMES), lambda rate: gamma(rate) + logp(pm.Gamma.dist(2.5, rate), TIMES)),
+    (
+        bd.GammaRate(GAMMA, 2.5).fit(TIMES),
+        lambda rate: gamma(rate) + logp(pm.Gamma.dist(2.5, rate), TIMES),
+    ),
     (
         bd.InverseGammaScale(GAMMA, 2.5).fit(TIMES),
         lambda scale: gamma(scale) + logp(pm.InverseGamma.dist(2.5, scale), TIMES),
     ),
-    (bd.ParetoShape(GAMMA, 0.5).fit(TIMES), lambda a: gamma(a) + logp(pm.Pareto.dist(a, 0.5), TIMES)),
+    (
+        bd.ParetoShape(GAMMA, 0.5).fit(TIMES),
+        lambda a: gamma(a) + logp(pm.Pareto.dist(a, 0.5), TIMES),
+    ),
     (
         bd.WeibullScale(INVERSE, 1.7).fit(TIMES, censored=ONGOING),
         lambda theta: inverse(theta) + survival(pm.Weibull.dist(1.7, theta ** (1 / 1.7))),
@@ -122,7 +138,9 @@ PAIRS = [
     ),
     (
         bd.LogNormalMeanVariance(bd.NormalInverseGamma(1, 0.5, 3, 2)).fit(TIMES),
-        lambda mu, v: inverse(v) + normal(1, 2 * v, mu) + logp(pm.LogNormal.dist(mu, v**0.5), TIMES),
+        lambda mu, v: (
+            inverse(v) + normal(1, 2 * v, mu) + logp(pm.LogNormal.dist(mu, v**0.5), TIMES)
+        ),
     ),
     (
         bd.MvNormalMean(bd.MvNormal(MU, 4 * np.eye(2), **NAMED), COV).fit(TABLE),
@@ -141,8 +159,12 @@ PAIRS = [
         lambda mu, cov: inverse_wishart(cov) + vectors(MU, 2 * cov, mu) + vectors(mu, cov),
     ),
     (
-        bd.LinearRegression(bd.MvNormalInverseGamma(MU, COV, 3, 2), intercept=True).fit(TIMES, X=TABLE["u"]),
-        lambda coef, v: inverse(v) + vectors(MU, v * COV, coef) + normal(coef[0] + coef[1] * UV[:, 0], v),
+        bd.LinearRegression(bd.MvNormalInverseGamma(MU, COV, 3, 2), intercept=True).fit(
+            TIMES, X=TABLE["u"]
+        ),
+        lambda coef, v: (
+            inverse(v) + vectors(MU, v * COV, coef) + normal(coef[0] + coef[1] * UV[:, 0], v)
+        ),
     ),
 ]
 

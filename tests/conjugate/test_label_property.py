@@ -82,7 +82,11 @@ def disguised(inputs, draw, random, first):
     kinds = {name: draw(st.sampled_from(list(CONTAINERS))) for name in inputs}
     held = {}
     for name, value in inputs.items():
-        if value.ndim == 2 and not isinstance(value.columns[0], str) and kinds[name] in ("polars", "arrow"):
+        if (
+            value.ndim == 2
+            and not isinstance(value.columns[0], str)
+            and kinds[name] in ("polars", "arrow")
+        ):
             kinds[name] = "pandas"  # the others name columns by text alone
         if value.ndim == 2 and first and not CONTAINERS[kinds[name]][2]:
             kinds[name] = "pandas"  # the first batch gives the columns their names

@@ -28,7 +28,9 @@ def test_a_dict_or_series_labels_what_a_plain_array_cannot():
         assert fit.posterior.std().to_series().to_dict() == {"east": 100, "south": 1}
         mass = fit.posterior.cdf({"south": 0, "east": 1e9})
         assert mass.to_series().to_dict() == {"east": 1, "south": 0.5}
-    assert KINDS.fit(list("bba")).posterior.pdf({"b": 0.75, "a": 0.25}) == pytest.approx(12 * 0.25 * 0.75**2)
+    assert KINDS.fit(list("bba")).posterior.pdf({"b": 0.75, "a": 0.25}) == pytest.approx(
+        12 * 0.25 * 0.75**2
+    )
     assert COUNTS.fit({"b": 2, "a": 1}).posterior == bd.Dirichlet({"b": 3, "a": 2})
 
 
@@ -43,7 +45,13 @@ def test_a_plain_array_follows_declared_categories():
 def test_wide_tables_are_matched_by_column():
     wins = pd.DataFrame({"A": [38], "B": [93]})
     table = pd.DataFrame({"B": [2000], "A": [1000]})
-    for trials in table, pl.from_pandas(table), pa.table(table), table.iloc[0], {"B": 2000, "A": 1000}:
+    for trials in (
+        table,
+        pl.from_pandas(table),
+        pa.table(table),
+        table.iloc[0],
+        {"B": 2000, "A": 1000},
+    ):
         for data in wins, pl.from_pandas(wins):
             beta = BINOMIAL.fit(data, trials=trials, dim=0).posterior.beta
             assert beta.to_series().to_dict() == {"A": 963, "B": 1908}
@@ -53,12 +61,18 @@ def test_one_number_of_trials_serves_a_square_table():
     table = np.array([[40, 50], [45, 55]])
     fit = BINOMIAL.fit(table, trials=4096, dim=0)
     assert fit.posterior.alpha.tolist() == [86, 106]
-    assert fit.log_evidence[1] == pytest.approx(BINOMIAL.fit([50, 55], trials=[4096] * 2).log_evidence)
+    assert fit.log_evidence[1] == pytest.approx(
+        BINOMIAL.fit([50, 55], trials=[4096] * 2).log_evidence
+    )
 
 
 def test_unnamed_variables_answer_to_their_numbers():
     counts = pd.Series([1] * 10 + [2] * 7 + [0] * 2).value_counts()
-    assert COUNTS.with_prior(bd.Dirichlet([100, 1, 1])).fit(counts).posterior.a.tolist() == [102, 11, 8]
+    assert COUNTS.with_prior(bd.Dirichlet([100, 1, 1])).fit(counts).posterior.a.tolist() == [
+        102,
+        11,
+        8,
+    ]
     numbered = pd.DataFrame(TABLE.to_numpy())
     swapped = numbered[[1, 0]]
     assert VECTORS.fit(numbered).update(swapped).posterior.mu == pytest.approx([1, 12])
@@ -70,7 +84,14 @@ def test_unnamed_variables_answer_to_their_numbers():
 
 
 @pytest.mark.parametrize(
-    "hold", [pa.table, pa.record_batch, pl.from_pandas, lambda t: t.to_dict("list"), lambda t: [row for _, row in t.iterrows()]]
+    "hold",
+    [
+        pa.table,
+        pa.record_batch,
+        pl.from_pandas,
+        lambda t: t.to_dict("list"),
+        lambda t: [row for _, row in t.iterrows()],
+    ],
 )
 def test_every_table_is_matched_by_its_columns(hold):
     swapped = hold(TABLE[["b", "a"]])
@@ -169,13 +190,19 @@ def test_a_stream_reads_each_text_key_once(monkeypatch):
 
 
 def test_declared_order_survives_updates_partitions_and_saving(tmp_path):
-    sizes = pd.Categorical(["large", "large", "small", "medium"], ["small", "medium", "large", "huge"], True)
+    sizes = pd.Categorical(
+        ["large", "large", "small", "medium"], ["small", "medium", "large", "huge"], True
+    )
     table = pd.DataFrame({"x": [1, 0, 1, 1], "size": sizes})
     lazy = dd.from_pandas(table, npartitions=4)
     COIN.fit([1, 0], by={"size": sizes[:2]}).save(tmp_path / "fit.nc")
     resumed = bd.load(tmp_path / "fit.nc").update([1, 1], by={"size": ["small", "medium"]})
     for fit in COIN.fit(lazy["x"], by=lazy["size"]), resumed:
-        assert list(fit.posterior.alpha.to_series().items()) == [("small", 2), ("medium", 2), ("large", 2)]
+        assert list(fit.posterior.alpha.to_series().items()) == [
+            ("small", 2),
+            ("medium", 2),
+            ("large", 2),
+        ]
 
 
 WIDE = pd.DataFrame(np.arange(12.0).reshape(4, 3) ** 2, index=list("pqrs"), columns=list("abc"))

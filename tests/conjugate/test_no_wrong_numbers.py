@@ -1,6 +1,8 @@
 """Results that could be wrong without a word."""
 
+import re
 import tracemalloc
+from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -22,7 +24,9 @@ def test_one_thin_cell_leaves_the_others():
     fit = NORMAL.fit([1.0, 2, 4, 3, 5, 9, 7], by={"g": list("aaabbbc")})
     table = fit.summary(ci_kind="hdi")
     assert table.loc[["mu[c]", "sigma2[c]"]].isna().all(axis=None)
-    np.testing.assert_allclose(table.loc["mu[b]"], NORMAL.fit([3, 5, 9]).summary(ci_kind="hdi").loc["mu"])
+    np.testing.assert_allclose(
+        table.loc["mu[b]"], NORMAL.fit([3, 5, 9]).summary(ci_kind="hdi").loc["mu"]
+    )
     assert "1 of 3 groups" in repr(fit) and "mu[a]" in fit._repr_html_()
     assert fit.plot().has_data()
     with pytest.raises(bd.ImproperError, match="group 'c'"):
@@ -51,7 +55,7 @@ def test_a_bayes_factor_needs_the_same_data(case):
     assert same.bayes_factor(null=case.fit(), log=True) == pytest.approx(expected)
     if not isinstance(case.model, bd.UniformBound):  # whose maximum cannot show it
         with pytest.raises(ValueError, match="same data"):
-            same.bayes_factor(null=case.fit([1, *rows[1:]]))
+            same.bayes_factor(null=case.fit([0 if i in (1, 2) else i for i in rows]))
 
 
 def test_a_bayes_factor_between_models_needs_the_same_data():
@@ -67,10 +71,12 @@ def test_a_bayes_factor_between_models_needs_the_same_data():
     for one, two in pairs:
         assert 0 < one(times).bayes_factor(null=two(times[::-1])) < np.inf
         with pytest.raises(ValueError, match="same data"):
-            one(times).bayes_factor(null=two(times + [0, 0, 1]))
+            one(times).bayes_factor(null=two(times * [1, 1, 2]))
     centred = 1e9 * stats.zscore(np.random.default_rng(0).normal(size=1000))
     fit = bd.NormalMeanVariance(joint).fit
-    assert fit(centred).bayes_factor(null=fit(np.sort(centred)), log=True) == pytest.approx(0, abs=1e-6)
+    assert fit(centred).bayes_factor(null=fit(np.sort(centred)), log=True) == pytest.approx(
+        0, abs=1e-6
+    )
 
 
 def test_the_standard_error_of_loo_is_arvizs():
@@ -111,11 +117,17 @@ def test_a_forest_leaves_room_for_a_title():
     title = ax.set_title("Rates")
     plt.gcf().canvas.draw()
     legend = ax.get_legend().get_window_extent()
-    assert not any(legend.overlaps(each.get_window_extent()) for each in (title, ax.xaxis.label, ax))
+    assert not any(
+        legend.overlaps(each.get_window_extent()) for each in (title, ax.xaxis.label, ax)
+    )
 
 
 def test_a_model_shows_only_what_users_and_authors_need():
-    verbs = "fit check to_pymc to_arviz loo fit_prior with_prior plot_learning".split()
+    manual = (Path(__file__).parents[2] / "docs").glob("*.md")
+    words = set(re.findall(r"\w+", " ".join(page.read_text() for page in manual)))
     for case in CASES:
         shown = {name for name in dir(case.model) if not name.startswith("_")}
-        assert shown - set(case.model.known) <= {*verbs, *dir(bd.conjugate.Family), "data", "family", "unknowns", "setting"}
+        assert (
+            {"fit", "check", "prior", *case.model.known} <= shown <= words | set(case.model.known)
+        )
+        assert len(shown) <= 30

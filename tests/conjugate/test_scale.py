@@ -1,6 +1,7 @@
 """Streaming, Dask and saving."""
 
 import datetime
+import json
 import tempfile
 import tracemalloc
 import zipfile
@@ -146,6 +147,18 @@ def test_files_of_every_format_version_open(tmp_path):
             )
             if not fit.model.improper:
                 assert_same(old, fit)
+
+
+def test_format_1_keeps_what_it_matched_by_position(tmp_path):
+    """Fits that 0.1.0 saved from inputs that are now refused, beside the posteriors it gave."""
+    with zipfile.ZipFile(SAVED / "version_1_by_position.zip") as archive:
+        archive.extractall(tmp_path)
+    for name, expected in json.loads((tmp_path / "posteriors.json").read_text()).items():
+        bd.load(tmp_path / f"{name}.nc").save(tmp_path / "again.nc")
+        for fit in bd.load(tmp_path / f"{name}.nc"), bd.load(tmp_path / "again.nc"):
+            assert bool(fit.aligned.proper.all()) == (expected is not None)
+            for key, value in (expected or {}).items():
+                np.testing.assert_allclose(fit.posterior.plain.shown()[key], value, rtol=1e-12)
 
 
 def test_an_interrupted_save_leaves_the_old_file(tmp_path, monkeypatch):

@@ -140,32 +140,37 @@ class MvNormalMean(_NormalVectors[MvNormal]):
 class _UnknownSpread[D: Wishart | InverseWishart | NormalInverseWishart](_NormalVectors[D]):
     """The models whose posterior has a Wishart or an inverse Wishart part."""
 
-    #: The known mean, if there is one.
-    mu: Array | None = None
+    def _centre(self) -> Array | None:
+        """The known mean, if there is one."""
+        return getattr(self, "mu", None)
 
     def _scatter(self, s: Statistics) -> PosDef:
         """The data's scatter about the known mean, or else about its own."""
-        return PosDef(s.x.root) if self.mu is None else PosDef.from_roots(s.x.root_about(self.mu))
+        return (
+            PosDef(s.x.root)
+            if self._centre() is None
+            else PosDef.from_roots(s.x.root_about(self._centre()))
+        )
 
     def _checked(self, s: Statistics, chol: Array) -> Array:
         """The posterior's factor. Without a prior, one that only rounding keeps regular is NaN."""
         if not self.improper:
             return np.where(np.asarray(s.n > 0)[..., None, None], chol, self.prior.chol)
-        return np.where(s.x.dependent(self.mu).any(axis=-1)[..., None, None], np.nan, chol)
+        return np.where(s.x.dependent(self._centre()).any(axis=-1)[..., None, None], np.nan, chol)
 
     def remark(self, s: Statistics) -> str:
         if (
             not self.improper
             or s.n <= s.x.mean.size
-            or not (columns := s.x.dependent(self.mu)).any()
+            or not (columns := s.x.dependent(self._centre())).any()
         ):
             return ""
         return f"In the data, {describe_dependence(columns, self._scatter(s).chol, self.names)}"
 
     def symbols(self, s: Statistics) -> Symbols:
-        centre = "the mean" if self.mu is None else "the known mean"
+        centre = "the mean" if self._centre() is None else "the known mean"
         scatter = {"S": (self._scatter(s).matrix(), f"outer products about {centre}, summed")}
-        return super().symbols(s) | scatter if self.mu is None else scatter
+        return super().symbols(s) | scatter if self._centre() is None else scatter
 
 
 class _KnownMean(_UnknownSpread[Wishart | InverseWishart]):
