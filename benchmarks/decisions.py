@@ -14,15 +14,17 @@ from .harness import Row, best, timed
 DRAWS = 100_000
 
 
-def _simulate(alpha: np.ndarray, beta: np.ndarray) -> list[tuple[np.ndarray, ...]]:
-    """What `compare` reports, from draws, one segment at a time."""
-    rng, results = np.random.default_rng(1), []
+def _report(x: np.ndarray) -> tuple[np.ndarray, ...]:
+    """What `compare` reports, from a row of draws for each arm."""
+    top = x.max(axis=0)
+    interval = np.quantile(x[1:] - x[0], [0.055, 0.945], axis=1)
+    return (x == top).mean(axis=1), top.mean() - x.mean(axis=1), interval
+
+
+def _simulate(alpha: np.ndarray, beta: np.ndarray) -> None:
+    rng = np.random.default_rng(1)
     for a, b in zip(alpha, beta, strict=True):
-        x = rng.beta(a[:, None], b[:, None], (len(a), DRAWS))
-        top, lift = x.max(axis=0), x[1:] - x[0]
-        interval = np.quantile(lift, [0.055, 0.945], axis=1)
-        results.append(((x == top).mean(axis=1), top.mean() - x.mean(axis=1), interval))
-    return results
+        _report(rng.beta(a[:, None], b[:, None], (len(a), DRAWS)))
 
 
 def _compare(segments: int, users: int, target: float) -> Row:
@@ -37,6 +39,26 @@ def _compare(segments: int, users: int, target: float) -> Row:
         best(lambda: fit.compare(over="variant"), repeats=2),
         timed(lambda: _simulate(k + 1.0, n - k + 1.0)),
         target,
+    )
+
+
+def _log_normal(segments: int) -> Row:
+    spend = np.random.default_rng(0).lognormal(3, 1, (1000, segments, 3))
+    data = xr.DataArray(spend, dims=("row", "segment", "variant"))
+    fit = bd.LogNormalMeanVariance("reference").fit(data, dim="row")
+    p = fit.posterior.plain
+
+    def simulate() -> None:
+        rng = np.random.default_rng(1)
+        for mu, kappa, alpha, beta in zip(p.mu, p.kappa, p.alpha, p.beta, strict=True):
+            sigma2 = beta[:, None] / rng.standard_gamma(alpha[:, None], (3, DRAWS))
+            _report(np.exp(rng.normal(mu[:, None], np.sqrt(sigma2 / kappa[:, None])) + sigma2 / 2))
+
+    return Row(
+        f"`compare` of log-normal means, {segments:,} × 3 variants",
+        "Monte Carlo, 1e5 draws each",
+        best(lambda: fit.compare(over="variant"), repeats=2),
+        timed(simulate),
     )
 
 
@@ -89,6 +111,7 @@ def run() -> Iterator[Row]:
     yield _compare(100, 100, target=5)
     yield _compare(100, 1_000_000, target=5)
     yield _compare(1, 20_000, target=2)
+    yield _log_normal(100)
     yield _pair()
     yield _hdi("Beta", 1e3)
     yield _hdi("Beta", 1e6)

@@ -50,13 +50,12 @@ def beta_cdf(a: Numbers, b: Numbers, x: Numbers, upper: bool = False) -> Array:
 @quiet
 def beta_quantile(a: Numbers, b: Numbers, q: Numbers, upper: bool = False) -> Array:
     """The inverse of `beta_cdf`."""
-    function = special.betainccinv if upper else special.betaincinv
-    hard = (a + b > 1e7) | (q < 1e-10)
-    if not np.any(hard):
-        return function(*_nudged(a, b), q)
+    hard = (np.minimum(a, b) > _TEMME) | (q < 1e-10)
+    if not hard.any():
+        return _scipy_quantile(a, b, q, upper)
     a, b, q, hard = np.broadcast_arrays(a, b, q, hard & (q > 0) & (q < 1))
     x = np.empty(a.shape)
-    x[~hard] = function(*_nudged(a[~hard], b[~hard]), q[~hard])
+    x[~hard] = _scipy_quantile(a[~hard], b[~hard], q[~hard], upper)
     a, b, q = a[hard], b[hard], q[hard]
 
     # The smaller tail decides, and an upper tail is the lower one of the mirror image.
@@ -70,6 +69,16 @@ def beta_quantile(a: Numbers, b: Numbers, q: Numbers, upper: bool = False) -> Ar
     normal = mean + np.where(mirrored, -sd, sd) * special.ndtri(tail)
     x[hard] = np.where(np.minimum(a, b) > _NORMAL, normal, solved)
     return x
+
+
+def _scipy_quantile(a: Numbers, b: Numbers, q: Numbers, upper: bool) -> Array:
+    """SciPy's quantile, with a Newton step where a large shape leaves it rough."""
+    x = (special.betainccinv if upper else special.betaincinv)(*_nudged(a, b), q)
+    if not np.greater(a + b, 1e7).any():
+        return x
+    density = np.exp(_log_odds_density(a, b, x, 1 - x)) / (x * (1 - x))
+    step = (incomplete_beta(a, b, x, upper) - q) / (-density if upper else density)
+    return np.where(np.abs(step) < 1e-3 * np.minimum(x, 1 - x), x - step, x)
 
 
 def _lower_odds(a: Array, b: Array, q: Array) -> Array:
@@ -100,7 +109,7 @@ def _lower_odds(a: Array, b: Array, q: Array) -> Array:
     return np.select([odds <= TINY, odds >= 1 / TINY], [0, np.inf], odds)
 
 
-def _log_odds_density(a: Array, b: Array, x: Array, y: Array) -> Array:
+def _log_odds_density(a: Numbers, b: Numbers, x: Array, y: Array) -> Array:
     """``log[x^a y^b / B(a, b)]``, where ``y = 1 - x``: the log density of the log odds."""
     return log_binomial(a, b, x, y) - np.log(1 / a + 1 / b)
 

@@ -80,6 +80,12 @@ class Aligned:
         """Which cells have a proper posterior; it broadcasts to the batch."""
         return self._updated.raw.proper()
 
+    @functools.cached_property
+    def has_data(self) -> Array:
+        """Which cells have rows that changed the prior; a row of no trials does not."""
+        unchanged = self._updated.has_parameters(self.family.prior.arrays)
+        return np.broadcast_to((self.statistics.n > 0) & ~unchanged, self.shape)
+
     def posterior(self, stand_ins: bool = False) -> Distribution:
         """The labelled posterior.
 
@@ -96,10 +102,10 @@ class Aligned:
         has_variables = posterior.event_ndim or posterior.size > 1
         names = self.family.names if has_variables else posterior.names
         posterior = posterior.from_arrays(self.labels, names, **posterior.arrays)
-        if self.shape and not self.family.improper and not np.all(self.statistics.n):
+        if self.shape and not self.family.improper and not self.has_data.all():
             # As a later prior, it must tell `compare` which groups have only the shared prior.
             prior = self.family.prior
-            unseen = (self.statistics.n == 0) & (prior.is_blank() | (not prior.batch_shape))
+            unseen = ~self.has_data & (prior.has_parameters(prior.blank) | (not prior.batch_shape))
             if unseen.any():
                 cell = int(np.broadcast_to(unseen, self.shape).argmax())
                 return posterior.with_blank(posterior.at_cells(self.shape, cell).arrays)

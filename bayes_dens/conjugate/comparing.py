@@ -67,14 +67,14 @@ def compare_groups(
 
 
 def _taking_part(aligned: Aligned, axis: int) -> Array:
-    """The cells that have rows, or a prior of their own; all, if no cell has either."""
+    """The cells that have data, or a prior of their own; all, if no cell has either."""
     shape = aligned.shape
-    present = np.broadcast_to(aligned.statistics.n, shape) > 0
+    present = aligned.has_data
     if present.all() or aligned.family.improper:
         return present | (not present.any())
     prior = aligned.family.prior
     if prior.blank is not None:  # an earlier posterior, which knows the arms that ran
-        present = present | ~prior.is_blank()
+        present = present | ~prior.has_parameters(prior.blank)
     elif present.any():
         for values in prior.broadcast(shape).arrays.values():
             differs = (values != values.take([0], axis)).reshape(*shape, -1)

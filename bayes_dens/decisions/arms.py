@@ -44,40 +44,12 @@ def compare(
     best: str = "max",
     relative: bool = False,
 ) -> xr.Dataset:
-    """Compare the independent arms along ``over``, separately in each cell of the other dimensions.
+    """`Fit.compare` for a labelled batch of independent, continuous distributions.
 
-    Parameters
-    ----------
-    distribution
-        A labelled batch of continuous distributions over one number.
-    over
-        The dimension of the arms.
-    n, present
-        For each cell of the batch, its number of rows and whether it takes part. An arm that does
-        not has a ``p_best`` of 0, and NaN for the rest; so have all lifts against it.
-    proper
-        For each cell, whether it has a posterior. An arm that is present without one is left out
-        too, but its ``p_best`` is NaN.
-    quantity
-        What the distribution is of, for the result's ``attrs``.
-    baseline
-        The label that lifts are measured against; by default the first that takes part anywhere.
-    ci_prob
-        The mass of the lift's equal-tailed interval.
-    best : {"max", "min"}
-        Whether more or less is better.
-    relative
-        Give the lift as ``arm / baseline - 1``, not as ``arm - baseline``.
+    ``n``, ``present`` and ``proper`` give each cell's rows, whether it takes part, and whether it
+    has a posterior. An absent arm has a ``p_best`` of 0 and NaN for the rest; a present one without
+    a posterior has NaN throughout. ``quantity`` names what is compared.
 
-    Returns
-    -------
-    xarray.Dataset
-        ``p_best``; ``expected_loss``, the mean distance to the best arm; ``p_beats_baseline``;
-        ``lift``, from the two means (the medians, if a mean does not exist); and ``lift_lower``
-        and ``lift_upper``, the exact quantiles of the lift; and ``n``.
-
-    Examples
-    --------
     >>> import pandas as pd
     >>> from bayes_dens import Beta
     >>> sales = pd.Series({"A": 40, "B": 55, "C": 48}).rename_axis("variant")

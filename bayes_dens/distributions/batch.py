@@ -121,11 +121,12 @@ class Batch(Immutable):
         """The same distribution, with this `blank`."""
         return _restore(type(self), self.labels, self.names, self.arrays, blank)
 
-    def is_blank(self) -> Array:
-        """Which cells of the batch have the parameters of `blank`."""
-        same = np.array(self.blank is not None)
-        for key, values in (self.blank or {}).items():
-            same = same & (self.arrays[key] == values).all(axis=tuple(range(-np.ndim(values), 0)))
+    def has_parameters(self, arrays: dict[str, Array] | None) -> Array:
+        """Which cells of the batch have exactly these parameters, which broadcast against it."""
+        same = np.array(arrays is not None)
+        for key, values in (arrays or {}).items():
+            event = tuple(range(-self.parameters[key].ndim, 0))
+            same = same & (self.arrays[key] == values).all(axis=event)
         return same
 
     def relabel(self, labels: Labels | None) -> Self:

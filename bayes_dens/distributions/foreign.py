@@ -54,7 +54,7 @@ def _normal_inverse_gamma(frozen: Data) -> Recipe:
     step = np.sqrt(2 * exponent(0.0) / kappa)
     mu = (exponent(-step) - exponent(step)) / (2 * kappa * step)
     slope = (frozen.logpdf(mu, 2.0**300) - frozen.logpdf(mu, 2.0**1000)) / (700 * np.log(2))
-    return "NormalInverseGamma", mu, kappa, slope - 1.5, exponent(mu)
+    return "NormalInverseGamma", mu, kappa, np.round(slope - 1.5, 13), exponent(mu)
 
 
 _SCIPY_CLASSES: dict[str, Callable[[Any], Recipe]] = {

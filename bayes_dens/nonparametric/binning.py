@@ -65,6 +65,8 @@ class _Axis:
         ascending = (column.values[1:] >= column.values[:-1]).all()
         self.order = slice(None) if ascending else column.values.argsort()
         self.sorted = x = column.values[self.order]
+        #: The column's own weights, summed up to each of the sorted values.
+        self.running = np.append(0, column.weights[self.order].cumsum())
         first, last = x.searchsorted(fences(x)) if outer_bins else (0, len(x))
         self.low = low if first == 0 else max(x[first] - column.step / 2, low)
         self.high = high if last == len(x) else min(x[last - 1] + column.step / 2, high)
@@ -85,9 +87,9 @@ class _Axis:
 
     def unequal(self, concentration: float) -> Iterator[Array]:
         """The best 2, 3, ... bins for this column alone, while more of them pay."""
-        running = np.append(0, self.column.weights[self.order].cumsum())
+        running = self.running
         rows = running[-1]
-        places = self._possible_edges(running)
+        places = self._possible_edges()
         below = running[self.sorted.searchsorted(places)]
         below[[0, -1]] = 0, rows
 
@@ -116,11 +118,11 @@ class _Axis:
                 path.append(start[path[-1]])
             yield places[[0, *reversed(path)]]
 
-    def _possible_edges(self, running: Array) -> Array:
+    def _possible_edges(self) -> Array:
         """Places between rows: at quantiles that crowd towards the ends, and beside wide gaps."""
         x = self.sorted
         steps = np.linspace(0, 1, min(2 * math.isqrt(len(x)), _QUANTILES))[1:-1]
-        quantiles = running.searchsorted(running[-1] * np.sin(steps * np.pi / 2) ** 2)
+        quantiles = self.running.searchsorted(self.running[-1] * np.sin(steps * np.pi / 2) ** 2)
         gaps = x.searchsorted(self.low + (self.high - self.low) * steps[::3])
         ranks = np.concatenate([quantiles, gaps - 1, gaps + 1, [1, len(x)]]).clip(1, len(x) - 1)
         return np.unique(np.append(self.limits, ((x[ranks - 1] + x[ranks]) / 2).clip(*self.limits)))
@@ -163,7 +165,7 @@ def _best_along(
         slab = slab * (len(edges) - 1) + locate(edges, values)
     slab = slab[axis.order]
     weights = weights[axis.order]
-    running = np.append(0, weights.cumsum())
+    running = np.append(0, weights.cumsum()) if others else axis.running
 
     def evidence(edges: Array) -> float:
         bins = len(edges) - 1

@@ -23,6 +23,7 @@ from .histogram import Histogram
 from .kernel import KernelDensity
 from .neighbors import NearestNeighbors
 from .outliers import bulk_range
+from .ties import untie
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -100,7 +101,7 @@ def compare_densities(
     data = read_sample(X)
     rng = generator(random_seed)
     count = len(data.values)
-    fold = rng.permutation(count) % min(whole_number(folds, "folds", 2), count)
+    fold = _deal(data.values, whole_number(folds, "folds", 2), rng)
     fits = {name: _fit(name, estimator, data, rng) for name, estimator in estimators.items()}
     doubtful = {name for name, fit in fits.items() if not getattr(fit, "converged", True)}
     scores = np.empty((len(fits), count))
@@ -143,6 +144,14 @@ def compare_densities(
     table.fits = fits
     table.points = replace(data, labels=None)
     return table
+
+
+def _deal(rows: Array, folds: int, rng: np.random.Generator) -> Array:
+    """Each row's fold. Copies of a row share theirs, unless rounding explains them."""
+    distinct, source = np.unique(rows, axis=0, return_inverse=True)
+    if len(distinct) in (1, len(rows)) or all(column.step for column in untie(rows)):
+        source = np.arange(len(rows))
+    return rng.permutation(source.max() + 1)[source] % folds
 
 
 def _log_floor(seen: Array, unseen: Array) -> Array:

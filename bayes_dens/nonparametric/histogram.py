@@ -195,7 +195,8 @@ def _borders(grid: Sequence[Array], data: Points) -> list[Array]:
 def _cells(edges: Sequence[Array], rows: Array) -> Array:
     """Each row's flat place in the grid."""
     places = tuple(locate(side, x) for side, x in zip(edges, rows.T, strict=True))
-    return np.ravel_multi_index(places, [len(side) - 1 for side in edges])
+    shape = [len(side) - 1 for side in edges]
+    return places[0] if len(shape) == 1 else np.ravel_multi_index(places, shape)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -84,3 +84,13 @@ def test_every_row_of_a_summary_names_an_entry():
     fit = bd.MvNormalMeanCovariance("reference").fit(bd.datasets.old_faithful())
     for name, mean in fit.summary()["mean"].items():
         assert fit.marginal(name).mean() == pytest.approx(mean)
+
+
+@pytest.mark.parametrize(
+    ("model", "size"),
+    [(bd.BetaBinomial(), "trials"), (bd.GammaPoisson("reference"), "exposure")],
+)
+def test_a_row_of_no_trials_is_an_arm_that_did_not_run(model, size):
+    found = model.fit([30, 40, 0], by={"v": list("ABC")}, **{size: [1000, 1000, 0]}).compare("v")
+    alone = model.fit([30, 40], by={"v": list("AB")}, **{size: 1000}).compare("v")
+    assert_allclose(found.p_best, [*alone.p_best, 0])

@@ -235,3 +235,11 @@ def test_parameters_are_copied_and_frozen():
     assert beta.alpha[0] == 1
     with pytest.raises(ValueError, match="read-only"):
         beta.alpha[0] = 9
+
+
+@pytest.mark.parametrize("values", [(0, 1, 2, 3), (1e9, 1e-3, 1e-3, 1e-3), (-2.5, 7, 1e6, 1e-9)])
+def test_scipys_normal_inverse_gamma_as_a_prior(values):
+    prior = bd.NormalMeanVariance(stats.normal_inverse_gamma(*values)).prior
+    assert [prior.mu, prior.kappa, prior.alpha, prior.beta] == pytest.approx(
+        values, rel=1e-12, abs=0
+    )

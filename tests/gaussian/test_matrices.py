@@ -159,3 +159,13 @@ def test_the_pymc_form_takes_a_fractional_nu(family):
     assert report.density.log_evidence == pytest.approx(0, abs=1e-9)
     draws = pm.draw(variable, 400, random_seed=1, mode="FAST_COMPILE")
     assert (np.abs(draws.mean(axis=0) - ours.mean()) < 4 * ours.std() / 20).all()
+
+
+def test_a_regression_precision_in_pymc_has_its_own_density():
+    import pymc as pm
+
+    prior = bd.distributions.MvNormalGamma([0, 1], [[2, 1], [1, 3]], alpha=2, beta=5)
+    with pm.Model():
+        coef, tau = prior.to_pymc().values()
+    found = pm.logp(tau, 0.7).eval() + pm.logp(coef, [1.0, 2.0]).eval({tau: 0.7})
+    assert found == pytest.approx(prior.logpdf([1, 2], 0.7))

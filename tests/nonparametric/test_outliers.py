@@ -87,3 +87,9 @@ def test_a_histogram_does_not_know_the_range_of_unseen_rows():
     """With that knowledge, one bin beats the density that the rows came from."""
     x = stats.norm.cdf(Z[:20])
     assert bd.compare_densities({"one bin": bd.Histogram(1)}, x, folds=20).elpd.item() < 0
+
+
+def test_duplicated_rows_do_not_favour_a_spiky_estimate():
+    candidates = {"spiky": bd.KernelDensity(1e-6), "smooth": bd.KernelDensity(0.3)}
+    table = bd.compare_densities(candidates, Z[:200].repeat(3), random_seed=1)
+    assert table.index[0] == "smooth"
