@@ -17,8 +17,9 @@ class Rows:
     With ``codes``, row ``i`` belongs to the group at flat position ``codes[i]``, and columns have
     shape ``(length, *event)``. Without, each row has a value for every group, and columns have
     shape ``(length, *shape, *event)``. Reductions have shape ``(*shape, *event)``, and are 0 for a
-    group without rows. A value without the axis of rows stands for a constant
-    column.
+    group without rows. A value without the axis of rows stands for a constant column.
+
+    With ``weights``, which come only with ``codes``, row ``i`` counts ``weights[i] > 0`` times.
     """
 
     length: int
@@ -26,6 +27,7 @@ class Rows:
     codes: Array | None = None
     #: For columns that were held in less than float64, their machine epsilon.
     precision: Mapping[str, Array] = field(default_factory=dict)
+    weights: Array | None = None
 
     @functools.cached_property
     def count(self) -> Array:
@@ -33,7 +35,8 @@ class Rows:
         if self.codes is None:
             return np.full(self.shape, float(self.length))[()]
         counts = np.zeros(math.prod(self.shape))
-        np.add.at(counts, self.codes, 1.0)  # faster than bincount, which scans the codes first
+        # This is faster than bincount, which scans the codes first.
+        np.add.at(counts, self.codes, 1.0 if self.weights is None else self.weights)
         return counts.reshape(self.shape)[()]
 
     def flat_codes(self) -> Array:
@@ -48,7 +51,7 @@ class Rows:
             return self.count * values
         if self.codes is None:
             return values.sum(axis=0) if values.ndim == 1 else np.einsum("i...->...", values)
-        return self._reduce(np.add, values)
+        return self._reduce(np.add, values if self.weights is None else (values.T * self.weights).T)
 
     def sum_of_products(self, a: Array, b: Array) -> Array:
         """The sum of ``a * b`` over each group."""
@@ -67,7 +70,9 @@ class Rows:
         if self.codes is None:
             return values[0].copy() if self.length else np.zeros(values.shape[1:])[()]
         some = np.zeros((math.prod(self.shape), *values.shape[1:]))
-        some[self.codes] = values
+        # The last write stays, and deviations from the heaviest row lose the fewest digits.
+        order = slice(None) if self.weights is None else self.weights.argsort()
+        some[self.codes[order]] = values[order]
         return some.reshape(self.shape + values.shape[1:])[()]
 
     def tabulate(self, categories: Array, size: int) -> Array:
@@ -75,7 +80,7 @@ class Rows:
         cells = categories.ravel().astype(np.intp)
         if self.shape:
             cells += self.flat_codes() * size
-        counts = np.bincount(cells, minlength=math.prod(self.shape) * size)
+        counts = np.bincount(cells, self.weights, minlength=math.prod(self.shape) * size)
         return counts.astype(float).reshape(*self.shape, size)
 
     def spread(self, values: Array, event_ndim: int = 0) -> Array:

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,16 +11,19 @@ import numpy as np
 from .._numerics.special import quiet
 from .._numerics.threads import in_threads
 from .._numerics.types import Array, Numbers
+from .arguments import check_size_limit
 from .arrays import require_exact
 from .axes import Axis
 from .groups import Rows
 from .keys import Outcomes
 from .labels import Labels
 from .points import present_rows
-from .request import Column
+from .request import WEIGHTS, Column
 
 #: Values a chunk: few enough to stay in the processor's cache.
 CHUNK = 2**18
+#: The most values that weighted rows may be expanded to.
+MAX_EXPANDED = 50_000_000
 
 
 class Chunk(NamedTuple):
@@ -70,9 +73,22 @@ class Observations:
         return functools.reduce(merge, in_threads(quiet(work), count, cost=min(CHUNK, 8e8 / count)))
 
     def flat(self) -> Chunk:
-        """All valid rows, one observation each, with their groups' codes and no scalar columns."""
+        """All valid rows, one observation each, with their groups' codes and no scalar columns.
+
+        A weighted row is repeated.
+        """
         chunk = self._chunk(0, self.rows.length)
-        return self._flattened(chunk, None) if chunk.kept is None else chunk
+        if chunk.rows.weights is None:
+            return self._flattened(chunk, None) if chunk.kept is None else chunk
+        copies = chunk.rows.weights.astype(np.int64)
+        count = int(chunk.rows.weights.sum()) * max(v[:1].size for v in chunk.columns.values())
+        check_size_limit(
+            count, "The repeated rows", "This needs each row; use fewer.", MAX_EXPANDED
+        )
+        return _taken(
+            chunk._replace(rows=replace(chunk.rows, weights=None)),
+            np.arange(len(copies)).repeat(copies),
+        )
 
     def _chunk(self, start: int, stop: int) -> Chunk:
         codes = None if self.rows.codes is None else self.rows.codes[start:stop]
@@ -84,7 +100,24 @@ class Observations:
                 require_exact(values, _title(key))
             columns[key] = values.astype(float, copy=False)[()]
         chunk = Chunk(Rows(stop - start, self.rows.shape, codes, self.precision), columns)
-        return chunk if clean else self._cleaned(chunk, start)
+        valid = chunk if clean else self._cleaned(chunk, start)
+        return valid if self._weights_key is None else self._weighted(chunk, valid)
+
+    @property
+    def _weights_key(self) -> str | None:
+        return next((key for key, column in self.schema.items() if column is WEIGHTS), None)
+
+    def _weighted(self, given: Chunk, valid: Chunk) -> Chunk:
+        """The valid rows with their weights moved to `Rows`, and without those of weight 0."""
+        key, whole = str(self._weights_key), self._flattened(given, None)
+        valid = whole if valid.kept is None else valid
+        missing = np.where(np.isnan(whole.columns[key]), 1, whole.columns[key])
+        missing[valid.kept] = 0
+        WEIGHTS.domain.require(missing, key)
+        rows, columns, _, kept = _taken(valid, np.flatnonzero(valid.columns[key]))
+        return Chunk(
+            replace(rows, weights=columns.pop(key)), columns, whole.rows.sum(missing), kept
+        )
 
     def _cleaned(self, chunk: Chunk, start: int) -> Chunk:
         """The chunk without its missing observations. Any other flaw is an error."""
@@ -123,6 +156,14 @@ class Observations:
         return Chunk(
             Rows(len(kept), chunk.rows.shape, codes[pick], self.precision), columns, 0.0, kept
         )
+
+
+def _taken(chunk: Chunk, which: Array) -> Chunk:
+    """Some rows of a flattened chunk."""
+    assert chunk.kept is not None
+    rows = replace(chunk.rows, length=len(which), codes=chunk.rows.flat_codes()[which])
+    columns = {key: values[which] for key, values in chunk.columns.items()}
+    return Chunk(rows, columns, chunk.n_missing, chunk.kept[which])
 
 
 def _title(key: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Mapping
 from typing import Literal, NamedTuple
 
 from ..display import listing
-from .arrays import Domain
+from .arrays import COUNT, Domain
 from .axes import Axis
 from .containers import is_lazy
 from .keys import Outcomes
@@ -32,6 +32,10 @@ class Column(NamedTuple):
     ndim: int = 0
     default: float | None = None
     kind: Literal["number", "outcome", "category"] = "number"
+
+
+#: The column of frequency weights, which every model takes.
+WEIGHTS = Column(COUNT)
 
 
 class Expected(NamedTuple):

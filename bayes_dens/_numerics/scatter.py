@@ -61,19 +61,22 @@ def _blocks(tables: Sequence[Array], origin: Array) -> Iterator[Array]:
         yield block
 
 
-def stacked_root(rows: Array, present: Array | float = 1.0) -> Centred:
-    """`centred_root` for ``(..., N, D)`` tables, by QR. Rows not ``present`` repeat the first."""
+def stacked_root(rows: Array, weights: Array | None = None) -> Centred:
+    """`centred_root` for ``(..., N, D)`` tables, by QR. A row counts ``weights`` times."""
     *shape, count, size = rows.shape
     if count < 2:
         origin = rows.sum(axis=-2)
         return origin, np.zeros_like(origin), np.zeros((*shape, size, size))
     origin = rows[..., 0, :].copy()
-    root = triangulate(_with_ones(present, rows - origin[..., None, :]))
+    columns = _with_ones(rows - origin[..., None, :])
+    if weights is not None:
+        columns *= np.sqrt(weights, dtype=float)[..., None, :]
+    root = triangulate(columns)
     return origin, root[..., 1:, 0] / root[..., :1, 0], root[..., 1:, 1:]
 
 
-def grouped_root(rows: Array, codes: Array, counts: Array) -> Centred:
-    """`centred_root` for each group; row ``i`` is in group ``codes[i]``.
+def grouped_root(rows: Array, codes: Array, counts: Array, weights: Array | None = None) -> Centred:
+    """`centred_root` for each group; row ``i`` is in group ``codes[i]``, which has ``counts``.
 
     Groups of about the same size are padded to one length and decomposed as a stack.
     """
@@ -87,16 +90,18 @@ def grouped_root(rows: Array, codes: Array, counts: Array) -> Centred:
         groups = np.flatnonzero(classes == size_class)
         places = np.arange(counts[groups].max())
         present = places < counts[groups, None]
-        stack = rows.take(order[starts[groups, None] + places * present], axis=0)
-        origin[groups], offset[groups], root[groups] = stacked_root(stack, present)
+        which = order[starts[groups, None] + places * present]
+        each = present if weights is None else present * weights[which]
+        origin[groups], offset[groups], root[groups] = stacked_root(rows.take(which, axis=0), each)
     return origin, offset, root
 
 
-def _with_ones(ones: Numbers, deviations: Array) -> Array:
+def _with_ones(deviations: Array) -> Array:
     """The columns, as rows, after one of ones: in a QR decomposition that takes up their means."""
     *shape, count, size = deviations.shape
     columns = np.empty((*shape, size + 1, count))
-    columns[..., 0, :], columns[..., 1:, :] = ones, deviations.mT
+    columns[..., 0, :] = 1
+    columns[..., 1:, :] = deviations.mT
     return columns
 
 

@@ -14,7 +14,7 @@ from .._data.groups import Rows
 from .._data.request import Column
 from ..distributions.base import Parameter
 from ..statistics import Maximum, Moments, Statistic, Statistics, Tally
-from .family import Family, Quantity
+from .family import Family, Quantity, Summary
 from .model import ConjugateModel
 from .rule import Rule
 
@@ -38,5 +38,6 @@ __all__ = [
     "Rule",
     "Statistic",
     "Statistics",
+    "Summary",
     "Tally",
 ]

@@ -112,6 +112,12 @@ class Aligned:
         return posterior
 
     @quiet
+    def log_evidence(self) -> Array:
+        """The log of the likelihood integrated over the prior, which must be proper."""
+        evidence = self.family.evidence(self.statistics, self.posterior().plain)
+        return np.where(self.statistics.n == 0, 0.0, evidence)
+
+    @quiet
     def _why_improper(self) -> str:
         if self.family.data.kind == "category" and (self.family.size or 0) < 2:
             return "The data has fewer than two categories. Name them all in a Dirichlet prior."

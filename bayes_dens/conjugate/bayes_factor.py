@@ -38,7 +38,9 @@ def bayes_factor(fit: Fit[Any], null: Data, log: bool) -> Values:
         ratio, labels = _difference(fit.log_evidence, null.log_evidence, pool=True)
     elif _is_distribution(null):
         model = fit.model.with_prior(as_distribution(null, "null", fit.model.family))
-        ratio, labels = _difference(fit.log_evidence, replace(fit, model=model).log_evidence)
+        both = (each.aligned for each in (fit, replace(fit, model=model)))  # constants cancel
+        one, two = (finish(each.log_evidence(), each.labels) for each in both)
+        ratio, labels = _difference(one, two)
     else:
         ratio, labels = _against_point(fit, null)
     return finish(ratio if log else np.exp(ratio), labels)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,7 +16,7 @@ from .._data.reading import check_group_limits
 from .._numerics.special import quiet
 from .._numerics.types import Array, Shape
 from ..display import listing
-from ..statistics import Statistics
+from ..statistics import Statistics, merged_along
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,9 @@ class Digest:
         The data's columns or categories; None for a model of scalars.
     added : tuple
         The names of variables that the model puts before those.
+    has_evidence : bool
+        False if the likelihood is not the probability of the rows: they were discounted, or came
+        as a summary that lacks its constants.
     """
 
     statistics: Statistics
@@ -37,6 +41,7 @@ class Digest:
     variables: Axis | None = None
     outcomes: Outcomes = Outcomes()  # noqa: RUF009 (immutable)
     added: Names = ()
+    has_evidence: bool = True
 
     @property
     def shape(self) -> Shape:
@@ -45,6 +50,23 @@ class Digest:
     @property
     def has_rows(self) -> bool:
         return bool(np.any(self.statistics.n) or np.any(self.statistics.n_missing))
+
+    def discounted(self, factor: float) -> Digest:
+        """The digest if each row counted ``factor`` times."""
+        if factor == 1 or not self.has_rows:
+            return self
+        return replace(self, statistics=self.statistics.discounted(factor), has_evidence=False)
+
+    @quiet
+    def pooled(self, dim: Hashable) -> Digest:
+        """The digest of the same rows without the key ``dim``."""
+        if self.groups is None or dim not in self.groups.dims:
+            have = f"the keys are {listing(self.groups.dims)}" if self.groups else "there are none"
+            raise ValueError(f"Cannot pool over {dim!r}: {have}.")
+        axis = self.groups.dims.index(dim)
+        rest = [each for each in self.groups.axes if each.dim != dim]
+        statistics = merged_along(self.statistics, axis)
+        return replace(self, statistics=statistics, groups=Labels.of(rest) if rest else None)
 
     def with_variables(self, variables: Axis, places: Array) -> Digest:
         """The same data against other variables, among which its own stand at ``places``."""
@@ -70,9 +92,16 @@ def all_variables(variables: Axis | None, added: Names) -> tuple[Names | None, i
 def merge(first: Digest, second: Digest, open_categories: bool) -> Digest:
     """The digest of both sets of rows. If ``open_categories``, each may bring its own."""
     outcomes = _outcomes(first, second)
+    has_evidence = first.has_evidence and second.has_evidence
+    return replace(
+        _merged(first, second, open_categories), outcomes=outcomes, has_evidence=has_evidence
+    )
+
+
+def _merged(first: Digest, second: Digest, open_categories: bool) -> Digest:
     for blank, other in (first, second), (second, first):
         if _says_nothing(blank, other):
-            return replace(other, outcomes=outcomes)
+            return other
     groups = _groups(first, second)
     shape = tuple(len(each.labels) for each in groups) or first.shape
     if first.variables is not None and second.variables is not None:
@@ -81,16 +110,14 @@ def merge(first: Digest, second: Digest, open_categories: bool) -> Digest:
         first = first.with_variables(variables.labels, variables.first)
         second = second.with_variables(variables.labels, variables.second)
     if first.groups is None or second.groups is None:
-        return replace(
-            first, statistics=first.statistics.merge(second.statistics), outcomes=outcomes
-        )
+        return replace(first, statistics=first.statistics.merge(second.statistics))
     _check_size(first, shape)
     order = [second.groups.dims.index(dim) for dim in first.groups.dims]
     theirs = second.statistics.map(lambda v: v.transpose(*order, *range(len(order), v.ndim)))
     ours = _embedded(first.statistics, [each.first for each in groups], shape)
     _add(ours, [each.second for each in groups], theirs)
     labels = Labels(first.groups.dims, (each.labels for each in groups))
-    return replace(first, statistics=ours, groups=labels, outcomes=outcomes)
+    return replace(first, statistics=ours, groups=labels)
 
 
 def _says_nothing(blank: Digest, other: Digest) -> bool:

@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, cast
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, cast
 
 import numpy as np
 
 from .. import display
+from .._data.arrays import Domain
 from .._data.axes import Names
 from .._data.groups import Rows
 from .._data.immutable import Immutable
@@ -38,6 +40,24 @@ else:
 type Parts = dict[str, Array | Statistic]
 
 
+class Summary(NamedTuple):
+    """How the mean and sd of some rows stand in for them.
+
+    Attributes
+    ----------
+    mean : Domain
+        The values that a mean may have.
+    spread : {"needed", "for evidence", "unused"}
+        What the sd determines. It adds to the `Moments` among the statistics.
+    has_evidence : bool
+        Whether the summary also determines the likelihood's constants.
+    """
+
+    mean: Domain
+    spread: Literal["needed", "for evidence", "unused"] = "unused"
+    has_evidence: bool = True
+
+
 class Quantity(NamedTuple):
     """The number that `Fit.compare` compares: its plain posterior, and its name."""
 
@@ -48,7 +68,7 @@ class Quantity(NamedTuple):
 #: Hooks that few models override, and plumbing. Tab completion leaves them out.
 _SELDOM_NEEDED = (
     *("data_sums", "default_prior", "design", "evidence", "quantity", "remark", "twin_options"),
-    *("improper", "setting"),
+    *("from_summary", "improper", "setting"),
 )
 
 
@@ -106,6 +126,8 @@ class Family[D: Distribution](Immutable):
     future: ClassVar[dict[str, Column]] = {}
     #: The parameters of ``prior="reference"``: the family's improper limit.
     reference: ClassVar[dict[str, float] | None] = None
+    #: What ``fit_summary`` needs, if the rows' mean and sd determine the posterior.
+    from_summary: ClassVar[Summary | None] = None
     #: The update as a textbook states it.
     rule: ClassVar[Rule | None] = None
 
@@ -338,6 +360,10 @@ def reduce_rows(
     family: Family[Any], rows: Rows, columns: Mapping[str, Array], n_missing: Numbers = 0.0
 ) -> Statistics:
     """The statistics of one chunk of valid rows, for a bound family."""
+    if rows.weights is not None and not rows.shape:
+        # In a batch of one group, a sum that bypasses `rows` and its weights has the wrong shape.
+        batch = reduce_rows(family, replace(rows, shape=(1,)), columns, n_missing)
+        return batch.map(lambda values: values[0])
     parts = family.statistics(rows, **columns)
     for key, part in parts.items():
         if not isinstance(part, Statistic) and np.shape(part)[: len(rows.shape)] != rows.shape:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from .._data.arguments import CI_PROB
+from .._data.arguments import CI_PROB, one_label
 from .._data.axes import Names
 from .._data.keys import Outcomes
 from .._data.labels import Labels, finish
@@ -90,8 +90,9 @@ class Fit[D: Distribution]:
 
     @property
     def n(self) -> Values:
-        """The number of observations used."""
-        return finish(np.asarray(self.statistics.n).astype(int), self.groups)
+        """The number of observations used; a fraction once they have been discounted."""
+        n = np.asarray(self.statistics.n)
+        return finish(n if (n % 1).any() else n.astype(int), self.groups)
 
     @property
     def n_missing(self) -> Values:
@@ -122,9 +123,12 @@ class Fit[D: Distribution]:
         """The log probability of the data under the prior, constants included."""
         if self.model.improper:
             raise ImproperError("The reference prior is improper, so there is no evidence.")
-        aligned = self.aligned
-        evidence = aligned.family.evidence(aligned.statistics, self.posterior.plain)
-        return finish(np.where(aligned.statistics.n == 0, 0.0, evidence), aligned.labels)
+        if not self.digest.has_evidence:
+            raise ValueError(
+                "There is no evidence: the rows were discounted, or came as a summary that does "
+                "not determine their probability."
+            )
+        return finish(self.aligned.log_evidence(), self.aligned.labels)
 
     @property
     def mle(self) -> Values:
@@ -181,7 +185,13 @@ class Fit[D: Distribution]:
     # More data
 
     def update(
-        self, data: Data, *, by: Data = None, dim: Hashable = None, **extras: Data
+        self,
+        data: Data,
+        *,
+        by: Data = None,
+        dim: Hashable = None,
+        discount: float = 1.0,
+        **extras: Data,
     ) -> Fit[D]:
         """A new fit that also has ``data``. Groups and categories that are new are added.
 
@@ -189,13 +199,16 @@ class Fit[D: Distribution]:
         ----------
         data, by, dim, **extras
             As in `ConjugateModel.fit`.
+        discount : float
+            What each earlier row, in every group, is worth from now on. The prior keeps its worth.
 
         Returns
         -------
         Fit
         """
         request = request_of(self.model, data, by, dim, extras, self.digest)
-        return self._with(digest_request(self.model, request))
+        earlier = self.digest.discounted(_discount(discount))
+        return self._joined(earlier, digest_request(self.model, request))
 
     def merge(self, other: Fit[D]) -> Fit[D]:
         """The fit to this fit's data and another's.
@@ -218,10 +231,30 @@ class Fit[D: Distribution]:
                 f"Only fits of the same model and prior can be merged, not {self.model!r} and "
                 f"{other.model!r}."
             )
-        return self._with(other.digest)
+        return self._joined(self.digest, other.digest)
 
-    def _with(self, more: Digest) -> Fit[D]:
-        return Fit(self.model, merge(self.digest, more, open_categories=self.model.prior is None))
+    def _joined(self, first: Digest, second: Digest) -> Fit[D]:
+        return replace(self, digest=merge(first, second, open_categories=self.model.prior is None))
+
+    def pool(self, over: Hashable) -> Fit[D]:
+        """The fit of the same rows without one of its keys.
+
+        Parameters
+        ----------
+        over
+            The key to drop. The prior and the known values must not differ along it.
+
+        Returns
+        -------
+        Fit
+        """
+        digest = self.digest.pooled(one_label(over, "over"))
+        aligned = self.aligned
+        axis = aligned.labels.dims.index(over) - len(aligned.shape) if aligned.labels else 0
+        for name, part in aligned.family.setting.parts().items():
+            if len(part.batch_shape) >= -axis and part.batch_shape[axis] > 1:
+                raise ValueError(f"Cannot pool over {over!r}: {name} has a value for each.")
+        return replace(self, digest=digest)
 
     def sel(self, indexers: Mapping[Hashable, Data] | None = None, **more: Data) -> Fit[D]:
         """The fit of some groups, as in ``fit.sel(sex="female")``.
@@ -391,6 +424,16 @@ class Fit[D: Distribution]:
 
     def _repr_html_(self) -> str:
         return text.html(self)
+
+
+def _discount(value: object) -> float:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, float | int | np.floating)
+        or not 0 < value <= 1
+    ):
+        raise ValueError(f"discount must be above 0 and at most 1, such as 0.9, not {value!r}.")
+    return float(value)
 
 
 def fit_with_rows[D: Distribution](

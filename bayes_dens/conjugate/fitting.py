@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from .._data.keys import Outcomes
 from .._data.labels import Split, align
 from .._data.observations import Chunk, Observations
 from .._data.reading import place_categories, read_sheet
-from .._data.request import Expected, Request, with_defaults
+from .._data.request import WEIGHTS, Expected, Request, with_defaults
 from .._data.sheet import holds_labels, lay_out
 from .._data.types import Data
 from .._numerics.special import quiet
@@ -41,9 +41,12 @@ def request_of(
         if not np.isscalar(success):
             raise TypeError(f"success must be one label, not {success!r}.")
         outcomes = outcomes if success == outcomes.success else Outcomes(success)
-    extras = with_defaults(f"{type(model).__name__}.fit", model.extras, extras)
+    columns = dict(model.extras)
+    if extras.get("weights") is not None:
+        columns.setdefault("weights", WEIGHTS)
+    extras = with_defaults(f"{type(model).__name__}.fit", columns, extras)
     expected = Expected(setting.labels, variables, setting.prior is None, outcomes)
-    return Request(data, extras, by, dim, {"x": model.data, **model.extras}, expected)
+    return Request(data, extras, by, dim, {"x": model.data, **columns}, expected)
 
 
 def _data_variables(setting: Setting) -> Axis | None:
@@ -83,8 +86,10 @@ def digest_request(model: Family[Any], request: Request) -> Digest:
 
 
 @quiet
-def digest_observations(model: Family[Any], observations: Observations) -> Digest:
-    """Reduce the observations, a chunk at a time."""
+def digest_observations(
+    model: Family[Any], observations: Observations, reduce: Callable[..., Statistics] = reduce_rows
+) -> Digest:
+    """Reduce the observations, a chunk at a time, by a function like `reduce_rows`."""
     known, added = model.setting.known, model.setting.added
     variables, groups = observations.variables, observations.groups
     names, size = all_variables(variables, added)
@@ -96,7 +101,7 @@ def digest_observations(model: Family[Any], observations: Observations) -> Diges
     family = bind(model, arrays, names, size)
 
     def of_chunk(chunk: Chunk) -> Statistics:
-        return reduce_rows(family, chunk.rows, chunk.columns, chunk.n_missing)
+        return reduce(family, chunk.rows, chunk.columns, chunk.n_missing)
 
     statistics = observations.reduce(of_chunk, Statistics.merge)
     return Digest(statistics, groups, variables, observations.outcomes, added)

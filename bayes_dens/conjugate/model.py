@@ -11,6 +11,7 @@ from ..distributions.base import Distribution
 from .family import Family
 from .fit import Fit, fit_with_rows
 from .fitting import digest_request, request_of
+from .summaries import digest_summary
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -48,14 +49,32 @@ class ConjugateModel[D: Distribution](Family[D]):
         dim : optional
             The dimension (or axis number) that holds the observations. The others are groups.
         **extras
-            What the model takes for each row, such as ``trials=`` or ``exposure=``; or
-            ``success=``, the label of a success.
+            What the model takes for each row, such as ``trials=`` or ``exposure=``;
+            ``success=``, the label of a success; or ``weights=``, how often each row occurred.
 
         Returns
         -------
         Fit
         """
         return Fit(self, digest_request(self, request_of(self, data, by, dim, extras)))
+
+    def fit_summary(self, *, n: Data, mean: Data, std: Data = None, by: Data = None) -> Fit[D]:
+        """Update the prior with the count, mean and sd of rows, in place of the rows.
+
+        Parameters
+        ----------
+        n, mean : number or column
+            One entry for each summary. Summaries with the same keys are pooled.
+        std : number or column, optional
+            With ``n - 1``, as pandas and SQL give it. Only normal models use it.
+        by : optional
+            As in `fit`, with one key for each summary.
+
+        Returns
+        -------
+        Fit
+        """
+        return Fit(self, digest_summary(self, n, mean, std, by))
 
     def to_pymc(
         self, data: Data, *, by: Data = None, dim: Hashable = None, **extras: Data

@@ -31,6 +31,8 @@ class RowTable(NamedTuple):
         assert kept is not None
         if math.prod(aligned.shape) == source.size:
             own = observations.row_labels
+            if not np.diff(kept).all():  # weighted rows, repeated
+                return cls(columns, codes, np.arange(len(kept)))
             if own is None or own.has_repeats() or getattr(own.labels, "nlevels", 1) > 1:
                 return cls(columns, codes, kept)
             return cls(columns, codes, np.asarray(own.index)[kept])

@@ -37,6 +37,7 @@ def describe(model: Family[Any], digest: Digest) -> tuple[xr.DataTree, Header]:
         "groups": _write_labels(digest.groups),
         "variables": None if digest.variables is None else _write_axis(digest.variables),
         "outcomes": tuple(digest.outcomes),
+        "has_evidence": digest.has_evidence,
     }
     groups = {
         "prior": prior.arrays if isinstance(prior, Distribution) else {},
@@ -90,7 +91,8 @@ def restore[F: Family[Any]](tree: xr.DataTree, header: Header, kind: type[F]) ->
     arrays = (found[path] for path in blank.arrays())
     statistics = blank.map(lambda _: next(arrays)[()])
     groups = _read_labels(header["groups"])
-    return model, Digest(statistics, groups, variables, Outcomes(*header["outcomes"]), added)
+    outcomes, has_evidence = Outcomes(*header["outcomes"]), header.get("has_evidence", True)
+    return model, Digest(statistics, groups, variables, outcomes, added, has_evidence)
 
 
 def _with_positions_named(header: Header) -> Header:

@@ -18,8 +18,9 @@ if TYPE_CHECKING:
 
 def headlines(fit: Fit[Any]) -> list[str]:
     """A title, then the prior, known values, posterior and evidence."""
-    n, missing = int(np.sum(fit.statistics.n)), int(np.sum(fit.statistics.n_missing))
-    title = f"{type(fit.model).__name__} fit to {n:,} observation{'s' * (n != 1)}"
+    n = round(float(np.sum(fit.statistics.n)), 1)
+    missing = int(np.sum(fit.statistics.n_missing))
+    title = f"{type(fit.model).__name__} fit to {n:,.16g} observation{'s' * (n != 1)}"
     title += f" ({missing:,} missing, skipped)" * bool(missing)
     title += f", by {fit.groups}" if fit.groups else ""
     lines = [title, f"prior: {fit.prior}"]
@@ -35,7 +36,7 @@ def headlines(fit: Fit[Any]) -> list[str]:
         where = f" in {np.sum(~proper):,} of {proper.size:,} groups" * bool(proper.any())
         return [*lines, f"posterior: improper so far{where}"]
     lines.append(f"posterior: {fit.posterior}")
-    if not fit.model.improper and not fit.aligned.shape:
+    if fit.digest.has_evidence and not fit.model.improper and not fit.aligned.shape:
         lines.append(f"log evidence: {display.number(fit.log_evidence, digits=6)}")
     return lines
 

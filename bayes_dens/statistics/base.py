@@ -1,6 +1,7 @@
 """What a sufficient statistic must do, and a model's set of them."""
 
 from collections.abc import Callable
+from functools import partial
 from types import SimpleNamespace
 from typing import Any, Self
 
@@ -22,6 +23,10 @@ class Statistic:
     def map(self, change: Callable[[Array], Array]) -> Self:
         """Apply ``change`` to every array."""
         return type(self)(**{key: change(np.asarray(value)) for key, value in vars(self).items()})
+
+    def discounted(self, factor: float) -> Self:
+        """The statistic if each row counted ``factor`` times, for ``update(discount=)``."""
+        raise TypeError(f"{type(self).__name__} does not define how it is discounted.")
 
     def rearranged(self, places: Array, size: int, batch_ndim: int) -> Self:
         """The statistic with its variable ``i`` at ``places[i]`` among ``size``.
@@ -54,6 +59,12 @@ class Statistics(SimpleNamespace):
         """Apply ``change`` to every array, to index or reshape its leading (batch) axes."""
         return self._each(lambda part: part.map(change), change)
 
+    def discounted(self, factor: float) -> Self:
+        """The statistics if each row counted ``factor`` times: the likelihood to that power."""
+        scaled = self._each(lambda part: part.discounted(factor), lambda part: factor * part)
+        scaled.n_missing = self.n_missing
+        return scaled
+
     def rearranged(self, places: Array, size: int) -> Self:
         """The statistics with variable ``i`` at ``places[i]`` among ``size``."""
         if np.array_equal(places, np.arange(size)):
@@ -79,6 +90,20 @@ class Statistics(SimpleNamespace):
             for key, part in vars(self).items()
         }
         return type(self)(**parts)
+
+
+def merged_along(statistics: Statistics, axis: int) -> Statistics:
+    """The statistics of all groups along one axis of the batch together, merged in pairs."""
+    rest = statistics.map(lambda values: np.moveaxis(values, axis, 0))
+    while len(rest.n) != 1:
+        empty = len(rest.n) % 2 or 2 * (len(rest.n) == 0)
+        rest = rest.map(partial(_padded, count=empty))
+        rest = rest.map(lambda values: values[::2]).merge(rest.map(lambda values: values[1::2]))
+    return rest.map(lambda values: values[0])
+
+
+def _padded(values: Array, count: int) -> Array:
+    return np.concatenate([values, np.zeros((count, *values.shape[1:]))])
 
 
 def _one_a_group(values: Array, batch_ndim: int) -> Array:

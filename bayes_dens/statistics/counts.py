@@ -20,6 +20,9 @@ class Counts(Statistic):
     def merge(self, other: Self) -> Self:
         return type(self)(self.counts + other.counts)
 
+    def discounted(self, factor: float) -> Self:
+        return self.map(lambda values: factor * values)
+
     def rearranged(self, places: Array, size: int, batch_ndim: int) -> Self:
         return type(self)(_scattered(self.counts, places, size))
 
@@ -65,6 +68,9 @@ class Tally(Statistic):
         vector = np.ndim(counts) > np.ndim(exposure)
         rate = ratio(counts, exposure[..., None] if vector else exposure)
         return type(self)(counts, exposure, self.log_likelihood(rate) + other.log_likelihood(rate))
+
+    def discounted(self, factor: float) -> Self:
+        return self.map(lambda values: factor * values)
 
     def rearranged(self, places: Array, size: int, batch_ndim: int) -> Self:
         if np.ndim(self.counts) == batch_ndim:

@@ -38,3 +38,6 @@ class Directions(Statistic):
         origin = np.where(self.n > 0, self.origin, other.origin)
         versine, sine = other.about(origin)
         return type(self)(self.n + other.n, origin, self.versine + versine, self.sine + sine)
+
+    def discounted(self, factor: float) -> Self:
+        return type(self)(factor * self.n, self.origin, factor * self.versine, factor * self.sine)

@@ -1,6 +1,6 @@
 """Statistics of numbers: their mean and spread, and their maximum."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -50,6 +50,9 @@ class Moments(Statistic):
         squares = self.squares + other.squares + self.n * share * gap**2
         return type(self)(n, origin, self.offset + share * gap, squares)
 
+    def discounted(self, factor: float) -> Self:
+        return replace(self, n=factor * self.n, squares=factor * self.squares)
+
 
 @dataclass(frozen=True, eq=False)
 class Maximum(Statistic):
@@ -59,3 +62,7 @@ class Maximum(Statistic):
 
     def merge(self, other: Self) -> Self:
         return type(self)(np.maximum(self.value, other.value))
+
+    def discounted(self, factor: float) -> Self:
+        """A value that was seen stays possible, however little it counts."""
+        return self

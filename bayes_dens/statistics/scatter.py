@@ -67,6 +67,9 @@ class Scatter(Statistic):
         offset = self.offset + np.asarray(share)[..., None] * gap
         return type(self)(n, origin, offset, root, np.maximum(self.precision, other.precision))
 
+    def discounted(self, factor: float) -> Self:
+        return replace(self, n=factor * self.n, root=factor**0.5 * self.root)
+
     def take(self, columns: Array) -> Self:
         """The statistic of some columns, in this order."""
         own = {key: getattr(self, key)[..., columns] for key in ("origin", "offset", "precision")}
@@ -79,12 +82,13 @@ class Scatter(Statistic):
 
 def _centred(rows: Rows, *tables: Array) -> tuple[Array, ...]:
     """Each group's origin, offset and root."""
-    if not rows.shape:
+    if not rows.shape and rows.weights is None:
         return centred_root(*tables)
     x = beside(*tables)
     numbers = math.prod(rows.shape) * x.shape[-1] ** 2
     check_size_limit(numbers, "The groups' scatter matrices", "Use fewer groups.", MAX_VALUES // 4)
     if rows.codes is None:
         return stacked_root(np.moveaxis(x, 0, -2))
-    parts = grouped_root(x, rows.codes, rows.count.ravel().astype(np.intp))
+    counts = (rows if rows.weights is None else replace(rows, weights=None)).count
+    parts = grouped_root(x, rows.codes, np.ravel(counts).astype(np.intp), rows.weights)
     return tuple(part.reshape(rows.shape + part.shape[1:]) for part in parts)

@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import xlog1py, xlogy
 
-from ..._data.arrays import BINARY, COUNT, POSITIVE, POSITIVE_COUNT
+from ..._data.arrays import BINARY, COUNT, NON_NEGATIVE, POSITIVE, POSITIVE_COUNT, UNIT, Domain
 from ..._data.groups import Rows
 from ..._data.request import Column
 from ..._data.types import Data
@@ -17,7 +17,7 @@ from ...distributions.counts import Polya, Waring, draw_failures
 from ...distributions.positive import BetaPrime
 from ...distributions.transformed import InverseBeta
 from ...statistics import Statistics, Tally
-from ..family import Parts, Quantity, Tensor
+from ..family import Parts, Quantity, Summary, Tensor
 from ..model import ConjugateModel
 from ..rule import Rule, Symbols
 
@@ -73,6 +73,7 @@ class BetaBernoulli(_BetaModel):
     """
 
     data = Column(BINARY, kind="outcome")
+    from_summary = Summary(UNIT)
     future: ClassVar = {"trials": Column(COUNT, default=1)}
     rule = _rule("Bernoulli(p)")
 
@@ -147,6 +148,7 @@ class BetaGeometric(_BetaModel):
     """
 
     data = Column(POSITIVE_COUNT)
+    from_summary = Summary(Domain("1 or more, and finite", low=1))
     rule = _rule("Geometric(p)")
 
     def statistics(self, rows: Rows, x: Array) -> Parts:
@@ -183,6 +185,7 @@ class BetaNegativeBinomial(_BetaModel):
 
     known: ClassVar = {"n": Parameter(POSITIVE)}
     data = Column(COUNT)
+    from_summary = Summary(NON_NEGATIVE, has_evidence=False)
     rule = _rule("NegativeBinomial(n, p)")
     log_likelihood = BetaBinomial.log_likelihood
     n: Array

@@ -23,7 +23,7 @@ from ...distributions.mvstudent import MvStudentT
 from ...distributions.wishart import InverseWishart, Wishart
 from ...statistics import Statistics, ratio
 from ...statistics.scatter import Scatter
-from ..family import Parts, Tensor
+from ..family import Parts, Summary, Tensor
 from ..model import ConjugateModel
 from ..rule import Rule, Symbols
 from .normal import weighted_mean
@@ -86,6 +86,7 @@ class MvNormalMean(_NormalVectors[MvNormal]):
     family = MvNormal
     unknowns = ("mu",)
     known: ClassVar = {"cov": MATRIX}
+    from_summary = Summary(MEASUREMENT, has_evidence=False)
     rule = Rule(
         "MvNormal(mu, cov)",
         (

@@ -16,7 +16,7 @@ from ...distributions.joint import NormalGamma, NormalInverseGamma
 from ...distributions.transformed import LogStudentT
 from ...statistics import Moments, Statistics, ratio
 from ...statistics.scatter import Scatter
-from ..family import Parts, Quantity, Tensor
+from ..family import Parts, Quantity, Summary, Tensor
 from ..model import ConjugateModel
 from ..rule import Rule, Symbols
 from .rates import RateModel
@@ -24,6 +24,7 @@ from .rates import RateModel
 
 class _NormalData[D: Distribution](ConjugateModel[D]):
     data = Column(MEASUREMENT)
+    from_summary: ClassVar[Summary | None] = Summary(MEASUREMENT, "needed")
 
     def statistics(self, rows: Rows, x: Array) -> Parts:
         return {"x": Moments.of(rows, x)}
@@ -54,6 +55,7 @@ class NormalMean(_NormalData[Normal]):
     family = Normal
     unknowns = ("mu",)
     known: ClassVar = {"sigma": Parameter(POSITIVE)}
+    from_summary = Summary(MEASUREMENT, "for evidence")
     reference: ClassVar = {"mu": 0.0, "sigma": np.inf}
     rule = Rule(
         "Normal(mu, sigma)",
@@ -232,6 +234,7 @@ class LogNormalMeanVariance(NormalMeanVariance):
     """`NormalMeanVariance` for ``log x``. The evidence and the predictive are those of ``x``."""
 
     data = Column(POSITIVE)
+    from_summary = None
     rule = Rule("LogNormal(mu, sqrt(sigma2))", _BOTH, worth="kappa_0")
 
     def statistics(self, rows: Rows, x: Array) -> Parts:

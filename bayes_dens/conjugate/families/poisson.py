@@ -11,7 +11,7 @@ from ..._numerics.types import Array, Numbers
 from ...distributions.continuous import Gamma, InverseGamma
 from ...distributions.counts import NegativeBinomial, draw_poisson
 from ...statistics import Statistics, Tally
-from ..family import Parts, Tensor
+from ..family import Parts, Summary, Tensor
 from ..rule import Rule, Symbols
 from .rates import RateModel
 
@@ -27,6 +27,7 @@ class GammaPoisson(RateModel):
 
     unknowns = ("rate",)
     data = Column(COUNT)
+    from_summary = Summary(NON_NEGATIVE, has_evidence=False)
     extras: ClassVar = {"exposure": Column(NON_NEGATIVE, default=1)}
     future: ClassVar = {"exposure": Column(POSITIVE, default=1)}
     reference: ClassVar = {"alpha": 0.5, "beta": 0.0}

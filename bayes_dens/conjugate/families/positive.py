@@ -16,7 +16,7 @@ from ...distributions.continuous import Gamma, InverseGamma
 from ...distributions.positive import BetaPrime
 from ...distributions.transformed import InverseGammaRoot, LogInverseGamma, LogLomax
 from ...statistics import Statistics, Tally, ratio
-from ..family import Parts, Quantity, Tensor
+from ..family import Parts, Quantity, Summary, Tensor
 from ..rule import Rule, Symbols
 from .rates import RateModel
 
@@ -91,6 +91,7 @@ class GammaExponential(_Positive):
 
     unknowns = ("rate",)
     data = Column(NON_NEGATIVE)
+    from_summary = Summary(NON_NEGATIVE)
     extras = _CENSORED
     rule = _rule("Exponential(rate)")
     _meanings = ("uncensored events", "total time")
@@ -125,6 +126,7 @@ class GammaRate(_KnownShape):
     unknowns = ("rate",)
     rule = _rule("Gamma(alpha, rate)", worth="alpha_0 / alpha")
     _meanings = ("n times the known shape", "the sum of x")
+    from_summary: ClassVar[Summary | None] = Summary(POSITIVE, has_evidence=False)
 
     def statistics(self, rows: Rows, x: Array) -> Parts:
         # The tally keeps the deviance for shape 1, which any other shape multiplies.
@@ -169,6 +171,7 @@ class InverseGammaScale(GammaRate):
     unknowns = ("scale",)
     rule = _rule("InverseGamma(alpha, scale)", worth="alpha_0 / alpha")
     _meanings = ("n times the known shape", "the sum of 1 / x")
+    from_summary = None
 
     def statistics(self, rows: Rows, x: Array) -> Parts:
         return super().statistics(rows, 1 / x)
