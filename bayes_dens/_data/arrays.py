@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._numerics.sums import dot
 from .._numerics.types import Array, Numbers
 from ..display import listing
 from .containers import Container, as_labels, in_narwhals, is_a, is_narwhals, open_container
@@ -196,7 +197,8 @@ class Domain:
         if flat.dtype == np.int64 and self.low == 0 and self.closed:  # negative numbers wrap round
             return bool(flat.view(np.uint64).max() <= min(self.high, 2**62))
         if flat.dtype == np.float64 and self.low == -self.high and not self.whole:
-            return bool(np.einsum("i,i->", flat, flat) ** 0.5 < self.high)
+            with np.errstate(all="ignore"):
+                return bool(dot(flat, flat) ** 0.5 < self.high)
         return False
 
     def require(

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from .._numerics.sums import dot
 from .._numerics.types import Array, Shape
 
 
@@ -50,13 +51,13 @@ class Rows:
         if np.ndim(values) <= (len(self.shape) if self.codes is None else 0):  # no axis of rows
             return self.count * values
         if self.codes is None:
-            return values.sum(axis=0) if values.ndim == 1 else np.einsum("i...->...", values)
+            return dot(values) if values.ndim == 1 else np.einsum("i...->...", values)
         return self._reduce(np.add, values if self.weights is None else (values.T * self.weights).T)
 
     def sum_of_products(self, a: Array, b: Array) -> Array:
         """The sum of ``a * b`` over each group."""
         if self.codes is None and np.ndim(a) and np.ndim(b):
-            return np.einsum("i...,i...->...", a, b)
+            return dot(a, b) if a.ndim == b.ndim == 1 else np.einsum("i...,i...->...", a, b)
         return self.sum(a) * b if np.ndim(b) == 0 else self.sum(a * b)
 
     def max(self, values: Array) -> Array:

@@ -5,10 +5,12 @@ from __future__ import annotations
 import datetime
 from collections.abc import Hashable
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from .._numerics.threads import cores, each_in_threads, in_threads
 from .._numerics.types import Array
 from ..display import listing
 from .axes import ANONYMOUS, Axis, Order, index_of
@@ -17,6 +19,7 @@ from .types import Data
 
 #: Spellings of a missing value, which must not be taken for a failure.
 _BLANKS = ("", "na", "n/a", "nan", "null")
+_WORTH_THREADS = 500_000
 
 
 class Coded(NamedTuple):
@@ -24,10 +27,14 @@ class Coded(NamedTuple):
 
     codes: Array
     labels: Axis
+    #: False if it is certain that no row is missing.
+    may_have_gaps: bool = True
 
     def onto(self, labels: Axis, places: Array) -> Coded:
         """The same rows against other labels, among which these stand at ``places``."""
-        return Coded(np.append(places, -1).astype(np.intp)[self.codes], labels)
+        return Coded(
+            np.append(places, -1).astype(np.intp).take(self.codes), labels, self.may_have_gaps
+        )
 
     def without_unused(self) -> Coded:
         """The same rows against only the labels that occur."""
@@ -62,18 +69,46 @@ def factorize(value: Data, name: str) -> Coded:
         content = _as_array(content, name)
     flat = content.ravel() if isinstance(content, np.ndarray) else content
     if isinstance(flat, np.ndarray) and flat.dtype.kind in "iu" and flat.size:
-        low, high = int(flat.min()), int(flat.max())
+        low, high = _range_of(flat)
         if high - low <= flat.size and high < 2**63:  # compact integers need no hashing
             codes = np.subtract(content, low, dtype=np.intp) if low else content
             labels = Axis(ANONYMOUS, pd.Index(np.arange(low, high + 1)), Order.SORTED)
-            return Coded(np.asarray(codes, dtype=np.intp), labels).without_unused()
+            return Coded(np.asarray(codes, dtype=np.intp), labels, False).without_unused()
     try:
-        codes, found = pd.factorize(flat, sort=True)
+        codes, found = _hashed(flat)
         return Coded(codes.reshape(content.shape), _found_axis(found))
     except (TypeError, ValueError, OverflowError, NotImplementedError):
         raise TypeError(
             f"{name} must hold one label a row, all of one kind, such as text, numbers or dates."
         ) from None
+
+
+def _range_of(values: Array) -> tuple[int, int]:
+    def ends(start: int, stop: int) -> tuple[int, int]:
+        return int(values[start:stop].min()), int(values[start:stop].max())
+
+    lows, highs = zip(*in_threads(ends, len(values), cost=0.4), strict=True)
+    return min(lows), max(highs)
+
+
+def _hashed(labels: Data) -> tuple[Array, Data]:
+    """pandas' sorted ``factorize``; of a long column, a piece on each core."""
+    import pandas as pd
+
+    if len(labels) < _WORTH_THREADS or labels.dtype == object:  # objects hold the interpreter
+        return pd.factorize(labels, sort=True)
+    edges = np.linspace(0, len(labels), cores() + 1).astype(int)
+    parts = [slice(start, stop) for start, stop in pairwise(edges)]
+    pieces = each_in_threads(lambda part: pd.factorize(labels[part]), parts)
+    places, found = pd.concat([pd.Series(own) for _, own in pieces]).factorize(sort=True)
+    tables = np.split(places, np.cumsum([len(own) for _, own in pieces])[:-1])
+    codes = np.empty(len(labels), dtype=np.intp)
+
+    def recode(i: int) -> None:
+        np.append(tables[i], -1).take(pieces[i][0], out=codes[parts[i]], mode="wrap")
+
+    each_in_threads(recode, range(len(parts)))
+    return codes, found.to_numpy() if isinstance(labels, np.ndarray) else found
 
 
 def _as_array(content: Data, name: str) -> Array:
@@ -108,10 +143,9 @@ def sorted_axis(labels: list[Hashable], dim: Hashable = ANONYMOUS) -> Axis:
 
 def _spelling(label: Hashable) -> str:
     """What is left of a label without its case, spacing and type."""
-    text = str(label)
     if isinstance(label, datetime.datetime):
-        text = str(label.replace(tzinfo=None)).removesuffix(" 00:00:00")
-    return " ".join(text.split()).casefold().removesuffix(".0")
+        label = str(label.replace(tzinfo=None)).removesuffix(" 00:00:00")
+    return " ".join(str(label).split()).casefold().removesuffix(".0")
 
 
 def _may_vary(axis: Axis) -> bool:
@@ -213,7 +247,7 @@ def _with_added(old: Axis, new: Axis, name: str) -> tuple[Axis, Array]:
     )
     if not all(ascending) or (_is_vouched(old) and not same_type):
         return both, np.arange(len(index))
-    codes, ordered = factorize(index, name)
+    codes, ordered, _ = factorize(index, name)
     return replace(ordered, dim=old.dim, declared=both.declared), codes
 
 

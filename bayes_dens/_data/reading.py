@@ -70,7 +70,9 @@ def read_sheet(sheet: Sheet, request: Request) -> Observations:
 def _coded(given: Input, name: str) -> Coded:
     """A lazy input has labels in place of codes, as it is read a partition at a time."""
     return (
-        factorize(given.values, name) if given.labels is None else Coded(given.values, given.labels)
+        factorize(given.values, name)
+        if given.labels is None
+        else Coded(given.values, given.labels, given.may_have_gaps)
     )
 
 
@@ -130,7 +132,7 @@ def _grouped(sheet: Sheet, shape: Shape, known: Labels | None) -> tuple[Rows, La
     check_group_limits(labels.shape)
     first, *others = keys.values()
     flat = first.codes.astype(np.intp, copy=False)
-    for codes, axis in others:
+    for codes, axis, _ in others:
         flat = flat * len(axis) + codes
     if inner:
         flat = flat * math.prod(shape[1:]) + np.arange(math.prod(shape[1:])).reshape(shape[1:])
@@ -143,7 +145,7 @@ def _key(given: Input, dim: Hashable, sheet: Sheet, known: Labels | None) -> Cod
     name = f"by key {dim!r}"
     coded = _coded(given, name)
     coded = coded if coded.labels.declared is None else coded.without_unused()
-    if coded.codes.min(initial=0) < 0:
+    if coded.may_have_gaps and coded.codes.min(initial=0) < 0:
         row = np.argwhere(np.atleast_1d(coded.codes) < 0)[0][0]
         raise ValueError(f"{name} is missing at row {row}. Fill or drop that row.")
     wanted = None

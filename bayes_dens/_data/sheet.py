@@ -38,6 +38,7 @@ class Input(NamedTuple):
     #: If ``values`` are codes, the labels that they stand for.
     labels: Axis | None = None
     named_dims: bool = False
+    may_have_gaps: bool = True
 
 
 class Sheet(NamedTuple):
@@ -125,7 +126,8 @@ def _numbers(container: Container, name: str, hint: str = "") -> Input:
 def _codes(container: Container, name: str) -> Input:
     if is_lazy(container.content):
         return _input(container, _with_known_shape(container.content), None, name)
-    return _input(container, *factorize(container, name), name)
+    codes, labels, may_have_gaps = factorize(container, name)
+    return _input(container, codes, labels, name)._replace(may_have_gaps=may_have_gaps)
 
 
 def _with_known_shape(lazy: Data) -> Array:

@@ -1,7 +1,7 @@
 """The one way in which work is spread over threads."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 # Starting a thread costs about as much as this many nanoseconds of work.
@@ -35,3 +35,9 @@ def in_threads[T](work: Callable[[int, int], T], n: int, cost: float) -> list[T]
     # A pool of its own for each call survives forks and nested use.
     with ThreadPoolExecutor(min(cores(), pieces)) as pool:
         return list(pool.map(work, edges, edges[1:]))
+
+
+def each_in_threads[I, T](work: Callable[[I], T], items: Sequence[I]) -> list[T]:
+    """``work(item)`` for each of a few items that are each worth a thread."""
+    pieces = in_threads(lambda start, stop: [work(i) for i in items[start:stop]], len(items), 1e9)
+    return [result for piece in pieces for result in piece]

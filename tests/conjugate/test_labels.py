@@ -189,6 +189,15 @@ def test_a_stream_reads_each_text_key_once(monkeypatch):
     assert fit.posterior == COIN.fit(np.arange(1000) % 2, by=names).posterior
 
 
+@pytest.mark.parametrize("kind", [float, "str", "datetime64[s]"])
+def test_long_columns_of_labels_are_hashed_in_pieces(kind, monkeypatch):
+    column = pd.Series(np.random.default_rng(0).integers(0, 50, 999) * 10**6).astype(kind)
+    column[::7] = None
+    whole = KINDS.fit(column)
+    monkeypatch.setattr(keys, "_WORTH_THREADS", 1)
+    assert (KINDS.fit(column).posterior, KINDS.fit(column).n_missing) == (whole.posterior, 143)
+
+
 def test_declared_order_survives_updates_partitions_and_saving(tmp_path):
     sizes = pd.Categorical(
         ["large", "large", "small", "medium"], ["small", "medium", "large", "huge"], True
