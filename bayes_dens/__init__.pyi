@@ -4,6 +4,7 @@ from . import testing as testing
 from .checking.check import check as check
 from .checking.identify import identify as identify
 from .checking.report import CheckReport as CheckReport
+from .conjugacy.conditionals import conditionals as conditionals
 from .conjugate.families.binary import BetaBernoulli as BetaBernoulli
 from .conjugate.families.binary import BetaBinomial as BetaBinomial
 from .conjugate.families.binary import BetaGeometric as BetaGeometric

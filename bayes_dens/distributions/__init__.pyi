@@ -23,8 +23,17 @@ from .mvstudent import MvStudentT as MvStudentT
 from .pareto import FlatPareto as FlatPareto
 from .pareto import Pareto as Pareto
 from .positive import BetaPrime as BetaPrime
+from .scale import MvNormalSqrtInverseGamma as MvNormalSqrtInverseGamma
+from .scale import NormalSqrtInverseGamma as NormalSqrtInverseGamma
+from .scale import SqrtInverseGamma as SqrtInverseGamma
+from .singular import SingularNormal as SingularNormal
 from .transformed import LogLomax as LogLomax
 from .transformed import LogStudentT as LogStudentT
+from .truncated import TruncatedBeta as TruncatedBeta
+from .truncated import TruncatedGamma as TruncatedGamma
+from .truncated import TruncatedInverseGamma as TruncatedInverseGamma
+from .truncated import TruncatedNormal as TruncatedNormal
+from .truncated import TruncatedSqrtInverseGamma as TruncatedSqrtInverseGamma
 from .univariate import Univariate as Univariate
 from .wishart import InverseWishart as InverseWishart
 from .wishart import Wishart as Wishart

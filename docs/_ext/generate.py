@@ -19,6 +19,7 @@ PAGES = {
     "Conjugate models": ("conjugate", "loading"),
     "Distributions": ("distributions",),
     "Checking": ("checking", "formulas"),
+    "Sampling": ("conjugacy",),
     "Decisions": ("decisions",),
     "Mixtures": ("mixtures",),
     "Density estimates": ("nonparametric",),

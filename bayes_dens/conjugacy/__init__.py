@@ -1,0 +1,1 @@
+"""Find the conjugacy in a PyMC model: full conditionals, collapsing, and sampling the rest."""

@@ -1,0 +1,231 @@
+"""The distribution of a bounded variable, given values of all the others.
+
+In each of the `Kernel` families, the derivative of the log density is linear in two parameters. So
+the gradient at two points gives the parameters of all the variable's scalars at once, however the
+model indexes, scales or parameterises them. The result is then verified.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pytensor.scalar as ps
+import pytensor.tensor as pt
+from pytensor.gradient import NullTypeGradError
+from pytensor.graph import ancestors
+from pytensor.graph.basic import Constant
+from pytensor.tensor import TensorVariable
+from scipy import special
+
+from .._numerics.special import EPS, quiet
+from .._numerics.types import Array, Shape
+from ..distributions.base import Distribution
+from ..errors import NotConjugateError
+from ..ppl.evaluation import Bounded
+from ..ppl.folding import is_real, scalar_op
+from ..ppl.graphs import building
+from ..ppl.points import Points
+from ..ppl.terms import Function, Point, Terms, total
+from .kernels import DIRICHLET, ON_INTERVALS, PRIORS, Kernel
+from .verification import WIDTHS, confirm, widths
+
+#: How far either side of the start the pairs of points are, on the log or logit scale.
+_SPANS = np.array([1.0, 4.0, 16.0, 64.0])
+
+
+class Range(NamedTuple):
+    """The bounds of each scalar, at least one of them finite."""
+
+    lower: Array
+    upper: Array
+
+    def to_line(self, x: Array) -> Array:
+        above = np.where(np.isinf(self.lower), 0, np.log(x - self.lower))
+        below = np.where(np.isinf(self.upper), 0, np.log(self.upper - x))
+        return np.clip(above - below, -200, 200)
+
+    def from_line(self, u: Array) -> Array:
+        """The inverse of `to_line`, kept strictly inside the bounds."""
+        lower, upper = self
+        u = np.clip(u, -200, 200)
+        x = np.where(np.isinf(upper), lower + np.exp(u), lower + (upper - lower) * special.expit(u))
+        x = np.where(np.isinf(lower), upper - np.exp(-u), x)
+        return np.clip(x, lower + 1e-14 * np.abs(lower), upper * (1 - 1e-14 * np.sign(upper)))
+
+
+class Found(NamedTuple):
+    """A conditional, and the ``pair`` of points at which the gradient gave its parameters."""
+
+    distribution: Distribution
+    kernel: Kernel
+    pair: Array
+    gains: Array
+    range: Range
+
+
+class BoundedVariable:
+    """The terms of the model that involve one variable with bounds.
+
+    Attributes
+    ----------
+    prior : list
+        The graphs of the prior's ``alpha`` and ``beta``; empty if it is in none of the families.
+    likelihood, score : TensorVariable
+        The sum of all other terms, and its gradient.
+    """
+
+    @building()
+    def __init__(self, terms: Terms, name: str) -> None:
+        variable = terms.variables[name]
+        if variable.discrete:
+            raise NotConjugateError("it is discrete")
+        if not terms.ranges[name]:
+            raise NotConjugateError(f"no known family has its transform, {variable.transform!r}")
+        self.terms = terms
+        self.name = name
+        self.shape = terms.variables[name].shape
+        self.used = terms.using([name])
+        self.simplex = terms.variables[name].transform == "simplex"
+        self._kernels: Sequence[Kernel] = [DIRICHLET] if self.simplex else ON_INTERVALS
+        self.prior: list[TensorVariable] = []
+        rest = dict(self.used)
+        own = self.used[name]
+        if own.law in PRIORS and self.simplex == (own.law == "dirichlet"):
+            kernel, parameters = PRIORS[own.law]
+            self._kernels = [kernel]
+            self.prior = [pt.cast(v, "float64") for v in parameters(*own.parameters)]
+            del rest[name]
+        self._refuse_thresholds()
+        self.likelihood = total(rest)
+        try:
+            self.score = pt.grad(self.likelihood, terms.inputs[name], disconnected_inputs="ignore")
+        except (NullTypeGradError, NotImplementedError):
+            raise NotConjugateError("its density has no gradient") from None
+        self._score = Function(terms.inputs, [self.score])
+        self.density = Function(terms.inputs, [total(self.used)])
+
+    def _refuse_thresholds(self) -> None:
+        """Probes could miss a narrow range in which the user's own formula changes."""
+        for name, term in self.used.items():
+            written = [term.log_density] if term.value is None else term.parameters
+            for test in ancestors(written):
+                if is_real(test) or test.owner is None or not any(map(is_real, test.owner.inputs)):
+                    continue
+                ends = [v.data for v in test.owner.inputs if isinstance(v, Constant)]
+                at_edge = bool(ends and np.isin(ends[0], [0, 1, -np.inf, np.inf]).all())
+                at_edge |= isinstance(scalar_op(test), ps.IsInf | ps.IsNan)
+                if not at_edge and self.name in self.terms.names_in([test]):
+                    raise NotConjugateError(f"it meets a threshold in {name!r}")
+
+    @quiet
+    def given(self, point: Point) -> Found:
+        """The verified conditional, with the other variables at ``point``."""
+        bounds = self._range(point)
+        centre = np.nan_to_num(bounds.to_line(self.terms.start[self.name]))
+        spans = np.multiply.outer(np.outer(_SPANS, [-1, 1]), np.ones(self.shape))
+        pairs = bounds.from_line(np.where(np.abs(centre) < 200, centre, 0) + spans)
+        if self.simplex:
+            pairs = _on_simplex(self.shape)[None]
+        [scores] = self._score(self._beside(point, pairs.reshape(-1, *self.shape)))
+        prior = self.terms.values(self.prior, point)
+        reasons = []
+        for kernel in self._kernels:
+            if np.any((bounds.lower < kernel.support[0]) | (bounds.upper > kernel.support[1])):
+                continue
+            pair, gains = _widest(kernel, pairs, scores.reshape(pairs.shape))
+            alpha, beta = (a + b for a, b in zip(prior or kernel.flat, gains, strict=True))
+            distribution = kernel.distribution(alpha, beta, *bounds)
+            if not np.all(distribution.raw.proper()):
+                continue
+            try:
+                x, claimed = self.probes(distribution, bounds, len(WIDTHS))
+                [model] = self.density.run(self._beside(point, x))
+                confirm(model, claimed, max(alpha.size, 1))
+            except NotConjugateError as error:
+                reasons.append(f"it is not {type(distribution).__name__}: {error}")
+            else:
+                return Found(distribution, kernel, pair, gains, bounds)
+        names = " or ".join(kernel.family.__name__ for kernel in self._kernels)
+        raise NotConjugateError(reasons[0] if reasons else f"it is no proper {names}")
+
+    def probes(self, claim: Distribution, bounds: Range, count: int) -> tuple[Array, Bounded]:
+        """Points at the usual `widths` from the bulk of ``claim``, and its log density there."""
+        draws = claim.raw.sample(
+            np.random.default_rng(0), (2, count, *self.shape[: len(self.shape) - self.simplex])
+        )
+        first, second = np.maximum(np.log(draws), -200) if self.simplex else bounds.to_line(draws)
+        moved = second + (first - second) * widths(count, len(self.shape))
+        if self.simplex:
+            x = special.softmax(np.maximum(moved - moved.max(-1, keepdims=True), -200), axis=-1)
+        else:
+            x = bounds.from_line(moved)
+        cells = claim.raw.logpdf(x).reshape(count, -1)
+        # Rounding a parameter has about the effect of rounding the point.
+        nudged = claim.raw.logpdf(x * (1 - 4 * EPS)).reshape(count, -1)
+        error = np.nan_to_num(np.abs(nudged - cells), posinf=0) + EPS * np.abs(cells)
+        return x, Bounded(cells.sum(axis=1), error.sum(axis=1))
+
+    def _beside(self, point: Point, values: Array) -> Points:
+        others = {k: np.broadcast_to(v, (len(values), *np.shape(v))) for k, v in point.items()}
+        return others | {self.name: values}
+
+    def _range(self, point: Point) -> Range:
+        """The transform's bounds. A variable that bounds uniform data lies above all of them."""
+        ends = self.terms.values(self.terms.ranges[self.name], point)
+        lower, upper = (np.array(np.broadcast_to(end, self.shape), dtype=float) for end in ends)
+        if np.any(np.isinf(lower) & np.isinf(upper)):
+            raise NotConjugateError("its transform leaves some of its scalars without a bound")
+        for term in self.used.values():
+            if term.law == "uniform" and self.name in self.terms.names_in(term.parameters[1:]):
+                graphs = [term.parameters[1], term.value]
+                places = np.arange(lower.size, dtype=float).reshape(self.shape)
+                which, data = self.terms.values(graphs, point | {self.name: places})
+                again, _ = self.terms.values(graphs, point | {self.name: places + np.pi})
+                if np.any(again != which + np.pi) or not np.isin(which, places).all():
+                    raise NotConjugateError("a function of it bounds uniform data")
+                which, data = np.broadcast_arrays(which.astype(int), data)
+                np.maximum.at(lower.reshape(-1), which.ravel(), data.ravel())
+        return Range(lower, upper)
+
+
+def solve[T: (Array, TensorVariable)](kernel: Kernel, pair: Array, scores: Sequence[T]) -> list[T]:
+    """What the likelihood adds to ``alpha`` and ``beta``, from its gradient at a pair of points."""
+    return [first * scores[0] + second * scores[1] for first, second in _weights(kernel, pair)]
+
+
+def _weights(kernel: Kernel, pair: Array) -> Array:
+    (s0, s1), (t0, t1) = kernel.slopes(pair)
+    return np.array([[t1, -t0], [-s1, s0]]) / (s0 * t1 - s1 * t0)
+
+
+def _widest(kernel: Kernel, pairs: Array, scores: Array) -> tuple[Array, Array]:
+    """The widest pair that agrees with the narrower ones, and its solution.
+
+    With the bulk between its points, a pair gives both parameters to full precision.
+    """
+    best = None
+    for pair, score in zip(pairs, scores, strict=True):
+        gains = np.array(solve(kernel, pair, score))
+        error = EPS * np.abs(_weights(kernel, pair) * score).sum(axis=1)
+        if best and not np.all(np.abs(gains - best[1]) <= 1e5 * (error + best[2]) + 1e-9):
+            break
+        best = (pair, gains, error)
+    assert best is not None
+    return best[0], _tidy(*best[1:])
+
+
+def _tidy(values: Array, error: Array) -> Array:
+    """Remove the solve's own rounding, so that 11 is not 10.999999999999998."""
+    unit = 10.0 ** np.clip(9 - np.floor(np.log10(np.abs(values))), 0, 22)
+    short = np.round(values * unit) / unit
+    short = np.where(np.abs(short - values) <= 1e-13 * np.abs(values) + 8 * error, short, values)
+    return np.where(np.abs(values) <= 8 * error, 0.0, short)
+
+
+def _on_simplex(shape: Shape) -> Array:
+    """Two points of a simplex that differ by a factor of at least 2 in every share."""
+    first = np.ones(shape)
+    first[..., 0] = 4 * shape[-1]
+    second = np.ones(shape)
+    second[..., 0] = 0.25
+    return np.array([shares / shares.sum(axis=-1, keepdims=True) for shares in (first, second)])

@@ -1,0 +1,162 @@
+"""Sparse affine functions of some unknowns, whose coefficients may depend on other variables.
+
+Each element of a `Form` is a sum of ``number × symbol × unknown``. A symbol is a product of atoms
+and their reciprocals, and an atom is a scalar that the model computes from the other variables,
+such as a standard deviation. Sums over the data then involve only the numbers, and are made once.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+
+from .._numerics.types import Array
+from ..errors import NotConjugateError
+
+#: Unknown 0 and symbol 0 both stand for the number 1.
+ONE = 0
+MAX_ENTRIES = 30_000_000
+MAX_SYMBOLS = 500_000
+_SHIFT = 2**32
+
+
+def require_size(count: float, limit: float = MAX_ENTRIES) -> None:
+    """Give up on algebra that would cost more than it saves."""
+    if count > limit:
+        raise NotConjugateError("its Gaussian algebra is too large and too dense")
+
+
+class Symbols:
+    """The products of atoms seen so far. Atoms count from 1; ``-k`` is the reciprocal of ``k``."""
+
+    def __init__(self) -> None:
+        self._ids: dict[tuple[int, ...], int] = {(): ONE}
+        self.factors: list[tuple[int, ...]] = [()]
+        self._atoms = 0
+
+    def new_atoms(self, count: int) -> Array:
+        require_size(len(self.factors) + count, MAX_SYMBOLS)
+        self._atoms += count
+        return self._named([(k,) for k in range(self._atoms - count + 1, self._atoms + 1)])
+
+    def reciprocals(self, symbols: Array) -> Array:
+        return self._named([tuple(sorted(-k for k in self.factors[s])) for s in symbols.tolist()])
+
+    def products(self, left: Array, right: Array) -> Array:
+        if not (left.any() and right.any()):
+            return left + right
+        pairs, which = np.unique(left * _SHIFT + right, return_inverse=True)
+        require_size(len(pairs), MAX_SYMBOLS)
+        return self._named([self._product(*divmod(pair, _SHIFT)) for pair in pairs.tolist()])[which]
+
+    def _product(self, left: int, right: int) -> tuple[int, ...]:
+        factors = list(self.factors[left])
+        for k in self.factors[right]:
+            if -k in factors:
+                factors.remove(-k)
+            else:
+                factors.append(k)
+        return tuple(sorted(factors))
+
+    def _named(self, products: list[tuple[int, ...]]) -> Array:
+        for factors in products:
+            if factors not in self._ids:
+                self._ids[factors] = len(self.factors)
+                self.factors.append(factors)
+        return np.array([self._ids[factors] for factors in products], dtype=np.int64)
+
+
+class Form(NamedTuple):
+    """Element ``i`` is ``Σ matrix[i, j] × symbols[j] × unknowns[j]``."""
+
+    matrix: sparse.csr_array
+    unknowns: Array
+    symbols: Array
+
+    @classmethod
+    def constant(cls, values: Array) -> Self:
+        matrix = sparse.csr_array(np.asarray(values, dtype=float).reshape(-1, 1))
+        return cls(matrix, np.array([ONE]), np.array([ONE]))
+
+    @classmethod
+    def each(cls, unknowns: Array | int, symbols: Array | int) -> Self:
+        """One element for each pair of an unknown and a symbol."""
+        columns = np.broadcast_arrays(unknowns, symbols)
+        return cls(sparse.eye_array(len(columns[0]), format="csr"), *columns)
+
+    @classmethod
+    def merged(cls, matrix: sparse.csr_array, unknowns: Array, symbols: Array) -> Self:
+        """With like columns added up, and without unused ones."""
+        used = np.bincount(matrix.indices, minlength=len(unknowns)) > 0
+        codes, which = np.unique((unknowns * _SHIFT + symbols)[used], return_inverse=True)
+        columns = np.zeros(len(unknowns), dtype=np.int64)
+        columns[used] = which
+        parts = (matrix.data, columns[matrix.indices], matrix.indptr)
+        matrix = sparse.csr_array(parts, shape=(matrix.shape[0], len(codes)), copy=True)
+        matrix.sum_duplicates()
+        return cls(matrix, codes // _SHIFT, codes % _SHIFT)
+
+    @property
+    def size(self) -> int:
+        return self.matrix.shape[0]
+
+    def used_unknowns(self) -> Array:
+        used = np.bincount(self.matrix.indices, minlength=len(self.unknowns)) > 0
+        return self.unknowns[used & (self.unknowns != ONE)]
+
+    def take(self, elements: Array) -> "Form":
+        require_size(np.diff(self.matrix.indptr)[elements].sum())
+        return self._replace(matrix=self.matrix[elements])
+
+    def mapped(self, matrix: sparse.csr_array) -> "Form":
+        """``matrix @ self``."""
+        return self._replace(matrix=matrix @ self.matrix)
+
+    def summed(self, into: Array, size: int) -> "Form":
+        """Element ``i`` is added to element ``into[i]`` of the result."""
+        ones = (np.ones(self.size), (into, np.arange(self.size)))
+        return self.mapped(sparse.csr_array(ones, shape=(size, self.size)))
+
+    def negated(self) -> "Form":
+        return self._replace(matrix=-self.matrix)
+
+    def scaled(self, factor: "Form", symbols: Symbols) -> "Form":
+        """The elementwise product with a form that has no unknowns."""
+        first = self.matrix
+        second = factor.matrix
+        rows = np.repeat(np.arange(self.size), np.diff(first.indptr))
+        counts = np.diff(second.indptr)[rows]
+        require_size(counts.sum())
+        ends = np.concatenate([[0], np.cumsum(counts)])
+        left = np.repeat(np.arange(first.nnz), counts)
+        right = np.arange(ends[-1]) + (second.indptr[rows] - ends[:-1])[left]
+        width = max(second.shape[1], 1)
+        pairs = first.indices[left].astype(np.int64) * width + second.indices[right]
+        if width == 1 and len(pairs):
+            codes = np.arange(first.shape[1])
+        else:
+            codes, pairs = np.unique(pairs, return_inverse=True)
+        parts = (first.data[left] * second.data[right], pairs, ends[first.indptr])
+        return Form.merged(
+            sparse.csr_array(parts, shape=(self.size, len(codes))),
+            self.unknowns[codes // width],
+            symbols.products(self.symbols[codes // width], factor.symbols[codes % width]),
+        )
+
+
+def added(forms: Sequence[Form]) -> Form:
+    """The elementwise sum."""
+    return _joined(sparse.hstack([form.matrix for form in forms], format="csr"), forms)
+
+
+def stacked(forms: Sequence[Form]) -> Form:
+    """The elements of all the forms, one after another."""
+    if len(forms) == 1:
+        return forms[0]
+    return _joined(sparse.block_diag([form.matrix for form in forms], format="csr"), forms)
+
+
+def _joined(matrix: sparse.csr_array, forms: Sequence[Form]) -> Form:
+    unknowns = np.concatenate([form.unknowns for form in forms])
+    return Form.merged(matrix, unknowns, np.concatenate([form.symbols for form in forms]))

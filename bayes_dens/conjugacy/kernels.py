@@ -1,0 +1,64 @@
+"""The families of bounded variables, each as a log density ``alpha s(x) + beta t(x) + u(x)``."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from .._numerics.types import Array
+from ..distributions.base import Distribution
+from ..distributions.continuous import Beta, Gamma, InverseGamma, Normal
+from ..distributions.dirichlet import Dirichlet
+from ..distributions.pareto import Pareto
+from ..distributions.scale import SqrtInverseGamma
+from ..distributions.truncated import TRUNCATED
+
+
+class Kernel(NamedTuple):
+    """A family. ``slopes`` gives ``s'(x)`` and ``t'(x)``; at ``flat``, the density is constant."""
+
+    family: type[Distribution]
+    slopes: Callable[[Array], tuple[Array, Array]]
+    flat: tuple[float, float]
+    support: tuple[float, float]
+    #: For the gamma families, ``x ** power`` has a gamma distribution.
+    power: int = 0
+
+    def distribution(self, alpha: Array, beta: Array, lower: Array, upper: Array) -> Distribution:
+        """The member with these parameters, between the bounds. Nothing is checked."""
+        if self is DIRICHLET:
+            return Dirichlet.from_arrays(a=alpha)
+        if self is GAMMA and np.all((beta == 0) & (lower > 0) & (upper == np.inf)):
+            return Pareto.from_arrays(alpha=-alpha, m=lower)
+        arrays = {"alpha": alpha, "beta": beta}
+        if self is NORMAL:
+            arrays = {"mu": alpha / beta, "sigma": beta**-0.5}
+        if np.all((lower == self.support[0]) & (upper == self.support[1])):
+            return self.family.from_arrays(None, None, **arrays)
+        return TRUNCATED[self.family].from_arrays(None, None, **arrays, lower=lower, upper=upper)
+
+
+def _gamma(family: type[Distribution], power: int) -> Kernel:
+    def slopes(x: Array) -> tuple[Array, Array]:
+        return power / x, -power * x ** (power - 1.0)
+
+    return Kernel(family, slopes, (1 / power, 0.0), (0.0, np.inf), power)
+
+
+BETA = Kernel(Beta, lambda x: (1 / x, -1 / (1 - x)), (1.0, 1.0), (0.0, 1.0))
+GAMMA = _gamma(Gamma, 1)
+INVERSE_GAMMA = _gamma(InverseGamma, -1)
+NORMAL = Kernel(Normal, lambda x: (np.ones_like(x), -x), (0.0, 0.0), (-np.inf, np.inf))
+#: Its ``t`` is the sum of the shares, which matters only off the simplex.
+DIRICHLET = Kernel(Dirichlet, lambda x: (1 / x, np.ones_like(x)), (1.0, 0.0), (0.0, 1.0))
+#: In the order in which they are tried on a variable with bounds.
+ON_INTERVALS = (BETA, GAMMA, INVERSE_GAMMA, _gamma(SqrtInverseGamma, -2), NORMAL)
+
+#: For the distributions that are members, their kernel and ``(alpha, beta)`` from their parameters.
+PRIORS: dict[str, tuple[Kernel, Callable[..., tuple[object, object]]]] = {
+    "beta": (BETA, lambda alpha, beta: (alpha, beta)),
+    "gamma": (GAMMA, lambda alpha, scale: (alpha, 1 / scale)),
+    "exponential": (GAMMA, lambda scale: (1.0, 1 / scale)),
+    "invgamma": (INVERSE_GAMMA, lambda alpha, beta: (alpha, beta)),
+    "dirichlet": (DIRICHLET, lambda a: (a, 0.0)),
+}

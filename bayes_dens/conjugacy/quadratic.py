@@ -1,0 +1,164 @@
+"""The log density of some Gaussian variables, as a quadratic in standardised unknowns."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph import graph_replace
+from pytensor.tensor import TensorVariable
+from scipy import sparse
+
+from .._numerics.special import LOG_2PI
+from .._numerics.types import Array, Shape
+from ..errors import NotConjugateError
+from ..ppl.folding import NodeValues, fold
+from ..ppl.graphs import building
+from ..ppl.lowering import lowered
+from ..ppl.terms import Point, Terms
+from .forms import ONE, Form, added
+from .tracing import NotQuadraticError, Tracer
+
+
+class Standardised(NamedTuple):
+    """A variable as an affine function of an ``unknown`` of ``shape``.
+
+    ``log_density`` is the unknown's own term, and ``log_jacobian`` that less the variable's.
+    """
+
+    unknown: TensorVariable
+    shape: Shape
+    value: TensorVariable
+    log_density: TensorVariable
+    log_jacobian: TensorVariable
+
+
+@dataclass(frozen=True)
+class Quadratic:
+    """The terms that involve some variables add up to ``Σ left · right`` over the ``pairs``.
+
+    The graphs in ``parts`` and the ``tracer``'s atoms depend on the unknowns and on the model's
+    other variables, as does ``log_density``, which is that sum by the model's own formulas.
+    """
+
+    parts: dict[str, Standardised]
+    pairs: list[tuple[Form, Form]]
+    tracer: Tracer
+    log_density: TensorVariable
+
+    def split(self, rows: Array) -> Point:
+        """Rows of all the unknowns' scalars, by variable."""
+        ends = np.cumsum([math.prod(part.shape) for part in self.parts.values()])
+        pieces = zip(self.parts.items(), np.split(rows, ends[:-1], axis=1), strict=True)
+        return {name: piece.reshape(len(rows), *part.shape) for (name, part), piece in pieces}
+
+
+def can_be_gaussian(terms: Terms, name: str) -> bool:
+    """Whether the variable is continuous and free of bounds."""
+    variable = terms.variables[name]
+    zero_sum = variable.transform == "zerosum" and terms.terms[name].law == "ZeroSumNormal"
+    return not variable.discrete and (variable.transform is None or zero_sum)
+
+
+@building()
+def read_quadratic(terms: Terms, names: Sequence[str], fixed: Point) -> Quadratic:
+    """The quadratic in the variables ``names``, in the model's order, with others ``fixed``.
+
+    Raises
+    ------
+    NotQuadraticError
+        With the names of the variables that spoil it.
+    """
+    parts: dict[str, Standardised] = {}
+    values: dict[TensorVariable, TensorVariable] = {}
+    for name in names:
+        part = _standardise(terms, name)
+        graphs = graph_replace(part[2:], values, strict=False) if values else part[2:]
+        parts[name] = Standardised(part.unknown, part.shape, *graphs)
+        if part.unknown is not part.value:
+            values[terms.inputs[name]] = parts[name].value
+    used = terms.using(names)
+    stated = [term.log_density for term in used.values()]
+    stated = graph_replace(stated, values, strict=False) if values else stated
+    graphs = dict(zip(used, stated, strict=True))
+    graphs |= {name: part.log_density for name, part in parts.items()}
+    whole = pt.add(*stated, *(part.log_jacobian for part in parts.values()))
+
+    others = {k: v for k, v in terms.start.items() if k not in fixed and k not in names}
+    example: NodeValues = {terms.inputs[k]: v for k, v in others.items()}
+    example |= {part.unknown: np.zeros(part.shape) for part in parts.values()}
+    _, flat = lowered([], [whole, *graphs.values(), *(part.value for part in parts.values())])
+    whole, *flat = fold(flat, example, {terms.inputs[k]: v for k, v in fixed.items()})
+    for name, value in zip(names, flat[len(graphs) :], strict=True):
+        parts[name] = parts[name]._replace(value=value)
+
+    tracer = Tracer({name: part.unknown for name, part in parts.items()}, example)
+    forms = []
+    for name, graph in zip(graphs, flat, strict=False):
+        try:
+            forms.append(tracer.trace(graph))
+        except NotQuadraticError as error:
+            raise NotQuadraticError(error.names, f"{error} in the density of {name!r}") from None
+    return Quadratic(parts, _pairs(added(forms), tracer), tracer, whole)
+
+
+def _standardise(terms: Terms, name: str) -> Standardised:
+    """Write a normal variable as its mean plus its scale times a standard normal.
+
+    The algebra then stays well conditioned when a scale is near zero, in the neck of the funnel.
+    """
+    log_density, law, parameters, _ = terms.terms[name]
+    shape = terms.variables[name].shape
+    zero = pt.constant(0.0, dtype=float)
+    if law not in ("normal", "multivariate_normal", "ZeroSumNormal"):
+        return Standardised(terms.inputs[name], shape, terms.inputs[name], log_density, zero)
+    free_shape = terms.variables[name].free_shape
+    unknown = z = pt.tensor(name, dtype="float64", shape=free_shape)
+    volume = 0.0
+    if law == "normal":
+        mean, scale = parameters
+        value = mean + scale * z
+    elif law == "multivariate_normal":
+        mean, cov = parameters
+        root = pt.linalg.cholesky(cov)
+        scale = pt.diagonal(root, axis1=-2, axis2=-1)
+        value = mean + (root * z[..., None, :]).sum(axis=-1)
+    elif free_shape != shape:
+        # Differences of n - 1 unknowns between two zeros add up to zero, and keep it all sparse.
+        for axis in np.flatnonzero(np.not_equal(shape, free_shape)).tolist():
+            edge = np.zeros((*shape[:axis], 1, *free_shape[axis + 1 :]))
+            z = pt.diff(pt.concatenate([edge, z, edge], axis), axis=axis)
+            volume += math.log(shape[axis]) / 2 * math.prod(free_shape) / free_shape[axis]
+        scale = parameters[0]
+        value = scale * z
+    else:
+        raise NotQuadraticError({name}, "it has lost its zero-sum transform")
+    constant = volume - math.prod(free_shape) * LOG_2PI / 2
+    own = constant - pt.sqr(z).sum() / 2 + pt.switch(pt.all(scale > 0), zero, -np.inf)
+    log_jacobian = volume + pt.broadcast_to(pt.log(scale), free_shape).sum()
+    return Standardised(unknown, free_shape, value, own, log_jacobian)
+
+
+def _pairs(total: Form, tracer: Tracer) -> list[tuple[Form, Form]]:
+    """A form of one element, with the unknowns that stand for products written out."""
+    numbers = total.matrix.toarray()[0]
+    if not np.isfinite(numbers).all():
+        raise NotConjugateError("the model's density is zero or undefined")
+
+    def part(which: Array, rows: Array, size: int, unknowns: Array) -> Form:
+        entries = (numbers[which], (rows, np.arange(len(rows))))
+        matrix = sparse.csr_array(entries, shape=(size, len(rows)))
+        return Form.merged(matrix, unknowns, total.symbols[which])
+
+    linear = total.unknowns <= tracer.size
+    rows = np.zeros(linear.sum(), dtype=int)
+    pairs = [(part(linear, rows, 1, total.unknowns[linear]), Form.constant(np.ones(1)))]
+    for first, left, right in tracer.products:
+        which = (total.unknowns >= first) & (total.unknowns < first + left.size)
+        rows = total.unknowns[which] - first
+        weights = part(which, rows, left.size, np.full(len(rows), ONE))
+        used = np.unique(rows)  # a row that the sum leaves out may hold NaN
+        pairs.append((left.take(used).scaled(weights.take(used), tracer.symbols), right.take(used)))
+    return pairs
