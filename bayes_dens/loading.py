@@ -7,7 +7,6 @@ import bayes_dens
 
 from ._data import netcdf
 from .conjugate import saving
-from .conjugate.fit import Fit
 
 
 def load(path: str | os.PathLike[str], model: Any = None) -> Any:
@@ -26,4 +25,9 @@ def load(path: str | os.PathLike[str], model: Any = None) -> Any:
         raise ValueError(
             f"{path} holds a fit of {name}. Pass that class, as in load(path, {name})."
         )
-    return Fit(*saving.restore(tree, header, model))
+    model, digest = saving.restore(tree, header, model)
+    if "formula" in header:
+        from .conjugate.regression.formula import Formula
+
+        return model.fit_class(model, digest, Formula.from_header(header["formula"]))
+    return model.fit_class(model, digest)

@@ -13,9 +13,10 @@ from .._data.observations import CHUNK
 from .._numerics.special import quiet
 from .._numerics.types import Array
 from ..distributions.base import Distribution
+from ..distributions.joint import marginals
 from ..distributions.layouts import frame_layouts, to_tree
 from .aligned import Aligned
-from .family import as_tuple
+from .family import Family, as_tuple
 from .rows import RowTable
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 def to_arviz(
     fit: Fit[Any], table: RowTable, chains: int, draws: int, pointwise: bool, random_seed: Seed
 ) -> xr.DataTree:
-    """Posterior, prior and data; if ``pointwise``, also replicates and the log likelihood."""
+    """Posterior, prior, log prior and data; if ``pointwise``, replicates and log likelihood."""
     size = (whole_number(chains, "chains", 1), whole_number(draws, "draws", 1))
     rng = generator(random_seed)
     family, shape = fit.aligned.family, fit.aligned.shape
@@ -47,6 +48,7 @@ def to_arviz(
         "observed_data": {"x": x.astype(np.int64) if family.data.domain.whole else x.copy()},
         "constant_data": {key: table.columns[key].copy() for key in family.extras},
     }
+    log_prior = {} if family.improper else _log_prior(family, groups["posterior"])
     rows = Labels(["obs"], [table.labels])
     axes = {name: layout.axes for name, layout in layouts.items()}
     for key, values in table.columns.items():
@@ -55,16 +57,33 @@ def to_arviz(
     for axis, places in zip(batch, np.unravel_index(table.cells, shape or (1,)), strict=False):
         groups["constant_data"][f"obs_{axis.dim}"] = np.asarray(axis.index)[places]
         axes[f"obs_{axis.dim}"] = rows
+    by_cell = dict.fromkeys(log_prior, Labels.of(batch))
+    densities = [to_tree({"log_prior": log_prior}, by_cell)] if log_prior else []
     if not pointwise:
-        return to_tree(groups, axes)
+        return _joined(to_tree(groups, axes), *densities)
 
     fix = "Ask for fewer draws, or pass pointwise=False; model.loo needs no draws."
     check_size_limit(2 * x.size * math.prod(size), "The replicates and log likelihoods", fix)
     replicates, log_likelihood = _pointwise(fit.aligned, table, groups["posterior"], size, rng)
     tree = to_tree(groups | {"posterior_predictive": {"x": replicates}}, axes)
     by_row = to_tree({"log_likelihood": {"x": log_likelihood}}, {"x": rows})
-    tree["log_likelihood"] = by_row["log_likelihood"]
+    return _joined(tree, by_row, *densities)
+
+
+def _joined(tree: xr.DataTree, *others: xr.DataTree) -> xr.DataTree:
+    """``tree`` with the groups of others, whose variables have the same names on other axes."""
+    for other in others:
+        tree.update(other.children)
     return tree
+
+
+def _log_prior(family: Family[Any], draws: dict[str, Array]) -> dict[str, Array]:
+    """The log prior at each draw. Of two unknowns, the first has its density given the second."""
+    whole = family.prior.raw.logpdf(*draws.values())
+    first, *others = family.unknowns
+    priors = marginals(family.prior, family.unknowns)
+    own = {name: priors[name].raw.logpdf(draws[name]) for name in others}
+    return {first: whole - sum(own.values())} | own
 
 
 def _variables(fit: Fit[Any], key: str) -> Labels:

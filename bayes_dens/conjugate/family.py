@@ -68,7 +68,7 @@ class Quantity(NamedTuple):
 #: Hooks that few models override, and plumbing. Tab completion leaves them out.
 _SELDOM_NEEDED = (
     *("data_sums", "default_prior", "design", "evidence", "quantity", "remark", "twin_options"),
-    *("from_summary", "improper", "setting"),
+    *("from_summary", "fit_class", "improper", "setting"),
 )
 
 

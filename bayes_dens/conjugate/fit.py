@@ -6,7 +6,7 @@ import functools
 import os
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Self, cast
 
 import numpy as np
 
@@ -192,7 +192,7 @@ class Fit[D: Distribution]:
         dim: Hashable = None,
         discount: float = 1.0,
         **extras: Data,
-    ) -> Fit[D]:
+    ) -> Self:
         """A new fit that also has ``data``. Groups and categories that are new are added.
 
         Parameters
@@ -210,7 +210,7 @@ class Fit[D: Distribution]:
         earlier = self.digest.discounted(_discount(discount))
         return self._joined(earlier, digest_request(self.model, request))
 
-    def merge(self, other: Fit[D]) -> Fit[D]:
+    def merge(self, other: Fit[D]) -> Self:
         """The fit to this fit's data and another's.
 
         Parameters
@@ -233,10 +233,10 @@ class Fit[D: Distribution]:
             )
         return self._joined(self.digest, other.digest)
 
-    def _joined(self, first: Digest, second: Digest) -> Fit[D]:
+    def _joined(self, first: Digest, second: Digest) -> Self:
         return replace(self, digest=merge(first, second, open_categories=self.model.prior is None))
 
-    def pool(self, over: Hashable) -> Fit[D]:
+    def pool(self, over: Hashable) -> Self:
         """The fit of the same rows without one of its keys.
 
         Parameters
@@ -256,7 +256,7 @@ class Fit[D: Distribution]:
                 raise ValueError(f"Cannot pool over {over!r}: {name} has a value for each.")
         return replace(self, digest=digest)
 
-    def sel(self, indexers: Mapping[Hashable, Data] | None = None, **more: Data) -> Fit[D]:
+    def sel(self, indexers: Mapping[Hashable, Data] | None = None, **more: Data) -> Self:
         """The fit of some groups, as in ``fit.sel(sex="female")``.
 
         Parameters
@@ -273,7 +273,7 @@ class Fit[D: Distribution]:
         varies = any(part.batch_shape for part in self.model.setting.parts().values())
         model = results.with_labels(family, labels) if varies else self.model
         digest = replace(self.digest, statistics=statistics, groups=labels)
-        return Fit(cast("ConjugateModel[D]", model), digest)
+        return replace(self, model=cast("ConjugateModel[D]", model), digest=digest)
 
     # Decisions
 
@@ -408,6 +408,33 @@ class Fit[D: Distribution]:
 
         return plot_predictive(self, data, ax, **future)
 
+    def plot_sensitivity(
+        self,
+        var_name: str | None = None,
+        *,
+        priors: Mapping[str, Data] | None = None,
+        ci_prob: float = CI_PROB,
+        ax: Axes | None = None,
+    ) -> Axes | np.ndarray:
+        """Draw the posterior's median and interval under other priors.
+
+        Parameters
+        ----------
+        var_name : str, optional
+            As in `marginal`.
+        priors : dict, optional
+            Priors by name. By default, this prior's centre with 1/100 to 100 times its weight.
+        ci_prob : float
+        ax : Axes or array of Axes, optional
+
+        Returns
+        -------
+        Axes or array of Axes
+        """
+        from .plots.sensitivity import plot_sensitivity
+
+        return plot_sensitivity(self, var_name, priors, ci_prob, ax)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit as netCDF, for `bayes_dens.load`. If that fails, an old file stays.
 
@@ -419,11 +446,14 @@ class Fit[D: Distribution]:
 
         save(self.model, self.digest, path)
 
+    def _headlines(self) -> list[str]:
+        return text.headlines(self)
+
     def __repr__(self) -> str:
-        return "\n  ".join(text.headlines(self))
+        return "\n  ".join(self._headlines())
 
     def _repr_html_(self) -> str:
-        return text.html(self)
+        return text.html(self, self._headlines())
 
 
 def _discount(value: object) -> float:

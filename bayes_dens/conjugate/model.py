@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from .._data.arguments import Seed
 from .._data.types import Data
@@ -35,6 +35,9 @@ class ConjugateModel[D: Distribution](Family[D]):
         The model's known values. With labels, they are matched to the groups.
     """
 
+    #: What `fit` returns.
+    fit_class: ClassVar[type[Fit[Any]]] = Fit
+
     def fit(self, data: Data, *, by: Data = None, dim: Hashable = None, **extras: Data) -> Fit[D]:
         """Update the prior with data.
 
@@ -56,7 +59,7 @@ class ConjugateModel[D: Distribution](Family[D]):
         -------
         Fit
         """
-        return Fit(self, digest_request(self, request_of(self, data, by, dim, extras)))
+        return self.fit_class(self, digest_request(self, request_of(self, data, by, dim, extras)))
 
     def fit_summary(self, *, n: Data, mean: Data, std: Data = None, by: Data = None) -> Fit[D]:
         """Update the prior with the count, mean and sd of rows, in place of the rows.
@@ -74,7 +77,7 @@ class ConjugateModel[D: Distribution](Family[D]):
         -------
         Fit
         """
-        return Fit(self, digest_summary(self, n, mean, std, by))
+        return self.fit_class(self, digest_summary(self, n, mean, std, by))
 
     def to_pymc(
         self, data: Data, *, by: Data = None, dim: Hashable = None, **extras: Data

@@ -51,7 +51,7 @@ def predictive(fit: Fit[Any], future: Mapping[str, Data]) -> Distribution:
     """See `Fit.predictive`."""
     model, posterior, owner = fit.model, fit.posterior, "the posterior"
     given = with_defaults(f"{type(model).__name__}'s predictive", model.future, future)
-    parts = {key: _future(value, key, model.future[key], fit) for key, value in given.items()}
+    parts = {key: read_future(value, key, model.future[key], fit) for key, value in given.items()}
     arrays, labels, names = align(posterior.parts(owner) | model.setting.known | parts)
     family = bind(model, arrays, names, fit.size)
     arguments = {key: arrays[key][()] for key in parts}
@@ -60,7 +60,7 @@ def predictive(fit: Fit[Any], future: Mapping[str, Data]) -> Distribution:
     return result.from_arrays(labels, names if result.event_ndim else None, **result.arrays)
 
 
-def _future(value: Data, name: str, column: Column, fit: Fit[Any]) -> Split:
+def read_future(value: Data, name: str, column: Column, fit: Fit[Any]) -> Split:
     """An argument of `Fit.predictive`. The rows of a table are new observations, not groups."""
     known, container = fit.digest.variables, open_container(value, name)
     if not column.ndim or known is None:
@@ -78,10 +78,13 @@ def _future(value: Data, name: str, column: Column, fit: Fit[Any]) -> Split:
     if len(own) != len(known):
         raise ValueError(f"Each row of {name} needs {len(known)} values, not {len(own)}.")
     values = put_in_order(part.values, -1, own, leading(known, own), f"the columns of {name}")
-    labels = part.labels
-    if labels is not None and labels.dims == (ANONYMOUS,):
-        labels = Labels(("obs",), labels.axes)
-    return Split(values, labels, None, 1)
+    return Split(values, row_labels(part.labels), None, 1)
+
+
+def row_labels(labels: Labels | None) -> Labels | None:
+    """The labels of a table's rows, under the name ``"obs"`` if they have none."""
+    unnamed = labels is not None and labels.dims == (ANONYMOUS,)
+    return Labels(("obs",), labels.axes) if labels and unnamed else labels
 
 
 def with_labels[F: Family[Any]](family: F, labels: Labels | None) -> F:

@@ -21,10 +21,12 @@ from .digest import Digest, all_variables
 from .family import Family, bind, reduce_rows
 
 
-def save(model: Family[Any], digest: Digest, path: str | os.PathLike[str]) -> None:
-    """Write a fit."""
+def save(
+    model: Family[Any], digest: Digest, path: str | os.PathLike[str], more: Header | None = None
+) -> None:
+    """Write a fit, with any ``more`` entries in its header."""
     tree, header = describe(model, digest)
-    netcdf.write(tree, path, "conjugate", header)
+    netcdf.write(tree, path, "conjugate", header | (more or {}))
 
 
 def describe(model: Family[Any], digest: Digest) -> tuple[xr.DataTree, Header]:

@@ -41,9 +41,9 @@ def headlines(fit: Fit[Any]) -> list[str]:
     return lines
 
 
-def html(fit: Fit[Any]) -> str:
+def html(fit: Fit[Any], headlines: list[str]) -> str:
     """The headlines, with the summary if it is short."""
-    title, *lines = headlines(fit)
+    title, *lines = headlines
     if not fit.aligned.proper.any() or np.prod(fit.aligned.shape) * fit.size > 1000:
         return display.html_card(title, lines)
     unknowns = marginals(fit.aligned.posterior(stand_ins=True), fit.model.unknowns)

@@ -28,6 +28,7 @@ PAGES = {
 #: What else a page lists: results that users get but do not build, and the tools of a subpackage.
 MORE = {
     "Conjugate models": [
+        "conjugate.regression.fit.RegressionFit",
         "conjugate.explain.Explanation",
         "conjugate.Family",
         *(f"conjugate.{name}" for name in ("Column", "Rows", "Rule", "Moments", "Maximum")),

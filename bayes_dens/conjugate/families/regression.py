@@ -23,6 +23,7 @@ from ...statistics import Statistics
 from ...statistics.scatter import Scatter
 from ..family import Parts, Tensor
 from ..model import ConjugateModel
+from ..regression.fit import RegressionFit
 from ..rule import Rule, Symbols
 from .mvnormal import limit_factor
 
@@ -52,6 +53,7 @@ class LinearRegression(ConjugateModel[MvNormalInverseGamma]):
     """
 
     family = MvNormalInverseGamma
+    fit_class = RegressionFit
     unknowns = ("coef", "sigma2")
     known: ClassVar = {"intercept": Parameter(BINARY)}
     data = Column(MEASUREMENT)
@@ -82,6 +84,38 @@ class LinearRegression(ConjugateModel[MvNormalInverseGamma]):
                 "With intercept=True the prior needs one coefficient for the intercept, first, "
                 "and one for each column of X, but it has only one."
             )
+
+    def fit_formula(
+        self, formula: str, data: Data, *, by: Data = None, weights: Data = None
+    ) -> RegressionFit:
+        """Fit a model formula to a table.
+
+        Parameters
+        ----------
+        formula : str
+            Such as ``"log(y) ~ x * group"``, in formulaic's notation. It has an intercept unless
+            it says ``0 +``.
+        data : table
+            Of pandas, Polars or Arrow, or a dict of columns. Rows that lack a value in one of the
+            formula's columns are skipped and counted.
+        by, weights : optional
+            As in `fit`, or the names of columns.
+
+        Returns
+        -------
+        RegressionFit
+        """
+        from ..regression.formula import Formula
+        from ..regression.tables import row_arguments
+
+        learned, (y, X) = Formula.learn(formula, data)
+        if self.intercept and INTERCEPT not in X:
+            raise ValueError(f"The model has intercept=True, but {formula!r} has no intercept.")
+        if not self.improper:
+            _require_match(self.prior, tuple(X.columns), bool(learned.levels))
+        model = type(self)(self.prior) if self.intercept else self
+        fit = model.fit(y, X=X, **row_arguments(data, by, weights))
+        return RegressionFit(model, fit.digest, learned)
 
     def _added(self, known: Mapping[str, Data]) -> Names:
         return (INTERCEPT,) if known["intercept"] else ()
@@ -172,6 +206,31 @@ class LinearRegression(ConjugateModel[MvNormalInverseGamma]):
         slopes = coef[..., -X.type.shape[-1] :]
         mean = intercept * coef[..., 0] + (X * slopes).sum(axis=-1)
         pm.Normal("x", mean, pm.math.sqrt(sigma2), observed=x, dims="obs")
+
+
+def _require_match(prior: MvNormalInverseGamma, names: Names, has_levels: bool) -> None:
+    """A prior without names must not tell apart coefficients whose order we made."""
+    if prior.size != len(names):
+        raise ValueError(
+            f"The prior has {prior.size} coefficients, but the formula has {len(names)}: "
+            f"{listing(names, 30)}."
+        )
+    if prior.names or not has_levels:
+        return
+    first = int(names[0] == INTERCEPT)
+    mu = prior.plain.mu
+    cov = prior.plain.cov
+    slopes = np.arange(first, len(names))
+    # A rotation and one swap generate every order of the slopes.
+    for shuffled in np.roll(slopes, 1), np.r_[slopes[1::-1], slopes[2:]]:
+        order = np.r_[:first, shuffled]
+        moved = cov[..., order[:, None], order]
+        noise = 1e-12 * np.abs(cov[..., first:, first:]).max(initial=0)
+        if not (np.array_equal(mu[..., order], mu) and np.allclose(moved, cov, 1e-9, noise)):
+            raise ValueError(
+                "The prior differs between coefficients, so it must name them, with "
+                f"names=[{listing(names, 30)}]."
+            )
 
 
 def _design(s: Statistics) -> Scatter:

@@ -1,0 +1,147 @@
+"""Would another prior change the answer?"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from ..._data.arguments import probability
+from ..._data.types import Data
+from ..._numerics.special import quiet
+from ..._numerics.types import Array
+from ..._plotting import COLORS, GREY, nth_style, panels, text
+from ...distributions.base import Distribution
+from ...distributions.circular import VonMises
+from ...distributions.continuous import Beta, Gamma, InverseGamma, Normal
+from ...distributions.dirichlet import Dirichlet
+from ...distributions.joint import NormalGamma, NormalInverseGamma, marginals
+from ...distributions.mvjoint import MvNormalInverseGamma, NormalInverseWishart
+from ...distributions.mvnormal import MvNormal
+from ...distributions.pareto import Pareto
+from ...distributions.summary import row_names
+from ...distributions.univariate import Univariate
+from ...distributions.wishart import InverseWishart, Wishart
+from ..comparing import marginal
+from ..family import under_prior
+
+if TYPE_CHECKING:
+    from ..fit import Fit
+
+_FACTORS = np.logspace(-2, 2, 41)
+_MAX_GROUPS = len(COLORS)
+_MAX_PANELS = 12
+#: The power of the factor by which each parameter grows. Wishart's ``nu`` is treated apart.
+_POWERS: dict[type[Distribution], dict[str, float]] = {
+    **{family: {"alpha": 1, "beta": 1} for family in (Beta, Gamma, InverseGamma)},
+    **{family: {"kappa": 1, "alpha": 1, "beta": 1} for family in (NormalGamma, NormalInverseGamma)},
+    Dirichlet: {"a": 1},
+    Normal: {"sigma": -0.5},
+    MvNormal: {"chol": -0.5},
+    VonMises: {"kappa": 1},
+    Pareto: {"alpha": 1},
+    MvNormalInverseGamma: {"chol": -0.5, "alpha": 1, "beta": 1},
+    Wishart: {"chol": -0.5},
+    InverseWishart: {"chol": 0.5},
+    NormalInverseWishart: {"kappa": 1, "chol": 0.5},
+}
+
+
+def reweighted(prior: Distribution, factor: float) -> Distribution:
+    """The plain prior with the same centre that is worth ``factor`` times as many observations."""
+    if type(prior) not in _POWERS:
+        raise TypeError(f"A {type(prior).__name__} has no weight to vary; pass priors=.")
+    arrays = dict(prior.arrays)
+    for key, power in _POWERS[type(prior)].items():
+        arrays[key] = arrays[key] * factor**power
+    if "nu" in arrays:  # it must stay above d - 1, and the matrix grows in step with it
+        nu = prior.size - 1 + factor * (arrays["nu"] - (prior.size - 1))
+        growth = np.asarray(nu / arrays["nu"])[..., None, None]
+        arrays["chol"] = prior.arrays["chol"] * growth ** _POWERS[type(prior)]["chol"]
+        arrays["nu"] = nu
+    return prior.from_arrays(None, prior.names, **arrays).plain
+
+
+@quiet
+def plot_sensitivity(
+    fit: Fit[Any], var_name: str | None, priors: Data, ci_prob: float, ax: Axes | None
+) -> Axes | Array:
+    """See `Fit.plot_sensitivity`."""
+    ci_prob = probability(ci_prob, "ci_prob")
+    shape = fit.aligned.shape
+    if math.prod(shape) > _MAX_GROUPS:
+        raise ValueError(f"The plot holds {_MAX_GROUPS} groups; select some with .sel().")
+    if priors is None:
+        posteriors = _under_weights(fit)
+    else:
+        others = _under_priors(fit, priors)
+        posteriors = list(others.values())
+    unknowns = [marginal(marginals(each, fit.model.unknowns), var_name) for each in posteriors]
+    places = unknowns[0].entries(_MAX_PANELS + 1)
+    if len(places) > _MAX_PANELS:
+        raise ValueError(f"The plot holds {_MAX_PANELS} entries; name one with var_name=.")
+    one_cell = unknowns[0].at_cells(shape, 0)
+    titles = row_names(var_name or fit.model.unknowns[0], one_cell, places)
+    labels = fit.aligned.labels
+    groups = [
+        ", ".join(map(str, cell)) for cell in (labels.cells() if labels else np.ndindex(shape))
+    ]
+
+    axes = panels(ax, len(places))
+    entries = zip(*(each.entries().values() for each in unknowns), strict=True)
+    for panel, title, by_prior in zip(axes, titles, entries, strict=True):
+        ends = np.array([_median_and_interval(each, shape, ci_prob) for each in by_prior])
+        for cell, group in enumerate(groups):
+            label = text(group or f"median and {100 * ci_prob:g}% interval")
+            median, lower, upper = ends[:, :, cell].T
+            color = nth_style(cell)["color"]
+            if priors is None:
+                panel.fill_between(_FACTORS, lower, upper, color=color, alpha=0.2, linewidth=0)
+                panel.plot(_FACTORS, median, color=color, label=label)
+            else:
+                along = np.arange(len(median)) + 0.5 * (cell - (len(groups) - 1) / 2) / len(groups)
+                panel.vlines(along, lower, upper, color=color)
+                panel.plot(along, median, "o", color=color, label=label)
+        if priors is None:
+            panel.axvline(1, color=GREY, linestyle="--", label="your prior")
+            panel.set(xscale="log", xlabel="weight of the prior, relative to yours")
+            panel.xaxis.set_major_formatter("{x:g}×")
+        else:
+            panel.set_xticks(range(len(others)), map(text, others))
+            panel.set_xlim(-0.5, len(others) - 0.5)
+        panel.set_ylabel(text(title))
+    axes[0].legend(frameon=False, fontsize="small")
+    return axes[0] if len(axes) == 1 else np.array(axes)
+
+
+def _under_weights(fit: Fit[Any]) -> list[Distribution]:
+    if fit.model.improper:
+        raise ValueError(
+            "The reference prior has no weight to vary. Name others, as in priors={'mine': prior}."
+        )
+    aligned = fit.aligned
+    families = (under_prior(aligned.family, reweighted(aligned.family.prior, f)) for f in _FACTORS)
+    posteriors = (family.update(aligned.statistics).broadcast(aligned.shape) for family in families)
+    names = fit.posterior.names
+    return [each.from_arrays(aligned.labels, names, **each.arrays) for each in posteriors]
+
+
+def _under_priors(fit: Fit[Any], priors: Data) -> dict[object, Distribution]:
+    if not isinstance(priors, Mapping):
+        raise TypeError(f"priors must be a dict of priors by name, not {type(priors).__name__}.")
+    posteriors: dict[object, Distribution] = {"your prior": fit.posterior}
+    for name, prior in priors.items():
+        other = type(fit)(fit.model.with_prior(prior), fit.digest)
+        if (other.aligned.shape, other.aligned.labels) != (fit.aligned.shape, fit.aligned.labels):
+            raise ValueError(f"The prior {name!r} must have the groups of the fit, or none.")
+        posteriors[name] = other.posterior
+    return posteriors
+
+
+def _median_and_interval(entry: Univariate, shape: tuple[int, ...], ci_prob: float) -> Array:
+    raw = entry.raw
+    ends = raw.ppf(np.float64(0.5)), *raw.eti(ci_prob)
+    return np.array([np.broadcast_to(end, shape).ravel() for end in ends])

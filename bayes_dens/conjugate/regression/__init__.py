@@ -1,0 +1,1 @@
+"""Regression as people write it: formulas, tables of new points, contrasts and bands."""

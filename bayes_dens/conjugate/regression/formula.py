@@ -1,0 +1,247 @@
+"""A formula with what it learned from its first table, so that it reads later ones alike."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import math
+import warnings
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import formulaic
+import numpy as np
+import pandas as pd
+from formulaic.errors import DataMismatchWarning, FormulaicError
+from formulaic.parser.types import Factor
+
+from ..._data.arguments import check_size_limit
+from ..._data.arrays import numeric
+from ..._data.axes import Axis
+from ..._data.keys import Coded
+from ..._data.netcdf import Header
+from ..._data.types import Data
+from ..._numerics.special import quiet
+from ...display import listing
+from .tables import column_names, read_columns
+from .terms import Terms, is_marked_categorical, parse
+
+#: The most columns that a formula may expand to.
+MAX_COLUMNS = 10_000
+
+
+class Design(NamedTuple):
+    """A table as `LinearRegression` takes it. ``y`` is missing wherever a used column is."""
+
+    y: pd.Series
+    X: pd.DataFrame
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A model formula. Its fields are plain data, as a saved file holds them.
+
+    Attributes
+    ----------
+    columns : list of str
+        The table's columns that it reads.
+    levels : dict
+        The levels of each categorical factor, such as ``"g"`` or ``"C(year)"``.
+    state : dict
+        What transforms such as ``center`` and ``bs`` learned; see `_plain`.
+    """
+
+    text: str
+    columns: list[str]
+    levels: dict[str, list[Hashable]]
+    state: Header
+
+    @classmethod
+    def learn(cls, text: str, table: Data) -> tuple[Formula, Design]:
+        """The formula as ``table`` defines it, and the table's design."""
+        names = column_names(table)
+        terms = parse(text, names)
+        used = terms.columns(terms.response) + terms.columns(terms.predictors)
+        columns = [name for name in names if name in used]
+        frame = read_columns(table, used, _only_levels(terms, is_marked_categorical))
+        complete = _complete(frame)
+        if complete.empty:
+            raise ValueError(f"The table has no row with all of {listing(columns)}.")
+        _check_size(terms, complete)
+        y = _evaluate(formulaic.ModelSpec(formula=terms.response), complete)
+        X = _evaluate(formulaic.ModelSpec(formula=terms.predictors), complete)
+        if y.shape[1] > 1 or _levels(y.model_spec):
+            raise TypeError(f"The response {terms.response} must be one column of numbers.")
+        state = _plain(y.model_spec.transform_state | X.model_spec.transform_state)
+        formula = cls(text, columns, _levels(X.model_spec), state)
+        formula.require_known_levels(complete)
+        return formula, _design(y, X, frame, complete)
+
+    @classmethod
+    def from_header(cls, header: Header) -> Formula:
+        """The formula that a file holds. Its terms are vetted, and none is evaluated."""
+        formula = cls(**header)
+        parse(formula.text, formula.columns)
+        return formula
+
+    @functools.cached_property
+    def terms(self) -> Terms:
+        return parse(self.text, self.columns)
+
+    @property
+    def predictors(self) -> list[str]:
+        """The columns on the right of ``~``."""
+        return self.terms.columns(self.terms.predictors)
+
+    @property
+    def categories(self) -> dict[str, list[Hashable]]:
+        """The levels of each column that is a categorical factor."""
+        return {self.terms.reads[factor][0]: levels for factor, levels in self.levels.items()}
+
+    def read(self, table: Data, names: list[str]) -> pd.DataFrame:
+        """Columns of a later table, as floats or categories."""
+        frame = read_columns(table, names, _only_levels(self.terms, self.levels.__contains__))
+        for name, column in frame.select_dtypes("category").items():
+            if name in self.terms.reads and name not in self.levels:  # it was numbers at first
+                frame[name] = numeric(column.to_numpy(), f"Column {name!r}").astype(float)
+        return frame
+
+    def design(self, table: Data) -> Design:
+        """The response and the design matrix of another table."""
+        frame = self.read(table, self.columns)
+        complete = _complete(frame)
+        y = self._evaluate(self.terms.response, complete)
+        return _design(y, self._evaluate(self.terms.predictors, complete), frame, complete)
+
+    def matrix(self, table: Data) -> pd.DataFrame:
+        """The design matrix of new points, which need no response."""
+        frame = self.read(table, self.predictors)
+        if (missing := frame.isna().to_numpy()).any():
+            row, column = np.argwhere(missing)[0]
+            raise ValueError(
+                f"Column {frame.columns[column]!r} is missing at row {row}. Fill or drop that row."
+            )
+        X = self._evaluate(self.terms.predictors, frame.reset_index(drop=True))
+        return pd.DataFrame(X.to_numpy(float), frame.index, X.columns, copy=False)
+
+    def require_known_levels(self, frame: pd.DataFrame) -> None:
+        """Refuse a level that has no coefficient, which formulaic would take for the baseline."""
+        for factor, levels in self.levels.items():
+            [name] = self.terms.reads[factor]
+            known = set(levels)
+            if unseen := [level for level in frame[name].unique() if level not in known]:
+                raise ValueError(
+                    f"Column {name!r} has {listing(unseen)}, but the fit knows only the levels "
+                    f"{listing(levels)}. Correct it, or fit again with every level: in the rows, "
+                    f"or listed as in C({name}, levels=[...])."
+                )
+
+    def _evaluate(self, side: formulaic.SimpleFormula, frame: pd.DataFrame) -> Any:
+        self.require_known_levels(frame)
+        _check_size(self.terms, frame, self.levels)
+        encoders = {
+            factor: (Factor.Kind.CATEGORICAL, {"categories": levels})
+            for factor, levels in self.levels.items()
+        }
+        spec = formulaic.ModelSpec(
+            formula=side, transform_state=_restored(self.state), encoder_state=encoders
+        )
+        return _evaluate(spec, frame)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Formula, (self.text, self.columns, self.levels, self.state)
+
+
+def _only_levels(terms: Terms, is_categorical: Callable[[str], bool]) -> set[str]:
+    """The columns that no factor reads as numbers, as ``x`` does in ``x + C(x)``."""
+    as_numbers = (names for factor, names in terms.reads.items() if not is_categorical(factor))
+    return set().union(*terms.reads.values()).difference(*as_numbers)
+
+
+def _complete(frame: pd.DataFrame) -> pd.DataFrame:
+    """The rows that lack nothing, labelled by their positions."""
+    return frame.reset_index(drop=True).dropna()
+
+
+def _check_size(
+    terms: Terms, frame: pd.DataFrame, levels: Mapping[str, list[Hashable]] | None = None
+) -> None:
+    def width(factor: str) -> int:
+        if levels is not None:
+            return len(levels.get(factor, [factor]))
+        names = terms.reads[factor]
+        if is_marked_categorical(factor):
+            return frame[names[0]].nunique()
+        return len(getattr(frame[factor].dtype, "categories", [0])) if names == [factor] else 1
+
+    widths = {
+        str(term): math.prod(width(factor.expr) for factor in term.factors)
+        for term in terms.predictors
+    }
+    widest = max(widths, key=widths.__getitem__)
+    fix = f"The term {widest!r} has {widths[widest]:,} columns."
+    total = sum(widths.values())
+    check_size_limit(total, "Each row of the design", f"{fix} Are its numbers text?", MAX_COLUMNS)
+    check_size_limit(2 * total * len(frame), "The design", f"{fix} Add rows in parts, by update.")
+
+
+@quiet
+def _evaluate(spec: formulaic.ModelSpec, frame: pd.DataFrame) -> Any:
+    """One side's columns, as formulaic's ``ModelMatrix`` of finite floats."""
+    frame = frame.copy(deep=False)
+    for name, column in frame.select_dtypes("category").items():
+        coded = Coded(column.cat.codes.to_numpy(), Axis(name, column.cat.categories))
+        used = coded.without_unused()  # a level without rows could not be estimated
+        frame[name] = pd.Categorical.from_codes(used.codes, used.labels.index)
+    try:
+        with warnings.catch_warnings(action="ignore", category=DataMismatchWarning):
+            matrix = spec.get_model_matrix(frame, output="pandas", na_action="ignore")
+    except (FormulaicError, ValueError, TypeError) as error:
+        raise ValueError(f"The formula does not fit this table: {error}") from None
+    for name, column in matrix.items():
+        values = numeric(column, f"The term {name!r}")
+        if not np.isfinite(values).all():
+            place = np.argmin(np.isfinite(values))
+            raise ValueError(
+                f"The term {name!r} is {values[place]} at row {frame.index[place]}. "
+                "Correct or drop that row."
+            )
+    return matrix
+
+
+def _levels(spec: formulaic.ModelSpec) -> dict[str, list[Hashable]]:
+    states = spec.factor_contrasts.items()
+    return dict(sorted((factor.expr, list(state.levels)) for factor, state in states))
+
+
+def _design(y: Any, X: Any, frame: pd.DataFrame, complete: pd.DataFrame) -> Design:
+    """The matrices of the ``complete`` rows, put back among all rows of ``frame``."""
+    rows = complete.index if len(complete) < len(frame) else slice(None)
+    response = np.full(len(frame), np.nan)
+    response[rows] = y.iloc[:, 0]
+    matrix = np.zeros((len(frame), X.shape[1]), order="F")
+    for place, (_, column) in enumerate(X.items()):
+        matrix[rows, place] = column
+    return Design(
+        pd.Series(response, frame.index, name=y.columns[0], copy=False),
+        pd.DataFrame(matrix, frame.index, X.columns, copy=False),
+    )
+
+
+def _plain(state: Any) -> Any:
+    """A transform's state as JSON holds it: arrays and dicts are tagged, as keys may be numbers."""
+    if isinstance(state, dict):
+        return {"items": [[key, _plain(state[key])] for key in sorted(state)]}
+    if isinstance(state, np.ndarray):
+        return {"array": state.tolist()}
+    return np.asarray(state).tolist()
+
+
+def _restored(state: Any) -> Any:
+    """The inverse of `_plain`."""
+    if not isinstance(state, dict):
+        return copy.copy(state)
+    if "array" in state:
+        return np.array(state["array"])
+    return {key: _restored(value) for key, value in state["items"]}
