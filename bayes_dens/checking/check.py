@@ -2,31 +2,29 @@
 
 import numbers
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import pymc as pm
 
-from .._data.arguments import Seed, check_size_limit, choice, generator, whole_number
+from .._data.arguments import Seed, choice, generator, whole_number
 from ..display import listing
 from ..distributions.base import Distribution
 from ..distributions.layouts import frame_layouts
 from ..ppl.cache import model_target
 from ..ppl.draws import read_draws
-from ..ppl.points import join
 from ..ppl.target import Target
 from .claims import read_claim
 from .comparison import blocks, summary_table
-from .density import density_test
 from .diagnosis import diagnose
-from .mcmc import DRAWS, Lengths, Run, compare, mcmc_test
+from .inquiry import Inquiry
+from .mcmc import Lengths
 from .report import CheckReport
 
 if TYPE_CHECKING:
     import xarray as xr
 
-METHODS = ("density", "mcmc")
-#: The most scalars that the MCMC test samples.
-MAX_SAMPLED = 5000
+METHODS = ("density", "exact", "mcmc")
 
 
 def check(
@@ -50,12 +48,13 @@ def check(
         A distribution of all free variables; a dict of marginals by variable name, for some or all
         of them; or a function of the variables, by name, that returns the log density up to a
         constant. Distributions may be ours, SciPy's, PreliZ's or PyMC's ``.dist()``.
-    methods : sequence of {"density", "mcmc"}
-        The density identity, the comparison with draws, or both.
+    methods : sequence of {"density", "exact", "mcmc"}
+        The density identity, the comparison with the exact posterior where that can be had, and
+        the comparison with draws.
     idata : DataTree, optional
-        Draws that you already have; nothing is then sampled.
+        Draws that you already have. They take the place of ours, and are always judged.
     log_evidence : float, optional
-        A claimed log evidence, which the density identity also tests.
+        A claimed log evidence, to be tested too.
     draws, tune, chains : int, optional
         The length of each chain and of its warm-up, and their number. By default a run has 2,000
         draws a chain, and one that does not agree is repeated with 4,000.
@@ -113,8 +112,8 @@ def check_target(
         isinstance(log_evidence, numbers.Real) and abs(log_evidence) < 1e308
     ):
         raise TypeError(f"log_evidence must be a finite number, not {log_evidence!r}.")
-    if log_evidence is not None and frame is None and "density" not in methods:
-        raise ValueError("Only the method 'density' can test log_evidence; add it to methods.")
+    if log_evidence is not None and frame is None and set(methods) == {"mcmc"}:
+        raise ValueError("Draws cannot test log_evidence; add 'density' to methods.")
     lengths = Lengths(
         chains=whole_number(chains, "chains", 2, 64),
         draws=None if draws is None else whole_number(draws, "draws", 10),
@@ -128,48 +127,39 @@ def check_target(
     if frame is not None:
         guide = stated if claim is frame else read_claim(frame, layouts, variables)
 
-    run: Run | None = None
-    if idata is not None:
-        run = compare(layouts, stated, read_draws(idata, layouts), rng)
-    elif "mcmc" in methods or (stated.log_density and not stated.draw and guide is None):
-        fix = "Check fewer groups at a time, or use methods=['density']."
-        check_size_limit(target.graphs.size, "Each draw", fix, MAX_SAMPLED)
-        count = target.graphs.size * lengths.chains * (lengths.draws or 2 * DRAWS)
-        check_size_limit(count, "The draws", "Ask for fewer.", 100_000_000)
-        run = mcmc_test(target, layouts, stated, guide, lengths, rng)
+    inquiry = Inquiry(target, layouts, stated, guide, lengths, rng)
+    run = inquiry.draws(methods, None if idata is None else read_draws(idata, layouts))
+    density = inquiry.density(run, log_evidence) if "density" in methods else None
+    exact = (
+        None if claim is frame and density else inquiry.exact(methods, run, density, log_evidence)
+    )
+    mcmc = None
+    if run and idata is not None:
+        mcmc = inquiry.judge_given(run)
+    elif run and "mcmc" in methods:
+        mcmc = run.result
 
-    density = None
-    if "density" in methods:
-        seen = [past.flat() for past in run.history] if run else []
-        if guide and guide.draw and guide is not stated and not seen:
-            seen = [guide.draw(rng, 64)]
-        prior = target.prior_draws(32, rng) if frame is None and stated.log_density else None
-        density = density_test(
-            target, stated, rng, join(*seen) if seen else None, prior, log_evidence
-        )
-        if log_evidence is not None and density.verdict == "not applicable":
-            density = density._replace(
-                verdict="inconclusive",
-                reason=f"the log evidence cannot be tested: {density.reason}",
-            )
-
-    mcmc = run.result if run and "mcmc" in methods else None
     table = run.table if run else None
     if table is None:
         table = summary_table(blocks(layouts, stated.marginals, None), rng)
-    wrong = any(result and result.verdict == "disagree" for result in (density, mcmc))
-    return CheckReport(
+    report = CheckReport(
         title,
         stated.title,
         table.drop(columns=["stuck", "coarse"], errors="ignore"),
-        density,
-        mcmc,
-        diagnose(target, layouts, stated) if wrong and explain else "",
-        run.draws if run else None,
-        layouts,
-        stated.marginals,
-        "exact" if claim is frame else "claim",
+        density=density,
+        exact=exact,
+        mcmc=mcmc,
+        draws=run.draws if run else None,
+        layouts=layouts,
+        marginals=stated.marginals,
+        source="exact" if claim is frame else "claim",
     )
+    if report.verdict != "disagree" or not explain:
+        return report
+    proofs = {result.verdict for result in (density, exact) if result} - {"not applicable"}
+    if idata is not None and proofs == {"agree"}:
+        return replace(report, diagnosis="the claim is right, but idata is not from this posterior")
+    return replace(report, diagnosis=diagnose(target, layouts, stated))
 
 
 def _read_methods(methods: Sequence[str] | str) -> list[str]:

@@ -13,6 +13,7 @@ from .._numerics.types import Array, Shape
 from ..display import listing
 from ..distributions.base import Distribution
 from ..distributions.dirichlet import Dirichlet
+from ..distributions.elliptical import Elliptical
 from ..distributions.joint import Joint, marginals
 from ..distributions.layouts import Layout
 from ..distributions.mvnormal import MvNormal
@@ -166,7 +167,7 @@ def _fitted(distribution: Distribution, name: str, layout: Layout, ndim: int) ->
     if names and want != names and set(want) == set(names):
         if isinstance(distribution, Dirichlet):
             distribution = Dirichlet(distribution.plain.a[..., positions(names, want, name)], want)
-        elif isinstance(distribution, MvNormal):
+        elif isinstance(distribution, Elliptical):
             distribution = distribution.marginal(list(want))
         else:
             raise ValueError(f"The claim for {name!r} must have its names in the order {want}.")

@@ -212,15 +212,16 @@ def judge(table: pd.DataFrame, draws: Draws) -> McmcResult:
     if not z.size:
         return McmcResult("inconclusive", "the claim has no CDF to compare the draws with")
     row, column = np.unravel_index(np.nanargmax(z), z.shape)
-    limit = threshold(z.size)
-    largest = float(z[row, column])
-    detectable = detectable_shift(limit, table["ess_bulk"].to_numpy()[claimed].min())
+    place = f"the {MEASURES[column]} of {table.index[claimed][row]}"
+    ess = table["ess_bulk"].to_numpy()[claimed].min()
+    return verdict_on(float(z[row, column]), place, z.size, threshold(z.size), ess)
+
+
+def verdict_on(largest: float, place: str, count: int, limit: float, ess: float) -> McmcResult:
+    """The verdict on the ``largest`` of ``count`` z-scores, which is that of ``place``."""
+    figures = (largest, limit, detectable_shift(limit, ess))
     if largest > limit:
-        place = f"the {MEASURES[column]} of {table.index[claimed][row]}"
         reason = f"{place} is off by {largest:.1f} Monte Carlo errors; chance explains {limit:.1f}"
-        return McmcResult("disagree", reason, largest, limit, detectable)
-    reason = (
-        f"all {z.size} differences are within {largest:.1f} Monte Carlo errors (limit "
-        f"{limit:.1f}); a shift of {detectable:.2g} posterior sd would have been seen"
-    )
-    return McmcResult("agree", reason, largest, limit, detectable)
+        return McmcResult("disagree", reason, *figures)
+    reason = f"all {count} differences are within {largest:.1f} Monte Carlo errors"
+    return McmcResult("agree", f"{reason} (limit {limit:.1f})", *figures)

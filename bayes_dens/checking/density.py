@@ -11,7 +11,7 @@ from ..display import number
 from ..ppl.points import Points, count_of, join, pick, within_float_range
 from ..ppl.target import Target
 from .claims import Claim, Density
-from .support import describe, model_density, support_mismatch
+from .support import describe, mass_outside, model_density, rays, support_mismatch
 
 #: Differences below this, per unit of log density away from the bulk, never count. It covers the
 #: rounding inside a user's own formula, which cannot be seen from here.
@@ -34,7 +34,9 @@ class DensityResult(NamedTuple):
         At the point that is worst for its tolerance: how far the difference of log densities is
         from constant, and how far rounding can take it.
     log_evidence : float
-        That constant.
+        That constant, if the claim is normalised.
+    precision : float
+        The tolerance at a typical point of the posterior.
     """
 
     verdict: str
@@ -42,6 +44,7 @@ class DensityResult(NamedTuple):
     deviation: float = np.nan
     tolerance: float = np.nan
     log_evidence: float = np.nan
+    precision: float = np.nan
 
 
 def sensitivity(density: Density, points: Points, value: Array, rng: np.random.Generator) -> Array:
@@ -125,6 +128,8 @@ def density_test(
 
     ``strict`` also holds the claim to the model where neither has any mass to speak of.
     """
+    if fault := mass_outside(target, claim):
+        return DensityResult("disagree", fault)
     if claim.log_density is None:
         return DensityResult("not applicable", "the claim does not cover every variable")
     count = 32 if target.work < 200_000 else 8
@@ -132,6 +137,8 @@ def density_test(
     groups += [pick(draws, rng.integers(count_of(draws), size=count))] if draws else []
     bulk = join(*groups)
     points = join(bulk, _widened(target, bulk, 3 * count // 2, rng), *([extra] if extra else []))
+    if claim.draw and log_evidence is None:  # a right evidence shows that no mass is outside
+        points = join(points, rays(target, claim.log_density, bulk))
     usable = within_float_range(points)
     if claim.draw is None and usable.any():  # a function is judged on the model's support
         usable[usable] = model_density(target, pick(points, usable)).value > -np.inf
@@ -149,6 +156,8 @@ def density_test(
         rounding = sensitivity(claim.log_density, points, claimed, rng)
         tolerance = _allowance(model.error) + 2 * rounding
         result = _judge(points, in_bulk, model.value, claimed, tolerance, log_evidence, strict)
+    if claim.draw is None:
+        result = result._replace(log_evidence=np.nan)
     several = sum(math.prod(factor.batch) for factor in claim.factors) > 1 and not strict
     doubtful = result.verdict != "agree" and several
     if doubtful and not _independent(target, claim, pick(points, np.isfinite(model.value)), rng):
@@ -184,7 +193,7 @@ def _judge(
     deviation = float(abs(difference[worst] - constant))
     limit = float(allowed[worst])
     typical = float(np.median(allowed[finite & in_bulk]))
-    figures = (deviation, limit, constant)
+    figures = (deviation, limit, constant, typical)
     if excess[worst] > 1:
         reason = f"the log densities differ by {deviation:.2g} at {describe(points, worst)}"
         reason += f"; rounding allows {limit:.1g}"

@@ -27,6 +27,7 @@ from ..ppl.evaluation import Bounded
 from ..ppl.points import Points
 from ..ppl.target import Target
 from .claims import Subject, read_claim
+from .closed_form import ClosedForm
 from .density import density_test
 from .recovery import Density, gaussian, natural_parameters
 from .stack import Stack
@@ -101,9 +102,19 @@ def identify(model: pm.Model) -> Identified:
     return identify_target(target, target.layouts())
 
 
-@quiet
 def identify_target(target: Target, layouts: dict[str, Layout]) -> Identified:
     """`identify` for a compiled model."""
+    found = find_closed_form(target, layouts)
+    factors: dict[Subject, Distribution] = {}
+    for factor in found.claim.factors:
+        names = tuple(factor.marginals)
+        factors[names if len(names) > 1 else names[0]] = factor.source
+    return Identified(factors, found.claim.marginals, found.log_evidence)
+
+
+@quiet
+def find_closed_form(target: Target, layouts: dict[str, Layout]) -> ClosedForm:
+    """The model's posterior, verified by the density identity; or `NotConjugateError`."""
     fix = "Identify a part of the model."
     check_size_limit(target.graphs.size, "The model's free variables", fix, MAX_SCALARS)
     point = {name: np.array(value[0], dtype=float) for name, value in target.initial().items()}
@@ -132,7 +143,7 @@ def identify_target(target: Target, layouts: dict[str, Layout]) -> Identified:
         claim = read_claim(candidate, layouts)
         result = density_test(target, claim, np.random.default_rng(0), strict=True)
         if result.verdict == "agree":
-            return Identified(candidate, claim.marginals, result.log_evidence)
+            return ClosedForm(claim, layouts, result.log_evidence, result.precision)
         reason = reason or result.reason
     raise NotConjugateError(
         f"The closest closed form, {', '.join(f'{key} ~ {part}' for key, part in parts.items())}, "
@@ -147,8 +158,9 @@ def _support(target: Target, name: str) -> str:
         raise NotConjugateError(f"{name!r} is discrete.")
     kind = variable.transform or "real"
     if kind == "interval":
-        far = target.constrain(np.array([[-np.inf], [np.inf]]) * np.ones(target.graphs.size))[name]
-        low, high = np.sort(far, axis=0)
+        if name not in target.bounds:
+            raise NotConjugateError(f"The range of {name!r} depends on other variables.")
+        low, high = target.bounds[name]
         if np.all(low == 0) and (np.all(high == 1) or np.all(high == np.inf)):
             return "unit" if np.all(high == 1) else "positive"
         raise NotConjugateError(f"{name!r} is truncated, to ({low.max():g}, {high.min():g}).")

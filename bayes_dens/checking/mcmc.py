@@ -1,21 +1,28 @@
 """The MCMC test: sample the model, and compare the draws with the claimed marginals."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from .._data.arguments import check_size_limit
 from .._numerics.types import Array
 from ..distributions.layouts import Layout
+from ..distributions.univariate import Univariate
 from ..ppl.draws import Draws
+from ..ppl.points import Points
 from ..ppl.sampling import sample
 from ..ppl.settings import MAX_DENSE, Settings
 from ..ppl.target import Target
 from .claims import Claim
 from .comparison import McmcResult, blocks, judge, summary_table, trouble
+from .reference import independent_draws, reference_test
 
 DRAWS = 2000
+#: The most scalars that are sampled.
+MAX_SAMPLED = 5000
 #: Past this rounding error in the log density, NUTS cannot follow it.
 _MAX_NOISE = 0.5
 
@@ -39,11 +46,24 @@ class Run(NamedTuple):
 
 
 def compare(
-    layouts: dict[str, Layout], claim: Claim, draws: Draws, rng: np.random.Generator
+    layouts: dict[str, Layout],
+    claim: Claim,
+    draws: Draws,
+    dependence: bool,
+    rng: np.random.Generator,
 ) -> Run:
-    """Judge draws that are already there."""
+    """Judge draws by the claim's marginals and, if ``dependence``, by its vectors' too."""
     table = summary_table(blocks(layouts, claim.marginals, draws), rng)
-    return Run(judge(table, draws), table, draws, (draws,))
+    result = judge(table, draws)
+    for factor in claim.factors:
+        if dependence and result.verdict == "agree" and not isinstance(factor.source, Univariate):
+            own = {name: layouts[name] for name in factor.marginals}
+            size = sum(math.prod(layout.shape) for layout in own.values())
+            claimed = independent_draws(factor.draw, size, rng)
+            joint = reference_test(draws, claimed, own, factor.batch, factor.log_density, rng)
+            if joint.verdict == "disagree":
+                result = joint
+    return Run(result, table, draws, (draws,))
 
 
 def mcmc_test(
@@ -52,6 +72,7 @@ def mcmc_test(
     claim: Claim,
     guide: Claim | None,
     lengths: Lengths,
+    dependence: bool,
     rng: np.random.Generator,
 ) -> Run:
     """Sample, and once more, longer and with smaller steps, unless the first run agrees.
@@ -66,12 +87,21 @@ def mcmc_test(
         except (RuntimeError, IndexError) as error:  # the latter from a proposal used as an index
             reason = f"the sampler failed ({str(error).strip().splitlines()[0]})"
             return Run(McmcResult("inconclusive", reason))
-        return compare(layouts, claim, draws, rng)
+        return compare(layouts, claim, draws, dependence, rng)
 
     chains = lengths.chains
-    spread = np.empty((0, target.graphs.size))
+    size = target.graphs.size
+    fix = "Check fewer groups at a time, or use methods=['density']."
+    check_size_limit(size, "Each draw", fix, MAX_SAMPLED)
+    count = size * chains * (lengths.draws or 2 * DRAWS)
+    check_size_limit(count, "The draws", "Ask for fewer.", 100_000_000)
+    spread = np.empty((0, size))
     if draw := (guide or claim).draw:
-        spread = _finite(target.unconstrain(draw(rng, 100 + 4 * min(spread.shape[1], MAX_DENSE))))
+        points = draw(rng, 200 + 4 * min(size, MAX_DENSE))
+        if name := _piled_up(target, points):
+            reason = f"floats cannot resolve the posterior of {name}, so it was not sampled"
+            return Run(McmcResult("inconclusive", reason))
+        spread = _finite(target.unconstrain(points))
     if guide and len(spread) >= chains:
         centre = np.median(spread, axis=0)
         starts = centre + 2 * (spread[:chains] - centre)
@@ -95,6 +125,15 @@ def mcmc_test(
     settings = Settings(lengths.draws or 2 * DRAWS, lengths.tune or 1000, 0.85 if healthy else 0.97)
     second = attempt(starts, spread, settings)
     return second._replace(history=first.history + second.history)
+
+
+def _piled_up(target: Target, points: Points) -> str | None:
+    """A continuous variable whose independent draws repeat, as at the limits of floats."""
+    for name, values in points.items():
+        repeats = np.diff(np.sort(values, axis=0), axis=0) == 0
+        if not target.variables[name].discrete and repeats.mean(axis=0).max() > 0.05:
+            return name
+    return None
 
 
 def _finite(rows: Array) -> Array:

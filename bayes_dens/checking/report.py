@@ -1,6 +1,7 @@
 """The result of a check."""
 
 import functools
+import math
 import textwrap
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -14,6 +15,7 @@ from ..distributions.layouts import Layout, to_tree
 from ..ppl.draws import Draws
 from .comparison import MEASURES, McmcResult
 from .density import DensityResult
+from .exact import ExactResult
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -29,8 +31,8 @@ class CheckReport:
     summary : DataFrame
         The columns of ``az.summary``, the claim's values (``exact_…``) and their differences in
         units of Monte Carlo error (``z_…``). Without draws, only the claim's values.
-    density, mcmc : DensityResult, McmcResult or None
-        Each method's own verdict, reason and figures; None if it was not asked for.
+    density, exact, mcmc : DensityResult, ExactResult, McmcResult or None
+        Each method's own verdict, reason and figures; None if it was not asked for or needed.
     diagnosis : str
         After a disagreement: what the posterior is and which parameter is off, where it is known.
     """
@@ -46,6 +48,7 @@ class CheckReport:
     marginals: dict[str, Distribution] = field(default_factory=dict)
     #: What displays call the claimed values.
     source: str = "exact"
+    exact: ExactResult | None = None
 
     @property
     def verdict(self) -> str:
@@ -54,6 +57,12 @@ class CheckReport:
         if "disagree" in verdicts:
             return "disagree"
         return "agree" if verdicts == {"agree"} else "inconclusive"
+
+    @property
+    def monte_carlo_only(self) -> bool:
+        """Whether the verdict is an "agree" that only the draws support."""
+        agreeing = [name for name, result in self._results() if result.verdict == "agree"]
+        return self.verdict == "agree" and agreeing == ["MCMC"]
 
     @functools.cached_property
     def idata(self) -> "xr.DataTree | None":
@@ -82,13 +91,20 @@ class CheckReport:
     def __bool__(self) -> bool:
         raise TypeError("A report is neither true nor false; test report.verdict == 'agree'.")
 
-    def _results(self) -> list[tuple[str, DensityResult | McmcResult]]:
-        named = (("density identity", self.density), ("MCMC", self.mcmc))
+    def _results(self) -> list[tuple[str, DensityResult | ExactResult | McmcResult]]:
+        named = (("density identity", self.density), ("exact", self.exact), ("MCMC", self.mcmc))
         return [(name, result) for name, result in named if result is not None]
 
     def _lines(self) -> list[str]:
         lines = [f"claim: {self.claim}"]
         lines += [f"{name}: {result.verdict}; {result.reason}" for name, result in self._results()]
+        if self.monte_carlo_only and self.mcmc:
+            shift = self.mcmc.detectable
+            distance = math.erf(shift / math.sqrt(8))  # between two normals that far apart
+            lines.append(
+                f'"agree" rests on Monte Carlo alone: an error smaller than a shift of {shift:.2g} '
+                f"posterior sd ({distance:.1g} in total variation) could have gone unseen"
+            )
         return lines + [self.diagnosis] * bool(self.diagnosis)
 
     def _table(self) -> tuple[list[str], list[list[str]]] | None:

@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._numerics.special import EPS
+from .._numerics.special import EPS, quiet
 from .._numerics.types import Array
-from ..display import array
+from ..display import array, number
 from ..ppl.evaluation import Bounded
 from ..ppl.points import Points, count_of, join, pick
 from ..ppl.target import Target
-from .claims import Density
+from .claims import Claim, Density
 
 #: Supports may differ where the log density is this far below that of the bulk: a ratio of 1e-11.
 _NEGLIGIBLE = 25.0
@@ -26,6 +26,40 @@ def model_density(target: Target, points: Points) -> Bounded:
 def describe(points: Points, index: int) -> str:
     """One of the points, for a message."""
     return ", ".join(f"{name}={array(values[index])}" for name, values in points.items())
+
+
+@quiet
+def mass_outside(target: Target, claim: Claim) -> str | None:
+    """Where a claimed marginal has mass beyond the bounds of its variable, if it has."""
+    for name in (name for name in claim.marginals if name in target.bounds):
+        ends = target.bounds[name]
+        ends = ends + 16 * EPS * np.abs(ends) * np.reshape([-1, 1], (2,) + (1,) * (ends.ndim - 1))
+        for entry, marginal in claim.marginals[name].entries().items():
+            own = ends[(slice(None),) * (ends.ndim - len(entry)) + entry]
+            below, within = marginal.raw.cdf(own)
+            masses = np.where(np.isfinite(own), np.nan_to_num([below, 1 - within]), 0)
+            if masses.max() > np.exp(-_NEGLIGIBLE):
+                worst = np.unravel_index(masses.argmax(), masses.shape)
+                side = f"{('below', 'above')[worst[0]]} {number(own[worst])}"
+                mass = f"{masses.max():.2g} of its mass for {name}"
+                return f"the claim has {mass} {side}, where the model has none"
+    return None
+
+
+def rays(target: Target, claim: Density, bulk: Points) -> Points:
+    """Points of the claim's far beyond ``bulk``, which may cross constraints between scalars.
+
+    `mass_outside` covers fixed bounds, and points spread in the sampler's space cross all others.
+    """
+    if all(
+        v.transform in (None, "circular") or k in target.bounds for k, v in target.variables.items()
+    ):
+        return pick(bulk, slice(0))
+    far = {}
+    for name, values in bulk.items():
+        lengths = np.resize([1, 2, 4], len(values)).reshape(-1, *(1,) * (values.ndim - 1))
+        far[name] = values + lengths * (values - np.roll(values, 1, axis=0))
+    return pick(far, claim(far) > -np.inf)
 
 
 def support_mismatch(

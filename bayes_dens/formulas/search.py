@@ -1,7 +1,7 @@
 """Is this update rule right?"""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from ..checking.diagnosis import differences
 from ..checking.foreign import any_distribution
 from ..checking.identify import identify_target
 from ..conjugate.model import ConjugateModel
+from ..distributions.base import Distribution
 from ..errors import NotConjugateError
 from .problems import Case, ModelProblem, OwnProblem, Problem, Trial
 from .shrinking import shrink
@@ -59,13 +60,28 @@ class Counterexample:
         for key, value in self.case.items():
             numeric = np.asarray(value).dtype.kind in "biuf"
             lines.append(f"{key} = {display.array(value) if numeric else repr(value)}")
-        lines.append(f"claimed: {self.claimed!r}")
+        claimed, true = ({repr(part) for part in _parts(v)} for v in (self.claimed, self.true))
+        show = _in_full if claimed == true else repr
+        lines.append(f"claimed: {show(self.claimed)}")
         if self.true is not None:
-            lines.append(f"true:    {self.true!r}")
+            lines.append(f"true:    {show(self.true)}")
         return [*lines, self.reason]
 
     def __repr__(self) -> str:
         return "\n".join(self.lines())
+
+
+def _parts(claim: object) -> list[object]:
+    return list(claim.values()) if isinstance(claim, Mapping) else [claim]
+
+
+def _in_full(claim: object) -> str:
+    """With every digit of every parameter."""
+    if isinstance(claim, Mapping):
+        return "{" + ", ".join(f"{key!r}: {_in_full(part)}" for key, part in claim.items()) + "}"
+    assert isinstance(claim, Distribution)
+    fields = (f"{key}={np.asarray(value).tolist()}" for key, value in claim.shown().items())
+    return f"{type(claim).__name__}({', '.join(fields)})"
 
 
 @dataclass(frozen=True, repr=False)
@@ -207,7 +223,7 @@ def _run(trial: Trial, formula: Formula, rng: np.random.Generator) -> Outcome:
 
 
 def _judge(trial: Trial, claim: object, rng: np.random.Generator) -> Outcome:
-    """The first method that applies decides."""
+    """The first method that applies decides; most cases need no sampling."""
     for method in METHODS:
         report = check_target(
             lambda: trial.target,
@@ -232,5 +248,7 @@ def _counterexample(trial: Trial, failure: Outcome, rng: np.random.Generator) ->
         except NotConjugateError:
             true = None
     claimed = any_distribution(failure.claim) or failure.claim
+    if isinstance(claimed, Mapping):
+        claimed = {key: any_distribution(part) for key, part in claimed.items()}
     reason = "; ".join(differences(claimed, true)) or failure.reason
     return Counterexample(trial.arguments, claimed, true, reason)

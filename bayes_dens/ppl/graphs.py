@@ -14,6 +14,7 @@ import pytensor.tensor as pt
 from pymc.initial_point import make_initial_point_expression
 from pymc.logprob.basic import conditional_logp
 from pymc.logprob.utils import replace_rvs_by_values
+from pytensor.graph import ancestors
 from pytensor.tensor.random.type import RandomType
 
 from .._numerics.types import Shape
@@ -73,6 +74,7 @@ class Graphs:
         require_model(model)
         self.model = model
         self._values = {rv: rv.type(name=rv.name) for rv in model.free_RVs}
+        self._free = [model.rvs_to_values[rv] for rv in model.free_RVs]
         self._given = self._values | {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
         #: The joint log density of variables and data, with potentials and without Jacobians.
         self.log_density = self._joint_density()
@@ -119,8 +121,29 @@ class Graphs:
     @_built_once
     def constrain(self) -> Evaluator:
         """The inverse of `unconstrain`."""
-        free = [self.model.rvs_to_values[rv] for rv in self.model.free_RVs]
-        return Evaluator(free, self.model.replace_rvs_by_values(self.model.free_RVs))
+        return Evaluator(self._free, self.model.replace_rvs_by_values(self.model.free_RVs))
+
+    @_built_once
+    def log_jacobians(self) -> Evaluator:
+        """Of `constrain`, for each variable; for each of its scalars if it is elementwise."""
+        transforms = self.model.rvs_to_transforms
+        terms = [
+            0 * free
+            if transforms[rv] is None
+            else transforms[rv].log_jac_det(free, *rv.owner.inputs)
+            for rv, free in zip(self.model.free_RVs, self._free, strict=True)
+        ]
+        return Evaluator(self._free, self.model.replace_rvs_by_values(terms))
+
+    @_built_once
+    def self_contained(self) -> set[str]:
+        """The variables whose range does not depend on other variables."""
+        values = self.model.replace_rvs_by_values(self.model.free_RVs)
+        return {
+            rv.name
+            for rv, value in zip(self.model.free_RVs, values, strict=True)
+            if len(set(self._free).intersection(ancestors([value]))) == 1
+        }
 
     @_built_once
     def variables(self) -> dict[str, Variable]:

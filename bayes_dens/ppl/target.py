@@ -110,6 +110,24 @@ class Target:
         values = self.graphs.constrain(self._split(rows), self.data)
         return dict(zip(self.variables, values, strict=True))
 
+    def log_jacobians(self, rows: Array) -> Points:
+        """The terms that `constrain` adds to a log density, by variable."""
+        terms = self.graphs.log_jacobians(self._split(rows), self.data)
+        return dict(zip(self.variables, terms, strict=True))
+
+    @functools.cached_property
+    def bounds(self) -> Points:
+        """The lower and upper end of each scalar, for the variables whose transform fixes them."""
+        names = [
+            name
+            for name, variable in self.variables.items()
+            if variable.elementwise and variable.transform not in (None, "circular")
+        ]
+        if not names:
+            return {}
+        ends = self.constrain(np.array([[-np.inf], [np.inf]]) * np.ones(self.graphs.size))
+        return {k: np.sort(ends[k], axis=0) for k in names if k in self.graphs.self_contained}
+
     @functools.cached_property
     def columns(self) -> dict[str, slice]:
         """Where each variable is in the rows of the sampler's space."""
@@ -120,7 +138,7 @@ class Target:
         parts = []
         for name, variable in self.variables.items():
             part = rows[:, self.columns[name]].reshape(len(rows), *variable.free_shape)
-            parts.append(np.round(part).astype(np.int64) if variable.discrete else part)
+            parts.append(_whole(part) if variable.discrete else part)
         return parts
 
     def prior_draws(self, count: int, rng: np.random.Generator) -> Points | None:
@@ -130,3 +148,7 @@ class Target:
         except (NotImplementedError, ValueError):
             return None
         return dict(zip(self.variables, draws, strict=True))
+
+
+def _whole(values: Array) -> Array:
+    return np.round(np.nan_to_num(values, posinf=0, neginf=0)).astype(np.int64)

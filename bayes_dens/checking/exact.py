@@ -1,0 +1,191 @@
+"""The exact test: a claim's marginals, and its evidence, against the true posterior."""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from .._numerics.special import quiet
+from .._numerics.types import Array
+from ..display import listing, number
+from ..distributions.layouts import Layout
+from ..distributions.univariate import Univariate
+from ..errors import NotConjugateError
+from ..ppl.points import Points, within_float_range
+from ..ppl.target import Target
+from .claims import Claim, Density, Factor
+from .closed_form import ClosedForm
+from .density import FLOOR, density_test, sensitivity
+from .identify import MAX_SCALARS, find_closed_form
+from .quadrature import Quadrature, by_quadrature
+
+#: `identify` is tried if its evaluations handle up to about this many values.
+_MAX_WORK = 1e9
+#: Draws for a scalar whose marginal density is not at hand. Their CDF is within `_CDF_ERROR` of the
+#: truth in all but one of a million cases (Dvoretzky, Kiefer and Wolfowitz).
+_CDF_DRAWS = 1_000_000
+_CDF_ERROR = 0.0027
+
+
+class Posterior(Protocol):
+    """A model's true posterior, known to within ``error`` in any probability."""
+
+    @property
+    def origin(self) -> str: ...
+    @property
+    def error(self) -> float: ...
+    @property
+    def log_evidence(self) -> float: ...
+
+    def draw(self, rng: np.random.Generator, count: int) -> Points:
+        """Independent draws."""
+
+    def scalar_densities(self, name: str) -> Density | None:
+        """The log marginal density of each scalar of a variable, if it can be had."""
+
+    def joint_density(self, factor: Factor) -> Density | None:
+        """The log marginal density of the factor's variables together, if it can be had."""
+
+
+class ExactResult(NamedTuple):
+    """The outcome of the comparison with the exact posterior.
+
+    Attributes
+    ----------
+    verdict : str
+        ``"not applicable"`` if the posterior, or a part that is claimed, cannot be had exactly.
+    distance, tolerance : float
+        About the total variation between the claim's worst part and the truth, and the most that
+        numerical error explains.
+    """
+
+    verdict: str
+    reason: str
+    distance: float = np.nan
+    tolerance: float = np.nan
+
+
+@dataclass(frozen=True)
+class _Gap:
+    """How far one part of the claim is from the truth."""
+
+    subject: str
+    distance: float
+    tolerance: float
+    wrong: bool
+
+
+def exact_posterior(
+    target: Target, layouts: dict[str, Layout], guide: Claim | None, likely: Points | None
+) -> Posterior | None:
+    """The posterior in closed form or by quadrature, if either can be had.
+
+    A ``guide`` is a closed form to try first. ``likely`` are points that may have much density.
+    """
+    if guide is not None:
+        identity = density_test(target, guide, np.random.default_rng(0))
+        if identity.verdict == "agree":
+            return ClosedForm(guide, layouts, identity.log_evidence, identity.precision)
+    found = _from_model(target)
+    return found.covering(likely) if isinstance(found, Quadrature) and likely else found
+
+
+@functools.lru_cache(maxsize=2)
+def _from_model(target: Target) -> Posterior | None:
+    size = target.graphs.size
+    if size <= MAX_SCALARS and size**2 * target.work <= _MAX_WORK:
+        try:
+            return find_closed_form(target, target.layouts())
+        except NotConjugateError:
+            pass
+    return by_quadrature(target)
+
+
+@quiet
+def exact_test(
+    truth: Posterior | None,
+    layouts: dict[str, Layout],
+    claim: Claim,
+    rng: np.random.Generator,
+    log_evidence: float | None = None,
+) -> ExactResult:
+    """Compare each factor of the claim, and any ``log_evidence``, with the ``truth``."""
+    if truth is None:
+        reason = "the posterior has no known closed form, and is out of quadrature's reach"
+        if log_evidence is None:
+            return ExactResult("not applicable", reason)
+        return ExactResult("inconclusive", f"the log evidence cannot be tested: {reason}")
+    found = [_gap(truth, layouts, factor, rng) for factor in claim.factors]
+    gaps = [gap for gap in found if gap is not None]
+    worst = max(gaps, key=lambda gap: (gap.wrong, gap.distance), default=None)
+    figures = (worst.distance, worst.tolerance) if worst else ()
+    if worst and worst.wrong:
+        reason = f"{worst.subject} is {worst.distance:.2g} in total variation from {truth.origin}"
+        return ExactResult("disagree", reason, *figures)
+    if log_evidence is not None:
+        off = abs(log_evidence - truth.log_evidence)
+        if off > 10 * truth.error + FLOOR * abs(log_evidence):
+            right, wrong = (number(value, off) for value in (truth.log_evidence, log_evidence))
+            return ExactResult("disagree", f"the log evidence is {right}, not {wrong}", *figures)
+    if len(gaps) < len(found):
+        names = list(claim.factors[found.index(None)].marginals)
+        return ExactResult("not applicable", f"{truth.origin} has no density of {listing(names)}")
+    tolerance = max((gap.tolerance for gap in gaps), default=10 * truth.error)
+    tested = ["the claim"] * bool(gaps) + ["the log evidence"] * (log_evidence is not None)
+    reason = f"{truth.origin} confirms {' and '.join(tested)} to {tolerance:.0e}"
+    return ExactResult("agree", reason, *figures)
+
+
+def _gap(
+    truth: Posterior, layouts: dict[str, Layout], factor: Factor, rng: np.random.Generator
+) -> _Gap | None:
+    """By the ratio of the densities at draws from the truth, or else by the CDFs."""
+    names = list(factor.marginals)
+    size = sum(math.prod(layouts[name].shape) for name in names)
+    count = int(np.clip(1e6 / size, 32, 1000))
+    if isinstance(claimed := factor.marginals[names[0]], Univariate) and isinstance(
+        factor.source, Univariate
+    ):
+        [name] = names
+        subjects = layouts[name].cell_names(name, np.ndindex(layouts[name].shape))
+        true = truth.scalar_densities(name)
+        if true is None:
+            return _cdf_gap(truth.draw(rng, _CDF_DRAWS)[name], claimed, subjects, truth.error)
+        density: Density = lambda at: claimed.raw.logpdf(at[name])  # noqa: E731
+    else:
+        subjects = [f"the joint distribution of {', '.join(names)}"]
+        true = truth.joint_density(factor)
+        if true is None:
+            return None
+        density = factor.log_density
+        count = count if isinstance(truth, ClosedForm) else 16  # each takes an integration
+    points = truth.draw(rng, count)
+    right = true(points).reshape(count, -1)
+    stated = density(points)
+    rounding = 2 * sensitivity(density, points, stated, rng).reshape(count, -1)
+    usable = np.isfinite(right) & within_float_range(points)[:, None]
+    if usable.sum(axis=0).min() < 3:
+        return None
+    logs = np.nan_to_num(stated.reshape(count, -1), nan=-np.inf) - right
+    logs = np.where(usable, logs - np.clip(logs, -rounding, rounding), 0)
+    # Total variation is the mean shortfall of the claim's density, and at least its mean excess.
+    excess = np.minimum(np.expm1(logs), 1)
+    distances = np.maximum(*(np.maximum(e, 0).mean(axis=0) for e in (excess, -excess)))
+    tolerance = 10 * truth.error
+    # A closed form is right at every point; quadrature only on average.
+    errors = np.abs(logs).max(axis=0) if isinstance(truth, ClosedForm) else distances
+    cell = int(errors.argmax())
+    return _Gap(subjects[cell], float(distances[cell]), tolerance, bool(errors[cell] > tolerance))
+
+
+def _cdf_gap(draws: Array, claimed: Univariate, subjects: list[str], error: float) -> _Gap | None:
+    """The largest difference of the CDFs, which total variation is at least."""
+    masses = claimed.raw.cdf(np.sort(draws, axis=0)).reshape(len(draws), -1)
+    gaps = np.abs(masses - np.linspace(0, 1, len(draws))[:, None]).max(axis=0)
+    if np.isnan(gaps).any():
+        return None
+    cell = int(gaps.argmax())
+    tolerance = _CDF_ERROR + 10 * error
+    return _Gap(subjects[cell], float(gaps[cell]), tolerance, bool(gaps[cell] > tolerance))

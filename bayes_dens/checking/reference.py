@@ -1,0 +1,97 @@
+"""Draws against reference draws: in each scalar's location and spread, and in their dependence."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from arviz_stats.base import array_stats
+
+from .._numerics.special import quiet
+from .._numerics.types import Array, Shape
+from ..distributions.layouts import Layout
+from ..ppl.draws import Draws
+from .claims import Density, Draw
+from .comparison import McmcResult, threshold, verdict_on
+
+#: The most pairs of scalars that are compared; they are chosen at random.
+_MAX_PAIRS = 300
+
+
+def independent_draws(draw: Draw, size: int, rng: np.random.Generator) -> Draws:
+    """Reference draws of ``size`` scalars, many more than a sampler's if that is cheap."""
+    length = int(np.clip(1e6 / size, 500, 10_000))
+    points = draw(rng, 4 * length)
+    return Draws({name: v.reshape(4, length, *v.shape[1:]) for name, v in points.items()}, {})
+
+
+@quiet
+def reference_test(
+    draws: Draws,
+    reference: Draws,
+    layouts: dict[str, Layout],
+    batch: Shape,
+    log_density: Density,
+    rng: np.random.Generator,
+) -> McmcResult:
+    """Do both hold the same joint distribution of the variables in ``layouts``?
+
+    Every quantity becomes its rank among the reference's, from -1 to 1. The means of those ranks,
+    of their squares, and of their products in pairs are compared. The rank of ``log_density`` is
+    among them, as it depends on all scalars at once. Pairs stay within one cell of ``batch``.
+    """
+    cells = int(np.prod(batch))
+    names = np.hstack(
+        [
+            np.reshape(layout.cell_names(name, np.ndindex(layout.shape)), (cells, -1))
+            for name, layout in layouts.items()
+        ]
+    )
+    first, second = _pairs(cells, names.shape[1], rng)
+    names = np.append(names, f"the log density of {', '.join(layouts)}")
+
+    def quantities(source: Draws) -> Array:
+        """By quantity, chain and draw."""
+        flat = source.flat()
+        scalars = np.dstack([flat[name].reshape(len(flat[name]), cells, -1) for name in layouts])
+        columns = np.column_stack([scalars.reshape(len(scalars), -1), log_density(flat)])
+        return columns.T.reshape(len(names), len(source.points[next(iter(layouts))]), -1)
+
+    sides = [quantities(draws), quantities(reference)]
+    scale = np.sort(sides[1].reshape(len(names), -1), axis=1)
+    means, variances, sizes = np.transpose(
+        [list(_moments(_ranks(side, scale), first, second)) for side in sides], (2, 0, 1)
+    )
+    errors = np.sqrt(variances.mean(axis=0) * (1 / sizes).sum(axis=0))
+    z = np.nan_to_num(np.abs(means[0] - means[1]) / errors, nan=0, posinf=np.inf)
+    subjects = [f"the {what} of {name}" for name in names for what in ("location", "spread")]
+    subjects += [
+        f"the dependence of {names[i]} and {names[j]}" for i, j in zip(first, second, strict=True)
+    ]
+    limit = threshold(10 * len(z))  # a tenth of the false alarms, as it often follows another test
+    ess = 1 / (1 / sizes).sum(axis=0).max()
+    return verdict_on(float(z.max()), subjects[z.argmax()], len(z), limit, ess)
+
+
+def _pairs(cells: int, size: int, rng: np.random.Generator) -> Array:
+    """Two rows of flat positions in a table of ``cells`` rows of ``size`` scalars."""
+    pairs = np.array(np.triu_indices(size, 1))
+    count = cells * pairs.shape[1]
+    cell, pair = np.divmod(rng.choice(count, min(count, _MAX_PAIRS), False), max(pairs.shape[1], 1))
+    return cell * size + pairs[:, pair]
+
+
+def _ranks(quantities: Array, scale: Array) -> Array:
+    """Mid-ranks among the sorted rows of ``scale``, from -1 to 1."""
+    places = [
+        row.searchsorted(values, "left") + row.searchsorted(values, "right")
+        for values, row in zip(quantities, scale, strict=True)
+    ]
+    return np.array(places) / scale.shape[1] - 1
+
+
+def _moments(ranks: Array, first: Array, second: Array) -> Iterator[tuple[float, float, float]]:
+    """The mean, variance and effective sample size of each statistic."""
+    powers = (rank**power for rank in ranks for power in (1, 2))
+    products = (ranks[i] * ranks[j] for i, j in zip(first, second, strict=True))
+    for statistic in (*powers, *products):
+        size = np.nan_to_num(array_stats.ess(statistic, method="mean"), nan=statistic.size)
+        yield statistic.mean(), statistic.var(), float(size)
