@@ -1,68 +1,55 @@
-"""How often the check errs: ``python -m benchmarks.calibrate_checks [RUNS]``.
+"""How often the check errs: ``python -m benchmarks.calibrate_checks [wrong|right|mcmc] [CLAIMS]``.
 
-Right formulas are our 25 closed forms, on random priors, sizes and units, with data drawn from the
-model. Wrong ones are the corpus of the tests, and posteriors shifted by a tenth of their sd.
+``wrong`` and ``right`` put generated claims to models whose posterior can be had exactly. ``mcmc``
+measures that method alone, on the tests' wrong derivations and on posteriors shifted by 0.1 sd.
 """
 
+import itertools
 import sys
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 import bayes_dens as bd
-from bayes_dens.conjugate.family import as_tuple
 from tests.checking.misprints import WRONG
+from tests.checking.mutations import claims
+from tests.checking.problems import BY_HAND, Problem, by_hand, conjugate
+
+#: Claims put to each model.
+EACH = 10
+#: The matrix models, which only their own ``check`` has exactly at any size.
+MATRICES = (21, 22, 23)
 
 
-def right_case(index: int, rng: np.random.Generator) -> tuple[Any, Any, dict[str, Any]]:
-    """A model, with parameters from 0.5 to 1,000 and units from 1e-9 to 1e9, and its data."""
-    unit, n = 10 ** rng.uniform(-9, 9), int(10 ** rng.uniform(0, 3))
-    a, b, k = 10 ** rng.uniform(-0.3, 3, 3)
-    shape, centre = rng.uniform(0.7, 4), unit * rng.normal() * 10 ** rng.uniform(0, 4)
-    units = unit * np.array([1, 10 ** rng.uniform(-3, 3)])
-    cov = np.array([[1, r := rng.uniform(-0.9, 0.9)], [r, 1]]) * np.outer(units, units)
-    mean, nu, beta = units * rng.normal(size=2), 2 + a, bd.Beta(a + 1, b)
-    dirichlet, gamma = bd.Dirichlet([a, b, k]), bd.Gamma(a + 1, a * unit)
-    nig = (centre, k, a, a * unit**2)
-    censored = {"censored": rng.random(n) < 0.2}
-    makers = [
-        lambda: (bd.BetaBernoulli(beta), {}),
-        lambda: (bd.BetaBinomial(beta), {"trials": rng.integers(1, 1000, n)}),
-        lambda: (bd.BetaGeometric(beta), {}),
-        lambda: (bd.BetaNegativeBinomial(beta, shape), {}),
-        lambda: (bd.DirichletCategorical(dirichlet), {}),
-        lambda: (bd.DirichletMultinomial(dirichlet), {}),
-        lambda: (bd.GammaPoisson(gamma), {"exposure": unit * b * rng.uniform(0.5, 2, n)}),
-        lambda: (bd.GammaExponential(gamma), censored),
-        lambda: (bd.GammaRate(gamma, shape), {}),
-        lambda: (bd.InverseGammaScale(gamma, shape), {}),
-        lambda: (bd.ParetoShape(bd.Gamma(a + 2, a / 2), unit), {}),
-        lambda: (bd.WeibullScale(bd.InverseGamma(a, a * unit**shape), shape), censored),
-        lambda: (bd.UniformBound(bd.Pareto(a, unit)), {}),
-        lambda: (bd.VonMisesMean(bd.VonMises(rng.uniform(-3, 3), a), b), {}),
-        lambda: (bd.NormalMean(bd.Normal(centre, unit * k), unit * b), {}),
-        lambda: (bd.NormalPrecision(bd.Gamma(*nig[2:]), centre), {}),
-        lambda: (bd.NormalVariance(bd.InverseGamma(*nig[2:]), centre), {}),
-        lambda: (bd.NormalMeanPrecision(bd.NormalGamma(*nig)), {}),
-        lambda: (bd.NormalMeanVariance(bd.NormalInverseGamma(*nig)), {}),
-        lambda: (bd.LogNormalMeanVariance(bd.NormalInverseGamma(np.log(unit), k, a + 2, a)), {}),
-        lambda: (bd.MvNormalMean(bd.MvNormal(mean, k * np.diag(units**2)), cov), {}),
-        lambda: (bd.MvNormalPrecision(bd.Wishart(nu, np.linalg.inv(cov) / nu), mean), {}),
-        lambda: (bd.MvNormalCovariance(bd.InverseWishart(nu, nu * cov), mean), {}),
-        lambda: (bd.MvNormalMeanCovariance(bd.NormalInverseWishart(mean, k, nu, nu * cov)), {}),
-        lambda: (
-            bd.LinearRegression(bd.MvNormalInverseGamma(mean, cov / unit**2, a, a * unit**2)),
-            {"X": rng.normal(size=(n, 2)) * unit / units},
-        ),
-    ]
-    model, extras = makers[index % len(makers)]()
-    truth = as_tuple(model.prior.sample(random_seed=rng))
-    bound = model.fit(
-        np.empty((0, *(model.size,) * model.data.ndim)), **{k: v[:0] for k, v in extras.items()}
+def problems(rng: np.random.Generator) -> Iterator[Problem]:
+    """In rounds: our 25 models, a third of them as plain PyMC models, then those built by hand."""
+    for turn in itertools.count():
+        for index in range(25):
+            yield conjugate(index, rng, plain=(index + turn) % 3 == 0 and index not in MATRICES)
+        for build in BY_HAND:
+            yield by_hand(build, rng)
+
+
+def calibrate(wrong: bool, count: int) -> None:
+    rng = np.random.default_rng(1)
+    counts = Counter[str]()
+    distances = []
+    for problem in itertools.islice(problems(rng), count // EACH):
+        for kind, form, claim, distance in itertools.islice(claims(problem, rng, wrong), EACH):
+            # One method's "disagree" is final, so a wrong claim is sampled only if it has none.
+            quick = wrong and problem.check(claim, methods=["density", "exact"], random_seed=rng)
+            decided = wrong and quick.verdict == "disagree"
+            report = quick if decided else problem.check(claim, random_seed=rng)
+            counts.update([report.verdict, kind, form])
+            counts.update(["by Monte Carlo alone"] * report.monte_carlo_only)
+            distances.append(distance)
+            if not decided and (wrong or report.verdict != "agree" or report.monte_carlo_only):
+                print(f"{problem.title}, {kind}, {form}, {distance:.2g}: {report!r}", flush=True)
+    print(
+        f"{len(distances)} claims, {np.sum(np.less(distances, 0.05))} within 0.05: {dict(counts)}"
     )
-    each = [np.broadcast_to(value, (n, *np.shape(value))) for value in truth]
-    return model, bound.aligned.family.simulate(rng, *each, **extras), extras
 
 
 def shifted_case(index: int, rng: np.random.Generator) -> tuple[Any, Any, Any]:
@@ -84,30 +71,18 @@ def shifted_case(index: int, rng: np.random.Generator) -> tuple[Any, Any, Any]:
     return model, data, bd.Beta(mean * total, (1 - mean) * total)
 
 
-def main(runs: int) -> None:
-    rng, counts = np.random.default_rng(1), Counter[tuple[str, str]]()
-    for index in range(runs):
-        model, data, extras = right_case(index, rng)
-        report = model.check(data, random_seed=rng, **extras)
-        counts.update([("identity", report.density.verdict), ("MCMC", report.mcmc.verdict)])
-        if report.verdict != "agree":
-            print(f"{model!r}, {len(data)} rows: {report.density.reason}; {report.mcmc.reason}")
-    print(f"{runs} right formulas: {dict(counts)}", flush=True)
-
-    reports = {wrong.name: wrong.check(random_seed=rng) for wrong in WRONG}
-    for method in ("density", "mcmc"):
-        missed = [
-            k for k, report in reports.items() if getattr(report, method).verdict != "disagree"
-        ]
-        print(
-            f"{method} alone catches {len(reports) - len(missed)} of {len(reports)}; not {missed}"
-        )
-    print(f"the default check catches {sum(r.verdict == 'disagree' for r in reports.values())}")
-
+def mcmc_alone() -> None:
+    rng = np.random.default_rng(1)
+    verdicts = (wrong.check(methods=["mcmc"], random_seed=rng).verdict for wrong in WRONG)
+    print(f"{len(WRONG)} wrong derivations: {dict(Counter(verdicts))}")
     cases = (shifted_case(index, rng) for index in range(300))
     verdicts = (m.check(x, claim=c, methods=["mcmc"], random_seed=rng).verdict for m, x, c in cases)
-    print(f"300 shifts of 0.1 sd, MCMC alone: {dict(Counter(verdicts))}")
+    print(f"300 shifts of 0.1 sd: {dict(Counter(verdicts))}")
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 1000)
+    for part in sys.argv[1:2] or ["wrong", "right", "mcmc"]:
+        if part == "mcmc":
+            mcmc_alone()
+        else:
+            calibrate(part == "wrong", int(sys.argv[2]) if len(sys.argv) > 2 else 1000)

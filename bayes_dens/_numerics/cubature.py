@@ -10,11 +10,11 @@ interpolation, which gives marginal distributions and draws.
 
 import dataclasses
 import functools
+import itertools
 import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import sici
 
 from .peaks import LogDensity, Peak, climb
 from .special import quiet
@@ -70,25 +70,29 @@ class Marginal:
     masses: Array
     error: float
 
-    def _offsets(self, x: Numbers) -> Array:
-        """From each node to each of ``x``, in steps."""
-        indices = self.grid.indices(np.clip(x, -1e150, 1e150).reshape(-1, 1))
-        return indices - np.arange(len(self.masses))
+    @functools.cached_property
+    def _table(self) -> tuple[Array, Array, Array]:
+        """Indices so close that linear interpolation will do, and the density and CDF there."""
+        fine, factor = _finer(self.masses, 2 / math.sqrt(max(self.error, 1e-8)))
+        fine /= fine.sum()
+        return np.arange(len(fine)) / factor, fine * factor, np.cumsum(fine) - fine / 2
+
+    def _indices(self, x: Numbers) -> Array:
+        return self.grid.indices(np.clip(x, -1e150, 1e150).reshape(-1, 1)).reshape(np.shape(x))
 
     def cdf(self, x: Numbers) -> Array:
-        below = 0.5 + sici(np.pi * self._offsets(x))[0] @ self.masses / np.pi
-        return np.clip(below, 0, 1).reshape(np.shape(x))
+        indices, _, below = self._table
+        return np.interp(self._indices(x), indices, below, 0, 1)
 
     def pdf(self, x: Numbers) -> Array:
-        offsets = self._offsets(x)
-        widths = np.exp(self.grid.log_volume) * self.grid.stretches(offsets[:, :1])[:, 0]
-        return np.maximum(np.sinc(offsets) @ self.masses / widths, 0).reshape(np.shape(x))
+        indices, density, _ = self._table
+        at = self._indices(x)
+        widths = np.exp(self.grid.log_volume) * self.grid.stretches(at[..., None])[..., 0]
+        return np.interp(at, indices, density, 0, 0) / widths
 
     def ppf(self, q: Numbers) -> Array:
-        fine, factor = _finer(self.masses, 128)
-        below = np.cumsum(fine) / fine.sum()
-        indices = np.interp(q, below, (np.arange(len(fine)) + 0.5) / factor)
-        return self.grid.points(np.reshape(indices, (-1, 1))).reshape(np.shape(q))
+        indices, _, below = self._table
+        return self.grid.points(np.interp(q, below, indices).reshape(-1, 1)).reshape(np.shape(q))
 
 
 @dataclass(frozen=True)
@@ -129,6 +133,10 @@ class Cubature:
     def cov(self) -> Array:
         offsets = self.nodes - self.mean()
         return offsets.T * self.weights @ offsets
+
+    def refined(self, accuracy: "Accuracy") -> "Cubature":
+        """Integrate again about the same peaks."""
+        return _on_grid(self.log_density, self.peaks, accuracy)
 
     def marginal(self, axis: int) -> Marginal:
         """The distribution of a coordinate. A strongly correlated one costs another integration."""
@@ -180,7 +188,7 @@ class Accuracy:
         The grid ends where a node's share of the mass and of the variance is below this. Lower it
         for expectations that grow faster than a square, such as that of ``exp(x)``.
     max_nodes : int
-        No axis is halved if that would take more evaluations than this.
+        No axis is halved if that would make more nodes than this.
     """
 
     tolerance: float = 1e-4
@@ -240,15 +248,15 @@ def _on_grid(log_density: LogDensity, peaks: list[Peak], accuracy: Accuracy) -> 
     logs = np.full((1,) * size, np.nan)  # of each node's mass; NaN until it is evaluated
     while True:
         grid, logs, contained = _spread(log_density, grid, logs, peaks, accuracy)
-        top = np.nanmax(logs)
+        top = np.max(logs, where=~np.isnan(logs), initial=-np.inf)
         masses = np.nan_to_num(np.exp(logs - top))
         total = masses.sum()
         masses /= total
         errors = np.maximum(_roughness(masses), _unresolved(grid, peaks))
-        halved = errors > accuracy.tolerance
-        growth = 2 ** int(halved.sum())
-        too_many = np.sum(~np.isnan(logs)) * growth > accuracy.max_nodes
-        if not contained or growth == 1 or too_many or logs.size * growth > _MAX_CELLS:
+        room = min(accuracy.max_nodes / np.sum(logs > -np.inf), _MAX_CELLS / logs.size)
+        rank = np.argsort(np.argsort(-errors))  # the roughest axes first, while there is room
+        halved = (errors > accuracy.tolerance) & (2 ** (rank + 1) <= room)
+        if not (contained and halved.any()):
             error = float(errors.max()) if contained and errors.max() < 0.5 else np.inf
             log_normaliser = float(top + np.log(total) + grid.log_volume)
             return Cubature(grid, masses, log_normaliser, error, log_density, peaks, accuracy)
@@ -265,32 +273,35 @@ def _spread(
     """Evaluate the nodes around the peaks and around all that matter, and say if that ended."""
     depth = -math.log(accuracy.negligible)
     points = np.array([peak.point for peak in peaks])
-    while True:
+    for rounds in itertools.count():
+        reach = 1 + rounds // 12  # heavy tails are crossed in longer strides
         known = np.argwhere(logs > -np.inf)
         values = logs[tuple(known.T)]
         squares = (_REACH * grid.stretches(known).max(axis=1)) ** 2
         matter = values + np.minimum(np.log(squares), depth) > values.max(initial=-np.inf) - depth
         seeds = np.concatenate([known[matter], np.round(grid.indices(points))])
         if not np.abs(grid.positions(seeds)).max() < _MAX_POSITION:
-            return grid, logs, False
-        before = np.maximum(1 - seeds.min(axis=0), 0).astype(int)
-        after = np.maximum(seeds.max(axis=0) + 2 - logs.shape, 0).astype(int)
-        if np.prod(before + after + logs.shape) > 2 * _MAX_CELLS:
-            return grid, logs, False
+            break
+        before = np.maximum(reach - seeds.min(axis=0), 0).astype(int)
+        after = np.maximum(seeds.max(axis=0) + reach + 1 - logs.shape, 0).astype(int)
+        too_many = len(known) > 2 * accuracy.max_nodes
+        if too_many or np.prod(before + after + logs.shape) > 2 * _MAX_CELLS:
+            break
         logs = np.pad(logs, np.column_stack([before, after]), constant_values=np.nan)
         grid = dataclasses.replace(grid, first=grid.first - before)
         wanted = np.zeros(logs.shape, dtype=bool)
         wanted[tuple((seeds + before).astype(int).T)] = True
-        new = np.argwhere(_dilated(wanted) & np.isnan(logs))
+        new = np.argwhere(_dilated(wanted, reach) & np.isnan(logs))
         if not len(new):
             return grid, logs, True
         stretch = np.log(grid.stretches(new)).sum(axis=1)
         logs[tuple(new.T)] = log_density(grid.points(new)) + stretch
+    return grid, logs, False
 
 
-def _dilated(mask: Array) -> Array:
-    """With all neighbours, diagonal ones too. The mask must be clear of the array's edges."""
-    for axis in range(mask.ndim):
+def _dilated(mask: Array, reach: int) -> Array:
+    """With all cells within ``reach`` on each axis. None of those may lie outside the array."""
+    for axis, _ in itertools.product(range(mask.ndim), range(reach)):
         mask = mask | np.roll(mask, 1, axis) | np.roll(mask, -1, axis)
     return mask
 
@@ -313,7 +324,7 @@ def _unresolved(grid: Grid, peaks: list[Peak]) -> Array:
     return np.where(narrow, np.inf, 0.0)
 
 
-def _finer(masses: Array, most: int, for_jitter: bool = False) -> tuple[Array, int]:
+def _finer(masses: Array, most: float, for_jitter: bool = False) -> tuple[Array, int]:
     """Masses on a grid up to ``most`` times as fine, by Fourier interpolation, and that factor.
 
     ``for_jitter`` takes out the blur that spreading each new cell's mass over the cell will add.

@@ -13,7 +13,7 @@ from ..display import listing, number
 from ..distributions.layouts import Layout
 from ..distributions.univariate import Univariate
 from ..errors import NotConjugateError
-from ..ppl.points import Points, within_float_range
+from ..ppl.points import Points, count_of, join, pick, within_float_range
 from ..ppl.target import Target
 from .claims import Claim, Density, Factor
 from .closed_form import ClosedForm
@@ -23,6 +23,8 @@ from .quadrature import Quadrature, by_quadrature
 
 #: `identify` is tried if its evaluations handle up to about this many values.
 _MAX_WORK = 1e9
+#: A difference counts if it is this many times the truth's own estimated error.
+_MARGIN = 5
 #: Draws for a scalar whose marginal density is not at hand. Their CDF is within `_CDF_ERROR` of the
 #: truth in all but one of a million cases (Dvoretzky, Kiefer and Wolfowitz).
 _CDF_DRAWS = 1_000_000
@@ -78,18 +80,32 @@ class _Gap:
 
 
 def exact_posterior(
-    target: Target, layouts: dict[str, Layout], guide: Claim | None, likely: Points | None
+    target: Target,
+    layouts: dict[str, Layout],
+    guide: Claim | None,
+    claim: Claim,
+    draws: Points | None,
+    rng: np.random.Generator,
 ) -> Posterior | None:
     """The posterior in closed form or by quadrature, if either can be had.
 
-    A ``guide`` is a closed form to try first. ``likely`` are points that may have much density.
+    A ``guide`` is a closed form to try first. Quadrature takes in any mode that the ``claim`` or a
+    sampler's ``draws`` point to.
     """
     if guide is not None:
         identity = density_test(target, guide, np.random.default_rng(0))
         if identity.verdict == "agree":
             return ClosedForm(guide, layouts, identity.log_evidence, identity.precision)
     found = _from_model(target)
-    return found.covering(likely) if isinstance(found, Quadrature) and likely else found
+    if not isinstance(found, Quadrature):
+        return found
+    count = int(np.clip(1e7 / target.work, 16, 500))
+    likely = found.draw(rng, count)
+    for factor in claim.factors:
+        likely |= factor.draw(rng, count)
+    if draws:
+        likely = join(likely, pick(draws, rng.integers(count_of(draws), size=count)))
+    return found.covering(likely)
 
 
 @functools.lru_cache(maxsize=2)
@@ -126,13 +142,13 @@ def exact_test(
         return ExactResult("disagree", reason, *figures)
     if log_evidence is not None:
         off = abs(log_evidence - truth.log_evidence)
-        if off > 10 * truth.error + FLOOR * abs(log_evidence):
+        if off > _MARGIN * truth.error + FLOOR * abs(log_evidence):
             right, wrong = (number(value, off) for value in (truth.log_evidence, log_evidence))
             return ExactResult("disagree", f"the log evidence is {right}, not {wrong}", *figures)
     if len(gaps) < len(found):
         names = list(claim.factors[found.index(None)].marginals)
         return ExactResult("not applicable", f"{truth.origin} has no density of {listing(names)}")
-    tolerance = max((gap.tolerance for gap in gaps), default=10 * truth.error)
+    tolerance = max((gap.tolerance for gap in gaps), default=_MARGIN * truth.error)
     tested = ["the claim"] * bool(gaps) + ["the log evidence"] * (log_evidence is not None)
     reason = f"{truth.origin} confirms {' and '.join(tested)} to {tolerance:.0e}"
     return ExactResult("agree", reason, *figures)
@@ -173,11 +189,14 @@ def _gap(
     # Total variation is the mean shortfall of the claim's density, and at least its mean excess.
     excess = np.minimum(np.expm1(logs), 1)
     distances = np.maximum(*(np.maximum(e, 0).mean(axis=0) for e in (excess, -excess)))
-    tolerance = 10 * truth.error
-    # A closed form is right at every point; quadrature only on average.
-    errors = np.abs(logs).max(axis=0) if isinstance(truth, ClosedForm) else distances
-    cell = int(errors.argmax())
-    return _Gap(subjects[cell], float(distances[cell]), tolerance, bool(errors[cell] > tolerance))
+    tolerance = _MARGIN * truth.error
+    # A closed form is right at every point. Quadrature is right at most, but not beside a kink.
+    errors = np.quantile(
+        np.minimum(np.abs(logs), 1), 1 if isinstance(truth, ClosedForm) else 0.5, axis=0
+    )
+    wrong = (errors > tolerance) | (distances > tolerance + 4 / count)
+    cell = int(np.argmax(distances + wrong))
+    return _Gap(subjects[cell], float(distances[cell]), tolerance, bool(wrong[cell]))
 
 
 def _cdf_gap(draws: Array, claimed: Univariate, subjects: list[str], error: float) -> _Gap | None:
@@ -187,5 +206,5 @@ def _cdf_gap(draws: Array, claimed: Univariate, subjects: list[str], error: floa
     if np.isnan(gaps).any():
         return None
     cell = int(gaps.argmax())
-    tolerance = _CDF_ERROR + 10 * error
+    tolerance = _CDF_ERROR + _MARGIN * error
     return _Gap(subjects[cell], float(gaps[cell]), tolerance, bool(gaps[cell] > tolerance))

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..distributions.layouts import Layout
 from ..ppl.draws import Draws
-from ..ppl.points import Points, count_of, join, pick
+from ..ppl.points import join
 from ..ppl.target import Target
 from .claims import Claim
 from .comparison import McmcResult, trouble
@@ -71,21 +71,14 @@ class Inquiry:
         evidence = None if settled else log_evidence
         if evidence is None and not ("exact" in methods and self.claim.factors):
             return None
-        if settled and (self.guide or self.target.graphs.size > 3):
-            return None  # only the normaliser is left, and only quadrature could add to that
+        if settled and (self.guide or self.target.graphs.size > 2):
+            return None  # only the normaliser is left, which is worth a quick quadrature at most
         result = exact_test(self._truth(run), self.layouts, self.claim, self.rng, evidence)
         return None if settled and result.verdict == "not applicable" else result
 
     def _truth(self, run: Run | None) -> Posterior | None:
-        count = int(np.clip(1e7 / self.target.work, 16, 500))
-        likely: list[Points] = []
-        if self.claim.draw:
-            likely.append(self.claim.draw(self.rng, count))
-        if run and run.draws:
-            draws = run.draws.flat()
-            likely.append(pick(draws, self.rng.integers(count_of(draws), size=count)))
-        points = join(*likely) if likely else None
-        return exact_posterior(self.target, self.layouts, self.guide, points)
+        draws = run.draws.flat() if run and run.draws else None
+        return exact_posterior(self.target, self.layouts, self.guide, self.claim, draws, self.rng)
 
     def judge_given(self, run: Run) -> McmcResult:
         """The verdict on the user's draws, also of the variables without a claimed marginal.

@@ -8,14 +8,14 @@ import numpy as np
 from .._numerics.cubature import Accuracy, Cubature, Marginal, integrate
 from .._numerics.special import EPS, quiet
 from .._numerics.types import Array
-from ..ppl.points import Points, join, within_float_range
+from ..ppl.points import Points, join, pick, within_float_range
 from ..ppl.target import Target
 from .claims import Density, Factor
 
 #: The error aimed at, by the number of free scalars.
 _TOLERANCES = {1: 1e-8, 2: 1e-6, 3: 1e-5}
 #: With more error than this, the result is not used.
-_MAX_ERROR = 3e-4
+_MAX_ERROR = 1e-3
 #: The most values that the density may handle at one node.
 _MAX_WORK = 1e6
 
@@ -93,13 +93,15 @@ class Quadrature:
 
 
 def by_quadrature(target: Target) -> Quadrature | None:
-    """From the peaks above the model's own start and above a few draws from its prior."""
+    """From the peaks above the model's own start and above draws from its prior."""
     unbounded = not any(v.discrete or v.transform == "circular" for v in target.variables.values())
     if target.graphs.size not in _TOLERANCES or not unbounded or target.work > _MAX_WORK:
         return None
-    prior = None if target.data else target.prior_draws(5, np.random.default_rng(0))
-    starts = join(target.initial(), prior) if prior else target.initial()
-    return _integrated(target, target.unconstrain(starts))
+    count = int(np.clip(1e7 / target.work, 16, 100))
+    prior = None if target.data else target.prior_draws(count, np.random.default_rng(0))
+    starts = join(target.initial(), pick(prior, slice(5))) if prior else target.initial()
+    found = _integrated(target, target.unconstrain(starts))
+    return found.covering(prior) if found and prior else found
 
 
 @quiet
@@ -108,13 +110,17 @@ def _integrated(target: Target, starts: Array) -> Quadrature | None:
     density = functools.partial(_log_density, target)
     if not np.isfinite(density(starts)).any():
         return None
-    accuracy = Accuracy(_TOLERANCES[size], 1e-11, int(np.clip(1e8 / target.work, 3000, 500_000)))
-    cubature = integrate(density, starts, accuracy=accuracy)
+    max_nodes = int(np.clip(1e8 / target.work, 3000, 400_000))
+    negligible = _TOLERANCES[size] / 1000
+    rough = integrate(density, starts, accuracy=Accuracy(0.3, negligible, max_nodes))
+    if not np.isfinite(rough.error) or not (floats := _float_error(target, rough)) < _MAX_ERROR:
+        return None
+    accuracy = Accuracy(_TOLERANCES[size] + floats, negligible, max_nodes)
+    cubature = rough.refined(accuracy)
     if not cubature.error < _MAX_ERROR:
         return None
     marginals = [cubature.marginal(axis) for axis in range(size)]
     error = max(accuracy.tolerance, cubature.error, *(marginal.error for marginal in marginals))
-    error += _float_error(target, cubature)
     return Quadrature(target, cubature, marginals, error) if error < _MAX_ERROR else None
 
 

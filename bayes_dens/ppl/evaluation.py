@@ -168,7 +168,9 @@ def _leaf_value(leaf: Variable, data: dict[str, Array]) -> Array:
 
 
 def _is_real(node: Apply) -> bool:
-    return getattr(node.outputs[0].type, "dtype", "").startswith("float")
+    kind = node.outputs[0].type
+    dense = isinstance(kind, pt.TensorType) and not isinstance(kind, sparse.SparseTensorType)
+    return dense and kind.dtype.startswith("float")
 
 
 def _apply(node: Apply, arguments: list[Array]) -> list[Array]:

@@ -141,11 +141,12 @@ class Target:
             parts.append(_whole(part) if variable.discrete else part)
         return parts
 
+    @quiet
     def prior_draws(self, count: int, rng: np.random.Generator) -> Points | None:
         """Draws from the prior, if PyMC can make them."""
         try:
             draws = pm.draw(self.graphs.model.free_RVs, count, rng, mode="FAST_COMPILE")
-        except (NotImplementedError, ValueError):
+        except (NotImplementedError, ValueError, ArithmeticError):  # improper, or too vague
             return None
         return dict(zip(self.variables, draws, strict=True))
 

@@ -103,3 +103,31 @@ def test_bad_arguments():
         bd.check_formula(bd.BetaBinomial, lambda model, x: None)
     with pytest.raises(TypeError, match="a model's class"):
         bd.check_formula(bd.BetaBernoulli(), lambda model, x: None)
+
+
+@pytest.mark.parametrize("wrap", [lambda claim: claim, lambda claim: {"rate": claim}])
+@pytest.mark.parametrize("error", [1e-7, 3e-9])
+def test_a_counterexample_shows_the_digits_that_differ(wrap, error):
+    def nearly(model, x):
+        return wrap(bd.Gamma(model.prior.alpha + x.sum() + error, model.prior.beta + len(x)))
+
+    found = bd.check_formula(bd.GammaPoisson, nearly).counterexample
+    claimed, true = (line.split(maxsplit=1)[1] for line in found.lines()[-3:-1])
+    assert true.startswith("Gamma(") and true not in claimed
+
+
+def test_a_formula_that_edits_its_data_spoils_no_other_case():
+    def centred(model, x):
+        x -= x.mean()
+        return model.fit(x).posterior
+
+    found = bd.check_formula(bd.NormalMean, centred).counterexample
+    assert found.true == found.case["model"].fit(found.case["x"]).posterior != found.claimed
+
+
+def test_a_marginal_with_one_degree_of_freedom_too_many():
+    def marginal(model, x):
+        t = model.fit(x).posterior["mu"]
+        return {"mu": bd.StudentT(t.nu + (len(x) > 9), t.mu, t.sigma)}
+
+    assert len(bd.check_formula(bd.NormalMeanVariance, marginal).counterexample.case["x"]) == 10

@@ -20,8 +20,8 @@ class LostHalf(bd.NormalPrecision):
 
 
 class LostConstant(bd.NormalPrecision):
-    def log_constant(self, s):
-        return 0.0
+    def evidence(self, s, posterior):
+        return super().evidence(s, posterior) + s.n * np.log(2 * np.pi) / 2
 
 
 @pytest.mark.parametrize("method", ["density", "mcmc"])
