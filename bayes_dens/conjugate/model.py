@@ -104,7 +104,7 @@ class ConjugateModel[D: Distribution](Family[D]):
         by: Data = None,
         dim: Hashable = None,
         claim: object = None,
-        methods: Sequence[str] = ("density", "mcmc"),
+        methods: Sequence[str] = ("density", "exact", "mcmc"),
         draws: int | None = None,
         tune: int | None = None,
         chains: int = 4,
