@@ -13,6 +13,7 @@ from .conjugate.families.bound import UniformBound as UniformBound
 from .conjugate.families.categorical import DirichletCategorical as DirichletCategorical
 from .conjugate.families.categorical import DirichletMultinomial as DirichletMultinomial
 from .conjugate.families.circular import VonMisesMean as VonMisesMean
+from .conjugate.families.hurdle import Hurdle as Hurdle
 from .conjugate.families.mvnormal import MvNormalCovariance as MvNormalCovariance
 from .conjugate.families.mvnormal import MvNormalMean as MvNormalMean
 from .conjugate.families.mvnormal import MvNormalMeanCovariance as MvNormalMeanCovariance

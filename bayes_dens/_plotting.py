@@ -5,6 +5,7 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.legend import Legend
 
 #: Keyword arguments of a Matplotlib artist.
 type Style = dict[str, Any]
@@ -27,10 +28,16 @@ def text(label: object) -> str:
     return f" {escaped}" if escaped.startswith("_") else escaped
 
 
-def one_axes(ax: object = None, **subplot: object) -> Axes:
-    """``ax``, or the axes of a new figure."""
+def legend_below(ax: Axes) -> Legend:
+    """A legend in one row under the axis label, where it leaves room for a title."""
+    place: Style = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": 4.5}
+    return ax.legend(frameon=False, fontsize="small", ncols=3, **place)
+
+
+def one_axes(ax: object = None, height: float = 3.8, **subplot: object) -> Axes:
+    """``ax``, or the axes of a new figure that is ``height`` inches tall."""
     if ax is None:
-        ax = plt.subplots(figsize=(6.4, 3.8), layout="constrained", subplot_kw=subplot)[1]
+        ax = plt.subplots(figsize=(6.4, height), layout="constrained", subplot_kw=subplot)[1]
         if not subplot:
             ax.spines[["top", "right"]].set_visible(False)
     if not isinstance(ax, Axes):

@@ -7,6 +7,7 @@ import bayes_dens
 
 from ._data import netcdf
 from .conjugate import saving
+from .conjugate.families.hurdle import hurdle_of
 
 
 def load(path: str | os.PathLike[str], model: Any = None) -> Any:
@@ -19,12 +20,13 @@ def load(path: str | os.PathLike[str], model: Any = None) -> Any:
         from .mixtures.saving import restore
 
         return restore(tree, header)
-    name = header["model"]
+    name = header.get("built_on", header["model"])
     model = model or (getattr(bayes_dens, name) if name in bayes_dens.__all__ else None)
     if getattr(model, "__name__", None) != name:
         raise ValueError(
             f"{path} holds a fit of {name}. Pass that class, as in load(path, {name})."
         )
+    model = hurdle_of(model) if "built_on" in header else model
     model, digest = saving.restore(tree, header, model)
     if "formula" in header:
         from .conjugate.regression.formula import Formula

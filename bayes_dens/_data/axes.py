@@ -57,6 +57,8 @@ class Axis:
         All labels of the categorical column that these come from, in their order.
     spellings : ndarray, optional
         Hashes of the labels' spellings, which spare a stream from rereading its old labels.
+    places : ndarray, optional
+        Where the labels stood before they were selected, which decides their colours in plots.
     """
 
     dim: Hashable
@@ -64,6 +66,7 @@ class Axis:
     order: Order = Order.GIVEN
     declared: pd.Index | None = None
     spellings: np.ndarray | None = None
+    places: np.ndarray | None = None
 
     @classmethod
     def plain(cls, length: int, dim: Hashable = ANONYMOUS) -> Axis:
@@ -105,6 +108,10 @@ class Axis:
             return None
         names = self.tolist()
         return FoundNames(names) if self.is_ours else tuple(names)
+
+    def first_places(self) -> np.ndarray:
+        """Where the labels stand, or stood before any selection."""
+        return np.arange(len(self)) if self.places is None else self.places
 
     def tolist(self) -> list[Hashable]:
         """The labels as Python objects."""

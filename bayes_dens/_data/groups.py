@@ -46,6 +46,12 @@ class Rows:
             return self.codes
         return np.tile(np.arange(math.prod(self.shape)), self.length)
 
+    def taken(self, kept: Array) -> "Rows":
+        """The rows at these places in the flattened columns."""
+        codes = self.flat_codes()[kept] if self.shape or self.codes is not None else None
+        weights = None if self.weights is None else self.weights[kept]
+        return Rows(len(kept), self.shape, codes, self.precision, weights)
+
     def sum(self, values: Array) -> Array:
         """The sum over each group."""
         if np.ndim(values) <= (len(self.shape) if self.codes is None else 0):  # no axis of rows

@@ -34,7 +34,8 @@ def select(labels: Labels | None, indexers: Mapping[Hashable, Data]) -> tuple[Ar
         if places.ndim:
             in_our_order = isinstance(wanted, slice) and axis.is_ours
             order = Order.FOUND if in_our_order else Order.GIVEN
-            kept.append(Axis(axis.dim, axis.index[places], order, axis.declared))
+            stood = axis.first_places()[places]
+            kept.append(Axis(axis.dim, axis.index[places], order, axis.declared, places=stood))
     return cells, Labels.of(kept) if kept else None
 
 

@@ -29,6 +29,16 @@ def incomplete_beta(a: Numbers, b: Numbers, x: Numbers, upper: bool = False) -> 
     return np.where(huge, _temme(a, b, x, upper), rest)
 
 
+def beta_tail(a: Array, b: Array, x: Array, y: Array, lower: Array | np.bool) -> Array:
+    """The mass below ``x`` where ``lower``, and above it elsewhere, given ``y = 1 - x`` exactly."""
+    lower = np.broadcast_to(lower, x.shape)
+    a, b, x, y = (np.where(lower, *pair) for pair in ((a, b), (b, a), (x, y), (y, x)))
+    mass = incomplete_beta(a, b, np.clip(x, 0, 1))
+    rounded = y < 1e-3
+    mass[rounded] = incomplete_beta(b[rounded], a[rounded], np.maximum(y[rounded], 0), upper=True)
+    return mass
+
+
 @quiet
 def beta_cdf(a: Numbers, b: Numbers, x: Numbers, upper: bool = False) -> Array:
     """The regularised incomplete beta function, or one minus it.

@@ -115,10 +115,11 @@ def _factor(key: Subject, value: object, layouts: dict[str, Layout]) -> Factor:
         )
     source = any_distribution(value)
     joint = isinstance(source, Joint)
-    if source is None or len(names) < 1 + joint:
+    if source is None or len(names) < (len(source.variables) if isinstance(source, Joint) else 1):
         raise TypeError(f"The claim for {key!r} must be its distribution, not {value!r}.")
     ndims = list(source.variables.values()) if isinstance(source, Joint) else [source.event_ndim]
-    first, rest = (names[:-1], names[-1:]) if joint else (names, [])
+    count = len(names) - len(ndims) + 1  # the first variable may stand for several
+    first, rest = names[:count], names[count:]
     # One Gaussian vector may stand for several variables, or for a scalar or a matrix.
     gaussian = ndims[0] == 1 and not source.labelled_events and not source.batch_shape
     stack = Stack({name: layouts[name] for name in first})
@@ -128,8 +129,8 @@ def _factor(key: Subject, value: object, layouts: dict[str, Layout]) -> Factor:
         raise ValueError(f"{source!r} cannot be the joint distribution of {listing(names)}.")
     layout = stack.layout() if stacked else layouts[first[0]]
     plain = _fitted(source, ", ".join(first), layout, ndims[0])
-    for name in rest:
-        _fitted(source, name, layouts[name], ndims[1])
+    for name, ndim in zip(rest, ndims[1:], strict=True):
+        _fitted(source, name, layouts[name], ndim)
     batch = layout.shape[: len(layout.shape) - ndims[0]]
     head, *tail = marginals(plain, names[-len(ndims) :]).values()
 

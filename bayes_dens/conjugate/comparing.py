@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -12,29 +12,66 @@ from .._numerics.types import Array
 from ..display import listing
 from ..distributions.base import Distribution
 from ..distributions.joint import marginals
+from ..distributions.summary import summarize
+from ..distributions.transformed import standard_deviation
 from ..distributions.univariate import Univariate
 from .aligned import Aligned
-from .family import at_cells
+from .family import Quantity, at_cells
 
 if TYPE_CHECKING:
-    import xarray as xr
+    import pandas as pd
+
+    from ..decisions.tables import Comparison
+
+
+#: The names that a family's `Quantity` may have.
+_QUANTITIES = ("mean", "median", "variance")
+
+
+@quiet
+def variable(aligned: Aligned, var_name: str | None, stand_ins: bool = False) -> Distribution:
+    """See `Fit.marginal`, and `Aligned.posterior` for ``stand_ins``."""
+    unknowns = marginals(aligned.posterior(stand_ins), aligned.family.unknowns)
+    if isinstance(var_name, str) and var_name in _QUANTITIES and var_name not in unknowns:
+        found = _of_observation(aligned, np.broadcast_to(aligned.proper, aligned.shape))
+        if found and found.name == var_name:
+            return found.posterior
+    return marginal(unknowns, var_name)
+
+
+def summary(
+    aligned: Aligned, var_names: str | Sequence[str] | None, ci_prob: float, ci_kind: str
+) -> pd.DataFrame:
+    """See `Fit.summary`."""
+    if var_names is None:
+        shown = marginals(aligned.posterior(stand_ins=True), aligned.family.unknowns)
+    else:
+        several = isinstance(var_names, Sequence) and not isinstance(var_names, str)
+        names = cast("Sequence[str]", var_names if several else [var_names])
+        shown = {name: variable(aligned, name, stand_ins=True) for name in names}
+    if not shown:
+        raise ValueError("var_names is empty; leave it out to get all unknowns.")
+    return summarize(shown, ci_prob, ci_kind, aligned.proper, keys=True)
 
 
 def marginal(unknowns: dict[str, Distribution], var_name: str | None) -> Distribution:
-    """See `Fit.marginal`."""
+    """One of the ``unknowns``, an entry of one, or a normal's ``"sigma"``."""
     if var_name is None:
         return next(iter(unknowns.values()))
     if isinstance(var_name, str):
         if var_name in unknowns:
             return unknowns[var_name]
+        if var_name == "sigma" and (sd := standard_deviation(unknowns)):
+            return sd
         name = var_name.partition("[")[0]
         if name in unknowns and var_name in (entries := _entries(name, unknowns[name])):
             labels = unknowns[name].labels
             return entries[var_name].relabel(labels if labels and labels.dims else None)
+    names = [*unknowns, "sigma"] if standard_deviation(unknowns) else unknowns
     known = [key for item in unknowns.items() for key in _entries(*item, most=9)]
     more = f", or one entry: {listing(known)}" if known else ""
     raise (ValueError if isinstance(var_name, str) else TypeError)(
-        f"var_name must be one of {listing(unknowns)}{more}; not {var_name!r:.80}."
+        f"var_name must be one of {listing(names)}{more}; not {var_name!r:.80}."
     )
 
 
@@ -54,16 +91,16 @@ def _entries(
 @quiet
 def compare_groups(
     aligned: Aligned, over: Hashable, var_name: str | None, **options: Any
-) -> xr.Dataset:
+) -> Comparison:
     """See `Fit.compare`."""
     from ..decisions.arms import compare, dimension
 
     n = np.broadcast_to(aligned.statistics.n, aligned.shape).astype(int)
     present = _taking_part(aligned, dimension(aligned.labels, over)[1])
-    name, arms = _quantity(aligned, var_name, present & aligned.proper)
-    return compare(
-        arms, over, n=n, present=present, proper=aligned.proper, quantity=name, **options
-    )
+    name, arms = quantity(aligned, var_name, present & aligned.proper)
+    sizes = aligned.family.sample_sizes(aligned.statistics)
+    facts: dict[str, Any] = {"n": n, "sizes": sizes, "present": present, "proper": aligned.proper}
+    return compare(arms, over, quantity=name, **facts, **options)
 
 
 def _taking_part(aligned: Aligned, axis: int) -> Array:
@@ -82,21 +119,27 @@ def _taking_part(aligned: Aligned, axis: int) -> Array:
     return present | (not present.any())
 
 
-def _quantity(aligned: Aligned, var_name: str | None, used: Array) -> tuple[str, Distribution]:
-    """The name and the labelled posterior of the one number that is compared."""
-    posterior = aligned.posterior(stand_ins=True)
+def _of_observation(aligned: Aligned, used: Array) -> Quantity | None:
+    """The family's `Quantity`, labelled. It holds only in the cells that are ``used``."""
+    posterior = aligned.posterior(stand_ins=True).plain
     family = aligned.family
-    if var_name is None:
-        plain = posterior.plain
-        if not used.all():  # a cell that is left out must not decide, or cost, anything
-            cells = np.where(used, np.arange(used.size).reshape(used.shape), used.argmax())
-            plain = plain.at_cells(aligned.shape, cells)
-            family = at_cells(family, aligned.shape, cells)
-        if found := family.quantity(plain):
-            return found.name, found.posterior.broadcast(aligned.shape).relabel(aligned.labels)
-    unknowns = marginals(posterior, family.unknowns)
-    arms = marginal(unknowns, var_name)
-    name = var_name or family.unknowns[0]
+    if not used.all():  # a cell that is left out must not decide, or cost, anything
+        cells = np.where(used, np.arange(used.size).reshape(used.shape), used.argmax())
+        posterior = posterior.at_cells(aligned.shape, cells)
+        family = at_cells(family, aligned.shape, cells)
+    if found := family.quantity(posterior):
+        return found._replace(
+            posterior=found.posterior.broadcast(aligned.shape).relabel(aligned.labels)
+        )
+    return None
+
+
+def quantity(aligned: Aligned, var_name: str | None, used: Array) -> tuple[str, Distribution]:
+    """The name and the labelled posterior of the one number that is compared."""
+    if var_name is None and (found := _of_observation(aligned, used)):
+        return found.name, found.posterior
+    arms = variable(aligned, var_name, stand_ins=True)
+    name = var_name or aligned.family.unknowns[0]
     if not arms.event_ndim:
         return name, arms
     entries = list(_entries(name, arms, most=9))
@@ -105,4 +148,4 @@ def _quantity(aligned: Aligned, var_name: str | None, used: Array) -> tuple[str,
             f"{name!r} is several numbers, and a comparison needs one. Name it, as in "
             f"var_name={entries[0]!r}; the entries are {listing(entries)}."
         )
-    return entries[0], marginal(unknowns, entries[0])
+    return entries[0], marginal({name: arms}, entries[0])

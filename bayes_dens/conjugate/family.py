@@ -25,6 +25,7 @@ from .._numerics.types import Array, Numbers, Shape
 from ..distributions.base import Distribution, Parameter
 from ..distributions.batch import take_cells
 from ..distributions.convert import as_distribution
+from ..distributions.joint import marginals
 from ..distributions.univariate import Univariate
 from ..statistics import Statistic, Statistics
 from .rule import Rule, Symbols
@@ -68,6 +69,7 @@ class Quantity(NamedTuple):
 #: Hooks that few models override, and plumbing. Tab completion leaves them out.
 _SELDOM_NEEDED = (
     *("data_sums", "default_prior", "design", "evidence", "quantity", "remark", "twin_options"),
+    *("built_on", "quantity_at", "sample_sizes", "simulate_statistics"),
     *("from_summary", "fit_class", "improper", "setting"),
 )
 
@@ -128,6 +130,8 @@ class Family[D: Distribution](Immutable):
     reference: ClassVar[dict[str, float] | None] = None
     #: What ``fit_summary`` needs, if the rows' mean and sd determine the posterior.
     from_summary: ClassVar[Summary | None] = None
+    #: For a model that is built on another, as `Hurdle` is, the class of that one.
+    built_on: ClassVar[type[Family[Any]] | None] = None
     #: The update as a textbook states it.
     rule: ClassVar[Rule | None] = None
 
@@ -197,6 +201,25 @@ class Family[D: Distribution](Immutable):
 
     def quantity(self, posterior: D) -> Quantity | None:
         """What `Fit.compare` compares: the mean of an observation. None is the first unknown."""
+        return None
+
+    def quantity_at(self, *unknowns: Any) -> Array:
+        """The value of `quantity` for given unknowns."""
+        if type(self).quantity is not Family.quantity:
+            raise TypeError(f"{type(self).__name__} defines quantity, but not quantity_at.")
+        return np.asarray(unknowns[0])
+
+    def sample_sizes(self, s: Statistics) -> dict[str, Array]:
+        """What a comparison shows of each group's size besides its rows, such as ``"trials"``."""
+        return {}
+
+    def simulate_statistics(
+        self, rng: np.random.Generator, n: Array, *unknowns: Any
+    ) -> Parts | None:
+        """What `update` reads of ``n`` new rows, drawn without the rows; None if it cannot be.
+
+        Each row has one trial or unit of exposure, and none is censored.
+        """
         return None
 
     def simulate(self, rng: np.random.Generator, *unknowns: Any, **extras: Any) -> Numbers:
@@ -311,8 +334,9 @@ def _checked(model: Family[Any], prior: Data, known: Mapping[str, Data], added: 
     return Setting(prior, own, improper, labels, names, next(iter(sizes), None), added, has_arrays)
 
 
-def _with_setting[F: Family[Any]](model: F, setting: Setting) -> F:
-    copy = object.__new__(type(model))
+def with_setting[F: Family[Any]](kind: type[F], setting: Setting) -> F:
+    """A model of class ``kind`` from a setting, which is not checked."""
+    copy = object.__new__(kind)
     object.__setattr__(copy, "setting", setting)
     return copy
 
@@ -332,7 +356,7 @@ def bind[F: Family[Any]](model: F, arrays: dict[str, Array], names: Names | None
     elif any(key.startswith("the prior") for key in arrays):
         prior = prior.from_parts(arrays, names, "the prior")
     bound = Setting(prior, known, setting.improper, None, names, size, setting.added)
-    return _with_setting(model, bound)
+    return with_setting(type(model), bound)
 
 
 def under_prior[F: Family[Any]](family: F, prior: Distribution) -> F:
@@ -341,7 +365,7 @@ def under_prior[F: Family[Any]](family: F, prior: Distribution) -> F:
     The prior's batch must broadcast against the statistics', so leading axes of its own run the
     formulas under many priors at once.
     """
-    return _with_setting(family, family.setting._replace(prior=prior.plain, improper=False))
+    return with_setting(type(family), family.setting._replace(prior=prior.plain, improper=False))
 
 
 def at_cells[F: Family[Any]](family: F, shape: Shape, cells: Array | int) -> F:
@@ -353,7 +377,7 @@ def at_cells[F: Family[Any]](family: F, shape: Shape, cells: Array | int) -> F:
         for key, part in family.setting.known.items()
     }
     prior = family.prior.at_cells(shape, cells)
-    return _with_setting(family, family.setting._replace(prior=prior, known=known))
+    return with_setting(type(family), family.setting._replace(prior=prior, known=known))
 
 
 def reduce_rows(
@@ -374,6 +398,13 @@ def reduce_rows(
 def log_evidence(family: Family[Any], s: Statistics) -> Array:
     """The log probability of each group's data under a bound family's prior."""
     return np.where(s.n == 0, 0.0, family.evidence(s, family.update(s).plain))
+
+
+def compared(family: Family[Any], posterior: Distribution) -> Quantity:
+    """A bound family's `Family.quantity`, or else its first unknown, which must be a scalar."""
+    name = family.unknowns[0]
+    found = family.quantity(posterior)
+    return found or Quantity(marginals(posterior, family.unknowns)[name].entries()[()], name)
 
 
 def as_tuple(point: Array | Mapping[str, Array]) -> tuple[Array, ...]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self, cast
 
@@ -29,9 +29,9 @@ from .rows import RowTable
 
 if TYPE_CHECKING:
     import pandas as pd
-    import xarray as xr
     from matplotlib.axes import Axes
 
+    from ..decisions.tables import Comparison
     from .explain import Explanation
     from .model import ConjugateModel
 
@@ -149,7 +149,13 @@ class Fit[D: Distribution]:
         """
         return results.predictive(self, future)
 
-    def summary(self, ci_prob: float = CI_PROB, ci_kind: str = "eti") -> pd.DataFrame:
+    def summary(
+        self,
+        ci_prob: float = CI_PROB,
+        ci_kind: str = "eti",
+        *,
+        var_names: str | Sequence[str] | None = None,
+    ) -> pd.DataFrame:
         """The exact mean, sd and interval of each scalar, in the layout of ``az.summary``.
 
         Parameters
@@ -157,16 +163,15 @@ class Fit[D: Distribution]:
         ci_prob : float
             The interval's mass.
         ci_kind : {"eti", "hdi"}
+        var_names : str or list of str, optional
+            What to summarise, named as in `marginal`; by default, the unknowns.
 
         Returns
         -------
         DataFrame
-            With NaN for a group whose posterior is still improper.
+            With a column for each key, and NaN for a group whose posterior is still improper.
         """
-        from ..distributions.summary import summarize
-
-        unknowns = marginals(self.aligned.posterior(stand_ins=True), self.model.unknowns)
-        return summarize(unknowns, ci_prob, ci_kind, self.aligned.proper)
+        return comparing.summary(self.aligned, var_names, ci_prob, ci_kind)
 
     def marginal(self, var_name: str | None = None) -> Distribution:
         """The posterior of one unknown, or of one of its entries.
@@ -174,13 +179,14 @@ class Fit[D: Distribution]:
         Parameters
         ----------
         var_name : str, optional
-            An unknown, by default the first, or an entry such as ``"p[red]"``.
+            An unknown, by default the first, or an entry such as ``"p[red]"``. Also a normal's
+            ``"sigma"``, or what `compare` compares, such as a log-normal's ``"mean"``.
 
         Returns
         -------
         Distribution
         """
-        return comparing.marginal(self.marginals, var_name)
+        return comparing.variable(self.aligned, var_name)
 
     # More data
 
@@ -286,7 +292,8 @@ class Fit[D: Distribution]:
         ci_prob: float = CI_PROB,
         best: str = "max",
         relative: bool = False,
-    ) -> xr.Dataset:
+        rope: float | tuple[float, float] | None = None,
+    ) -> Comparison:
         """A/B/n: which arm is the best, what each choice loses, and each arm's lift.
 
         Parameters
@@ -303,16 +310,19 @@ class Fit[D: Distribution]:
             Whether more or less is better.
         relative : bool
             Give the lift as ``arm / baseline - 1``, not as ``arm - baseline``.
+        rope : float or (float, float), optional
+            The lifts too small to matter: ``±rope``, or ``(low, high)``. It adds ``p_equivalent``.
 
         Returns
         -------
-        Dataset
-            ``p_best``, ``expected_loss``, ``p_beats_baseline``, ``lift``, ``lift_lower``,
-            ``lift_upper`` and ``n``; ``attrs["quantity"]`` names what is compared. An arm without
-            rows in a segment, or without a proper posterior, is left out there.
+        Comparison
+            A Dataset of ``p_best``, ``expected_loss``, ``p_beats_baseline``, ``lift`` and
+            ``estimate`` (each also ``_lower`` and ``_upper``) and ``n``, with ``table()`` and
+            ``plot()``. An arm without rows in a segment, or without a proper posterior, is left
+            out there.
         """
         options = {"baseline": baseline, "ci_prob": ci_prob, "best": best, "relative": relative}
-        return comparing.compare_groups(self.aligned, over, var_name, **options)
+        return comparing.compare_groups(self.aligned, over, var_name, rope=rope, **options)
 
     def bayes_factor(self, null: Data, *, log: bool = False) -> Values:
         """BF₁₀: the evidence for this model over that for ``null``.

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from ..checking.report import CheckReport
+    from ..decisions.tables import Plan
     from .loo import ExactLoo
 
 
@@ -207,6 +208,42 @@ class ConjugateModel[D: Distribution](Family[D]):
         from .empirical import fit_prior
 
         return self.with_prior(fit_prior(self.fit(data, by=by, dim=dim, **extras)))
+
+    def plan(
+        self,
+        truth: Data,
+        n: Data,
+        threshold: float = 0.95,
+        *,
+        best: str = "max",
+        simulations: int = 4000,
+        random_seed: Seed = None,
+    ) -> Plan:
+        """How often an experiment of each size will be decided, and how often wrongly.
+
+        Parameters
+        ----------
+        truth : dict
+            For each arm, the true value of the unknown, or a dict of those of several.
+        n : int or list of int
+            The rows an arm. Each has one trial or unit of exposure, and none is censored.
+        threshold : float
+            An experiment is decided if, at its end, an arm's ``p_best`` reaches this.
+        best : {"max", "min"}
+            Whether more or less is better.
+        simulations : int
+            The experiments simulated for each size.
+        random_seed : int or Generator, optional
+
+        Returns
+        -------
+        Plan
+            A Dataset over ``n`` of ``p_decided``, and of ``p_wrong``: the share of all experiments
+            that are decided for an arm that is not truly better than all others.
+        """
+        from .planning import plan
+
+        return plan(self, truth, n, threshold, best, simulations, random_seed)
 
     def with_prior(self, prior: Data) -> Self:
         """The same model and known values with another prior.

@@ -98,4 +98,5 @@ def with_labels[F: Family[Any]](family: F, labels: Labels | None) -> F:
         for key, part in family.setting.known.items()
     }
     prior = family.prior.relabel(labels if family.prior.batch_shape else None)
-    return type(family)("reference" if family.improper else prior, **known)
+    by_name = family.improper and family.reference is not None
+    return type(family)("reference" if by_name else prior, **known)

@@ -41,6 +41,8 @@ def describe(model: Family[Any], digest: Digest) -> tuple[xr.DataTree, Header]:
         "outcomes": tuple(digest.outcomes),
         "has_evidence": digest.has_evidence,
     }
+    if model.built_on:
+        header["built_on"] = model.built_on.__name__
     groups = {
         "prior": prior.arrays if isinstance(prior, Distribution) else {},
         "known": {key: part.values for key, part in known.items()},

@@ -1,33 +1,27 @@
 """A/B/n comparisons along one dimension of a labelled batch."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from .._data.arguments import CI_PROB, choice, one_label, probability
+from .._data.arrays import floats
 from .._data.labels import Labels
+from .._data.types import Data
 from .._numerics.special import quiet
 from .._numerics.types import Array
-from ..display import listing, without_mathjax
+from ..display import listing
 from ..distributions.base import Distribution
-from ..distributions.order import difference_quantile, exceedance, race, ratio_quantile
+from ..distributions.order import difference_quantile, exceedance, gap_within, race, ratio_quantile
+from ..distributions.transformed import Exponentiated
 from ..distributions.univariate import Univariate
 from .pairs import ordered
+from .tables import Comparison
 
 MAX_ARMS = 10_000
 #: A relative lift needs both arms to be positive, but for at most this much of their mass.
 _NEGATIVE = 1e-3
-
-
-class Dataset(xr.Dataset):
-    """A Dataset whose labels a notebook would otherwise typeset as mathematics."""
-
-    __slots__ = ()
-
-    def _repr_html_(self) -> str:
-        return without_mathjax(super()._repr_html_())
 
 
 @quiet
@@ -36,6 +30,7 @@ def compare(
     over: Hashable,
     *,
     n: Array | int = 0,
+    sizes: Mapping[str, Array] | None = None,
     present: Array | bool = True,
     proper: Array | bool = True,
     quantity: str = "value",
@@ -43,12 +38,14 @@ def compare(
     ci_prob: float = CI_PROB,
     best: str = "max",
     relative: bool = False,
-) -> xr.Dataset:
+    rope: Data = None,
+) -> Comparison:
     """`Fit.compare` for a labelled batch of independent, continuous distributions.
 
     ``n``, ``present`` and ``proper`` give each cell's rows, whether it takes part, and whether it
     has a posterior. An absent arm has a ``p_best`` of 0 and NaN for the rest; a present one without
-    a posterior has NaN throughout. ``quantity`` names what is compared.
+    a posterior has NaN throughout. ``quantity`` names what is compared, and ``sizes`` holds
+    further measures of each cell's size, such as ``"trials"``.
 
     >>> import pandas as pd
     >>> from bayes_dens import Beta
@@ -59,6 +56,7 @@ def compare(
     distribution = ordered(distribution, "posterior")
     sign = 1 if choice(best, "best", ("max", "min")) == "max" else -1
     tail = (1 - probability(ci_prob, "ci_prob")) / 2
+    region = None if rope is None else _region(rope)
     labels, axis = dimension(distribution.labels, over)
     index = labels.indexes[axis]
     shape = (*labels.shape[:axis], *labels.shape[axis + 1 :], len(index))
@@ -74,27 +72,48 @@ def compare(
     base = known.any(axis=0).argmax() if baseline is None else _position(index, baseline, over)
     p_best, loss = _race(arms, known, sign)
     columns = {"p_best": np.where(ran & ~known, np.nan, p_best), "expected_loss": loss}
-    columns |= _against_baseline(arms, known, int(base), sign, tail, relative)
+    columns |= _against_baseline(arms, known, int(base), sign, tail, relative, region)
+    estimates = _estimates(arms, ci_prob)
+    columns |= {name: np.where(known, values, np.nan) for name, values in estimates.items()}
 
     results = {name: np.moveaxis(v.reshape(shape), -1, axis) for name, v in columns.items()}
-    results["n"] = np.broadcast_to(n, labels.shape).copy()
+    for name, values in {"n": n, **(sizes or {})}.items():
+        results[name] = np.broadcast_to(values, labels.shape).copy()
     if taken := [dim for dim in labels.dims if dim in results]:
         raise ValueError(f"The group key {listing(taken)} is also the name of a result; rename it.")
-    text = str(
-        [quantity, labels.dims, *(x.tolist() for x in labels.indexes if x.dtype.kind == "O")]
-    )
-    return (Dataset if "$" in text or "\\" in text else xr.Dataset)(
-        {name: (labels.dims, values) for name, values in results.items()},
-        coords=labels.coords,
-        attrs={
-            "quantity": quantity,
-            "baseline": str(index[base]),
-            "best": best,
-            "lift": "relative" if relative else "difference",
-            "ci_prob": float(ci_prob),
-            "ci_kind": "eti",
-        },
-    )
+    attrs: dict[str, str | float | list[float]] = {
+        "quantity": quantity,
+        "over": str(over),
+        "baseline": str(index[base]),
+        "best": best,
+        "lift": "relative" if relative else "difference",
+        "ci_prob": float(ci_prob),
+        "ci_kind": "eti",
+    }
+    if region:
+        attrs["rope"] = region
+    if np.isinf(arms.raw.mean())[known].any():
+        attrs["no_mean"] = "capped" if isinstance(arms, Exponentiated) else "medians"
+    variables = {name: (labels.dims, values) for name, values in results.items()}
+    result = Comparison(variables, coords=labels.coords, attrs=attrs)
+    # The encoding outlasts a selection, so a plot of some arms keeps their colours.
+    result.encoding["colours"] = dict(zip(index, labels.axes[axis].first_places(), strict=True))
+    return result
+
+
+def _region(rope: Data) -> list[float]:
+    """The ends of the region of practical equivalence."""
+    ends = floats(rope, "rope")
+    ends = ends * [-1, 1] if ends.ndim == 0 else ends
+    if isinstance(rope, bool) or ends.shape != (2,) or not ends[0] < ends[1]:
+        raise ValueError(f"rope must be a positive number or (low, high), not {rope!r:.80}.")
+    return ends.tolist()
+
+
+def _estimates(arms: Univariate, ci_prob: float) -> dict[str, Array]:
+    lower, upper = arms.raw.eti(ci_prob)
+    centre = _centres(arms, arms)[0]
+    return {"estimate": centre, "estimate_lower": lower, "estimate_upper": upper}
 
 
 def _at(arms: Univariate, segment: Array, arm: Array | int) -> Univariate:
@@ -114,11 +133,16 @@ def _race(arms: Univariate, known: Array, sign: int) -> tuple[Array, Array]:
 
 
 def _against_baseline(
-    arms: Univariate, known: Array, base: int, sign: int, tail: float, relative: bool
+    arms: Univariate,
+    known: Array,
+    base: int,
+    sign: int,
+    tail: float,
+    relative: bool,
+    region: list[float] | None,
 ) -> dict[str, Array]:
     """The chance of beating the baseline, and the lift with its interval."""
-    beats, lift, lower, upper = results = np.full((4, *known.shape), np.nan)
-    results[:, known[:, base], base] = 0
+    beats, lift, lower, upper, equivalent = np.full((5, *known.shape), np.nan)
     paired = known & known[:, [base]]
     paired[:, base] = False
     if paired.any():
@@ -142,7 +166,10 @@ def _against_baseline(
         else:
             lift[paired] = np.where(a == b, 0, a - b)
             lower[paired], upper[paired] = difference_quantile(rivals, control, q)
-    return {"p_beats_baseline": beats, "lift": lift, "lift_lower": lower, "lift_upper": upper}
+        if region:
+            equivalent[paired] = gap_within(rivals, control, region[0], region[1], relative)
+    found = {"p_beats_baseline": beats, "lift": lift, "lift_lower": lower, "lift_upper": upper}
+    return found | ({"p_equivalent": equivalent} if region else {})
 
 
 def _pairs(arms: Univariate, paired: Array, base: int) -> tuple[Univariate, Univariate]:

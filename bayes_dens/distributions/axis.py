@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from .._numerics.beta import incomplete_beta
+from .._numerics.beta import beta_tail
 from .._numerics.types import Array, Numbers, Shape
 from .continuous import Beta, Normal, StudentT
 from .formulas import ScalarFormulas
@@ -111,6 +111,10 @@ class Axis:
         rest = np.where(x < self.high, self.high - x, width)
         return np.log(offset) - np.log(rest), width / offset + width / rest
 
+    def place(self, x: Array) -> Array:
+        """``t`` at a value within the support."""
+        return self._locate(x, x)[0]
+
     def offset(self, cells: Array, t: Array) -> Array:
         """``x - origin`` at ``t``."""
         if self.open_below:
@@ -178,7 +182,7 @@ class Axis:
                 below_high = self.offset(cells, -t)[:, None]
                 y = (shift + scale - self.high[cells, None] + below_high) / scale
             lower = np.where(anchor < 0.5, x < anchor, y > 1 - anchor)
-            return _beta_tail(own["alpha"], own["beta"], x, y, lower), lower
+            return beta_tail(own["alpha"], own["beta"], x, y, lower), lower
         lower = x < anchor
         if group.distribution.size > 1:  # a table, which is too large to copy for each point
             table = family.from_arrays(**own).raw
@@ -192,12 +196,3 @@ class Axis:
         small[lower] = formulas(lower).cdf(x[lower])
         small[~lower] = formulas(~lower).sf(x[~lower])
         return small, lower
-
-
-def _beta_tail(a: Array, b: Array, x: Array, y: Array, lower: Array) -> Array:
-    """The mass below ``x`` where ``lower``, and above it elsewhere, given ``y = 1 - x`` exactly."""
-    a, b, x, y = (np.where(lower, *pair) for pair in ((a, b), (b, a), (x, y), (y, x)))
-    mass = incomplete_beta(a, b, np.clip(x, 0, 1))
-    rounded = y < 1e-3
-    mass[rounded] = incomplete_beta(b[rounded], a[rounded], np.maximum(y[rounded], 0), upper=True)
-    return mass

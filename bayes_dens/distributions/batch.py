@@ -149,6 +149,10 @@ class Batch(Immutable):
         """The plain distribution with every parameter broadcast to the batch shape ``shape``."""
         return self._derived(lambda values, ndim: _broadcast(values, ndim, shape))
 
+    def flattened(self, shape: Shape) -> Self:
+        """The plain distribution broadcast to ``shape``, and then laid out along one axis."""
+        return self.broadcast(shape).map_batch(lambda v: v.reshape(-1, *v.shape[len(shape) :]))
+
     def at_cells(self, shape: Shape, cells: Array | int) -> Self:
         """The plain distribution at flat positions in the batch of shape ``shape`` that it fits."""
         return self._derived(lambda values, ndim: take_cells(values, ndim, shape, cells))

@@ -16,6 +16,7 @@ from .._numerics.types import Array, Shape
 from ..display import listing
 from .base import Distribution, Parameter
 from .continuous import Gamma, InverseGamma, StudentT
+from .transformed import standard_deviation
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,8 +29,11 @@ class Joint(Distribution):
     variables: ClassVar[dict[str, int]]
 
     def __getitem__(self, variable: str) -> Any:
-        """The marginal distribution of one variable."""
+        """The marginal distribution of one variable, or of a normal's ``"sigma"``."""
         if not isinstance(variable, str) or variable not in self.variables:
+            wants_sd = isinstance(variable, str) and variable == "sigma"
+            if wants_sd and (sd := standard_deviation({key: self[key] for key in self.variables})):
+                return sd
             raise ValueError(
                 f"{type(self).__name__} has the variables {listing(self.variables)}, "
                 f"not {variable!r}."

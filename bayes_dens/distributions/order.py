@@ -23,6 +23,8 @@ _BLOCK = 4096
 _LOG_RATIO = 300.0
 #: or past a difference of this many widths.
 _WIDTHS = 1e50
+#: See `race`. A simulation of up to a million draws would not see further either.
+_CAPPED = 1e-6
 
 
 @quiet
@@ -73,6 +75,32 @@ def ratio_quantile(a: Univariate, b: Univariate, q: Numbers) -> Array:
     return np.exp(_gap_quantile(pair, level, log_ratio=not on_logs))
 
 
+@quiet
+def gap_within(a: Univariate, b: Univariate, low: float, high: float, relative: bool) -> Array:
+    """``P(low < A - B < high)``; or of ``A / B - 1``, for variables as in `ratio_quantile`."""
+    shape, pair = _pair(a, b, logs=relative)
+    on_logs = isinstance(a, Exponentiated) and isinstance(b, Exponentiated)
+    ones = np.ones_like(pair[0].anchor)
+
+    def tails(end: float) -> Array:
+        gap = np.log1p(max(end, -1)) if relative else end
+        if np.isinf(gap):
+            return np.array([gap < 0, gap > 0], dtype=float)
+        return _gap_tails(pair[0], pair[1], gap * ones, log_ratio=relative and not on_logs)
+
+    above_low, below_low = tails(low)
+    above_high, below_high = tails(high)
+    mass = np.where(above_low < below_high, above_low - above_high, below_high - below_low)
+    return (np.maximum(mass, 0) * ones[:, 0]).reshape(shape)
+
+
+def _gap_tails(first: Arms, second: Arms, gap: Array, log_ratio: bool) -> Array:
+    """The chances that the difference, or the log of the ratio, is above and below ``gap``."""
+    if log_ratio:
+        return chances([first, second._replace(scale=np.exp(gap))]).T
+    return chances([first, second._replace(shift=second.shift + gap)]).T
+
+
 def _gap_quantile(pair: Sequence[Arms], q: Array, log_ratio: bool) -> Array:
     """The quantile of the difference, or of the log of the ratio, by a search on `chances`."""
     first, second = pair
@@ -91,12 +119,7 @@ def _gap_quantile(pair: Sequence[Arms], q: Array, log_ratio: bool) -> Array:
         def miss(s: Array, which: Array) -> Array:
             some = cells[which]
             value = np.clip(gap(s[:, None], some), -limit[some], limit[some])
-            other = second.take(some)
-            if log_ratio:
-                other = other._replace(scale=np.exp(value))
-            else:
-                other = other._replace(shift=other.shift + value)
-            above, below = chances([first.take(some), other]).T
+            above, below = _gap_tails(first.take(some), second.take(some), value, log_ratio)
             found = np.where(below < above, special.ndtri(below), -special.ndtri(above))
             missed[some] = found - score[some, 0]
             return missed[some]
@@ -121,16 +144,24 @@ def _gap_quantile(pair: Sequence[Arms], q: Array, log_ratio: bool) -> Array:
 def race(arms: Univariate, sign: int) -> tuple[Array, Array]:
     """For a batch of shape ``(cells, arms)``: `chances` of being the best, and `regrets`.
 
-    An `Exponentiated` variable has no mean, and so no finite regret. Its regret is that of the
-    logarithms, brought back to the variable's units at its median.
+    An `Exponentiated` variable has no mean, and so no finite regret. Its values are capped at the
+    highest that any arm exceeds with a chance of `_CAPPED`.
     """
+    group = _contest(arms)
+    return chances(group, sign), regrets(group, sign, of_logs=isinstance(arms, Exponentiated))
+
+
+@quiet
+def chances_of_best(arms: Univariate, sign: int) -> Array:
+    """The first result of `race` alone."""
+    return chances(_contest(arms), sign)
+
+
+def _contest(arms: Univariate) -> list[Arms]:
     shape = arms.batch_shape
-    if not isinstance(arms, Exponentiated):
-        group = [Arms.of(arms, shape, shape[1])]
-        return chances(group, sign), regrets(group, sign)
-    logs = [_logarithms(arms, shape, shape[1])]
-    factor = np.abs(np.expm1(sign * regrets(logs, sign)))
-    return chances(logs, sign), factor * arms.raw.ppf(0.5)
+    if isinstance(arms, Exponentiated):
+        return [_logarithms(arms, shape, shape[1])]
+    return [Arms.of(arms, shape, shape[1])]
 
 
 def chances(groups: Sequence[Arms], sign: int = 1) -> Array:
@@ -151,8 +182,11 @@ def chances(groups: Sequence[Arms], sign: int = 1) -> Array:
     return _in_blocks(block, groups)
 
 
-def regrets(groups: Sequence[Arms], sign: int = 1) -> Array:
-    """``E[max_j X_j - X_k] = ∫ F_k (1 - ∏_{j≠k} F_j) dx``; for ``sign`` -1, ``E[X_k - min X]``."""
+def regrets(groups: Sequence[Arms], sign: int = 1, of_logs: bool = False) -> Array:
+    """``E[max_j X_j - X_k] = ∫ F_k (1 - ∏_{j≠k} F_j) dx``; for ``sign`` -1, ``E[X_k - min X]``.
+
+    With ``of_logs``, the arms are the logarithms of ``X``, which is capped as `race` says.
+    """
 
     def block(some: Sequence[Arms]) -> Array:
         axis = Axis(some, common=False)
@@ -160,8 +194,15 @@ def regrets(groups: Sequence[Arms], sign: int = 1) -> Array:
         def curves(cells: Array, t: Array) -> Factors:
             below, above = axis.tails(cells, sign * t)[::sign]
             beaten = -np.expm1(_of_others(np.log1p(-above), np.add))
-            return below, beaten, sign * axis.ruler(cells, sign * t)[:, None]
+            x = np.expm1(axis.offset(cells, sign * t)) if of_logs else axis.ruler(cells, sign * t)
+            return below, beaten, sign * x[:, None]
 
+        if of_logs:
+            tops = np.hstack([g.placed(g.distribution.raw.isf(np.float64(_CAPPED))) for g in some])
+            top = np.minimum(tops.max(axis=1, keepdims=True), axis.origin + _LOG_RATIO)
+            breaks = np.minimum(axis.breaks, axis.place(top))
+            area = stieltjes(curves, sign * breaks[:, ::sign], np.zeros_like(tops))
+            return np.exp(axis.origin) * area
         under, over = _mean_beyond_edges(axis)[::sign]
         return stieltjes(curves, sign * axis.breaks[:, ::sign], under + _of_others(over, np.add))
 

@@ -6,7 +6,7 @@ The distributions import this module, so it knows their families by name only.
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
@@ -62,6 +62,13 @@ def build(prior: Distribution, site: Site) -> Sequence[Tensor]:
 
     Numbers come only from ``site.p``, so that a compiled model can be given others.
     """
+    if amount := getattr(prior, "amount", None):  # a hurdle's, which has a Beta before that
+        rest = vars(site.p).copy()
+        chance = pm.Beta(site.names[0], rest.pop("p_alpha"), rest.pop("p_beta"), dims=site.dims())
+        return [
+            chance,
+            *build(amount, replace(site, names=site.names[1:], p=SimpleNamespace(**rest))),
+        ]
     for family in type(prior).__mro__:
         if family.__name__ in _FORMS:
             return _FORMS[family.__name__](site, prior.size)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Collection, Iterator, Mapping
 from typing import TYPE_CHECKING
 
@@ -52,10 +53,12 @@ def summarize(
     ci_kind: str,
     shown: Array | bool = True,
     most: int | None = None,
+    keys: bool = False,
 ) -> pd.DataFrame:
     """A DataFrame with a row for each scalar of each variable; NaN in cells not ``shown``.
 
-    Each variable gives at most its first ``most`` entries.
+    Each variable gives at most its first ``most`` entries. With ``keys``, each dimension of the
+    batch, which all variables must share, becomes a column after the numbers.
     """
     from .._tables import Table
 
@@ -63,6 +66,7 @@ def summarize(
     ci_kind = choice(ci_kind, "ci_kind", ("eti", "hdi"))
     index: list[str] = []
     blocks = []
+    cells = []
     for name, distribution in variables.items():
         entries = distribution.entries(most)
         shape = distribution.batch_shape
@@ -70,10 +74,16 @@ def summarize(
         for places, stack in _by_family(list(entries.values()), shape):
             for j, column in enumerate(exact_columns(stack, ci_prob, ci_kind)):
                 block[places, ..., j] = np.where(shown, column, np.nan)
+        cells.append(np.arange(math.prod(shape)).repeat(len(entries)))
         index += row_names(name, distribution, entries)
         blocks.append(np.moveaxis(block, 0, -2).reshape(-1, 4))
     columns = ["mean", "sd", *interval_columns(ci_prob, ci_kind)]
-    return Table(np.concatenate(blocks), index=index, columns=columns, copy=False)
+    table = Table(np.concatenate(blocks), index=index, columns=columns, copy=False)
+    if keys and distribution.labels and distribution.labels.dims:
+        positions = np.unravel_index(np.concatenate(cells), shape)
+        for axis, place in zip(distribution.labels.axes, positions, strict=True):
+            table[f"{axis.dim}_" if axis.dim in columns else axis.dim] = axis.index[place]
+    return table
 
 
 def _by_family(

@@ -1,6 +1,6 @@
-"""The posterior of the mean of log-normal data, ``exp(mu + sigma2 / 2)``.
+"""Distributions whose CDF is tabulated, such as the posterior of the mean of log-normal data.
 
-Each value of its CDF is an integral, and a comparison needs thousands. So the CDF is tabulated.
+Each value of such a CDF is an integral, and a comparison needs thousands.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from .._numerics.special import LOG_2PI, quiet
 from .._numerics.types import Array, Numbers
 from .base import Parameter
 from .gamma_mixtures import SkewStudentT
-from .transformed import Exponentiated
+from .transformed import Exponentiated, ExpTransformed
 from .univariate import Univariate
 
 if TYPE_CHECKING:
@@ -29,18 +29,21 @@ _TAIL = 1e-17
 _SCORE = 8.5
 #: The numbers of terms that are tried, until the last ones are below the tolerance.
 _TERMS = (28, 56, 112, 224, 448)
-_TOLERANCE = 1e-8
+#: The most terms do if their last ones are below this.
+_ROUGH = 1e-4
 
 
 class Tabulated(Univariate):
     """The distribution whose normal score, ``Φ⁻¹(cdf(x))``, is a Chebyshev ``series``.
 
     The series is in ``t = asinh(asinh((x - centre) / spread))``, from ``first`` to ``last``. That
-    keeps both a normal bulk and a power-law tail smooth. The mean is given, as ``expectation``.
+    keeps both a normal bulk and a power-law tail smooth. The moments are given; the variance
+    may be NaN, and `Arms` then takes the width from the density.
     """
 
     parameters: ClassVar = {
-        **dict.fromkeys(("centre", "spread", "first", "last", "expectation"), Parameter(REAL)),
+        **dict.fromkeys(("centre", "spread", "first", "last"), Parameter(REAL)),
+        **dict.fromkeys(("expectation", "variance"), Parameter(REAL)),
         "series": Parameter(REAL, 1),
     }
     centre: Array
@@ -48,61 +51,90 @@ class Tabulated(Univariate):
     first: Array
     last: Array
     expectation: Array
+    variance: Array
     series: Array
 
     def _sum(self, series: Array, t: Array) -> Array:
         place = 2 * (t - self.first) / (self.last - self.first) - 1
         return chebyshev.chebval(place.clip(-1, 1), np.moveaxis(series, -1, 0), tensor=False)
 
-    def _score(self, x: Numbers) -> Array:
+    def score(self, x: Numbers) -> Array:
+        """``Φ⁻¹(cdf(x))``, for a plain distribution."""
         t = _squeeze((x - self.centre) / self.spread)
         beyond = t - t.clip(self.first, self.last)
         return self._sum(self.series, t) + 100 * beyond  # the tails end soon after the table
 
     def _cdf(self, x: Numbers) -> Array:
-        return special.ndtr(self._score(x))
+        return special.ndtr(self.score(x))
 
     def _sf(self, x: Numbers) -> Array:
-        return special.ndtr(-self._score(x))
+        return special.ndtr(-self.score(x))
 
     def _logpdf(self, x: Numbers) -> Array:
         z = (x - self.centre) / self.spread
         slope = self._sum(chebyshev.chebder(self.series, axis=-1), _squeeze(z))
         stretch = self.spread * np.hypot(1, z) * np.hypot(1, np.arcsinh(z))
         density = 2 * slope / (self.last - self.first) / stretch
-        return np.log(density) - (self._score(x) ** 2 + LOG_2PI) / 2
+        return np.log(density) - (self.score(x) ** 2 + LOG_2PI) / 2
 
     def _ppf(self, q: Numbers) -> Array:
-        shape = np.broadcast_shapes(np.shape(q), self.batch_shape, (1,))
-        scores = np.broadcast_to(special.ndtri(q), shape).ravel()
+        return self._at_score(special.ndtri(q))
+
+    def _isf(self, q: Numbers) -> Array:
+        return self._at_score(-special.ndtri(q))
+
+    def _at_score(self, score: Array) -> Array:
+        shape = np.broadcast_shapes(np.shape(score), self.batch_shape)
+        flat = self.flattened(shape)
+        scores = np.broadcast_to(score, shape).ravel()
 
         def excess(t: Array, which: Array) -> Array:
-            some = self.at_cells(shape, which)
-            return (
-                special.ndtri(some.raw.cdf(some.centre + some.spread * _widen(t))) - scores[which]
-            )
+            some = flat.map_batch(lambda values: values[which])
+            return (some.score(some.centre + some.spread * _widen(t)) - scores[which]) / 4
 
         t = increasing_root(excess, len(scores), bound=7.5).reshape(shape)
-        return self.centre + self.spread * _widen(t)
+        return np.where(np.isinf(score), score, self.centre + self.spread * _widen(t))
 
     def _mean(self) -> Array:
         return self.expectation
 
     def _var(self) -> Array:
-        """Not tabulated: `Arms` then takes the width from the density."""
-        return np.full(self.batch_shape, np.nan)
+        return self.variance
+
+    def _mode(self) -> Array:
+        return _highest(self)
 
     def _anchor(self) -> Array:
         return self.centre
 
 
-class ExpTabulated(Exponentiated):
-    """The exponential of a `Tabulated` variable."""
+class PositiveTabulated(ExpTransformed):
+    """The exponential of a `Tabulated` variable. The moments that are given are its own."""
 
     parameters = Tabulated.parameters
 
     def inner(self) -> Tabulated:
         return Tabulated.from_arrays(**self.arrays)
+
+    def _mean(self) -> Array:
+        return self.arrays["expectation"]
+
+    def _var(self) -> Array:
+        return self.arrays["variance"]
+
+    def _mode(self) -> Array:
+        return _highest(self)
+
+
+class ExpTabulated(Exponentiated, PositiveTabulated):
+    """The same, where no moment is finite. Those that are given are the logarithm's."""
+
+
+def _highest(table: Univariate) -> Array:
+    """The peak of the bulk's density, among 801 quantiles."""
+    scores = np.linspace(-4, 4, 801).reshape(-1, *(1,) * len(table.batch_shape))
+    x = table.raw.ppf(special.ndtr(scores))
+    return np.take_along_axis(x, table.raw.logpdf(x).argmax(axis=0)[None], axis=0)[0]
 
 
 def _squeeze(z: Array) -> Array:
@@ -128,42 +160,57 @@ def log_normal_mean(posterior: NormalGamma | NormalInverseGamma) -> ExpTabulated
     most = np.sqrt(flat.beta / special.gammaincinv(flat.alpha, _TAIL)).clip(max=1e60)
     reach = _SCORE / np.sqrt(flat.kappa)
     lowest = reach.clip(least, most)
-    first = _squeeze((lowest * (lowest / 2 - reach) - drift) / spread)
-    last = _squeeze((most * (most / 2 + reach) - drift) / spread)
 
-    def scores(nodes: Array, cells: Array) -> Array:
-        t = first[cells] + (last - first)[cells] * (nodes[:, None] + 1) / 2
-        x = drift[cells] + spread[cells] * _widen(t)
-        sign = np.where(t > 0, -1, 1)  # the upper tail is the lower tail of the mirror image
+    def scores(x: Array, cells: Array) -> Array:
+        sign = np.where(x > drift[cells], -1, 1)  # the upper tail is the mirror image's lower one
         exact = SkewStudentT.from_arrays(
             a=flat.alpha[cells], scale=1, rho=sign * drift[cells], slack=noise[cells]
         )
         return sign * special.ndtri(exact.raw.cdf(sign * x))
 
-    table = ExpTabulated.from_arrays(
-        centre=flat.mu + drift,
-        spread=spread,
-        first=first,
-        last=last,
-        expectation=flat.mu + flat.beta / np.maximum(flat.alpha - 1, 0) / 2,
-        series=_interpolate(scores, len(drift)),
-    )
+    low = lowest * (lowest / 2 - reach)
+    arrays = tabulate(scores, drift, spread, low, most * (most / 2 + reach), 1e-8)
+    arrays["centre"] = flat.mu + drift
+    mean = flat.mu + flat.beta / np.maximum(flat.alpha - 1, 0) / 2
+    table = ExpTabulated.from_arrays(None, None, **arrays, expectation=mean, variance=np.nan)
     return table.map_batch(lambda values: values.reshape(shape + values.shape[1:]))
 
 
-def _interpolate(functions: Callable[[Array, Array], Array], count: int) -> Array:
-    """A row of Chebyshev coefficients for each of ``count`` functions on [-1, 1]."""
-    series = np.zeros((count, 0))
-    cells = np.arange(count)
-    for terms in _TERMS:
+def tabulate(
+    scores: Callable[[Array, Array], Array],
+    centre: Array,
+    spread: Array,
+    low: Array,
+    high: Array,
+    tolerance: float,
+) -> dict[str, Array]:
+    """The parameters of `Tabulated` but the moments, for a flat batch from ``low`` to ``high``.
+
+    ``scores(x, cells)`` gives the normal scores of ``x``, which has a column for each of ``cells``.
+    """
+    first = _squeeze((low - centre) / spread)
+    last = _squeeze((high - centre) / spread)
+    series = np.zeros((len(centre), 0))
+    cells = np.arange(len(centre))
+    for terms in _TERMS if np.isfinite(last - first).all() else ():
         nodes = chebyshev.chebpts1(terms)
-        found = functions(nodes, cells).T @ chebyshev.chebvander(nodes, terms - 1) * (2 / terms)
+        t = first[cells] + (last - first)[cells] * (nodes[:, None] + 1) / 2
+        values = scores(centre[cells] + spread[cells] * _widen(t), cells)
+        found = values.T @ chebyshev.chebvander(nodes, terms - 1) * (2 / terms)
         found[:, 0] /= 2
         series = np.pad(series, ((0, 0), (0, terms - series.shape[1])))
         series[cells] = found
-        cells = cells[~(np.abs(found[:, -2:]).sum(axis=1) < _TOLERANCE)]
+        error = np.abs(found[:, -2:]).sum(axis=1)
+        cells = cells[~(error < (tolerance if terms < _TERMS[-1] else _ROUGH))]
         if not len(cells):
-            return series
+            return {
+                "centre": centre,
+                "spread": spread,
+                "first": first,
+                "last": last,
+                "series": series,
+            }
     raise ValueError(
-        "The posterior of the mean is too vague to tabulate. Add data, or pass var_name='mu'."
+        "The posterior of the mean is too vague to tabulate. Add data, use a firmer prior, or "
+        "name an unknown with var_name=."
     )

@@ -1,15 +1,16 @@
 """Increasing functions of a variable: predictives on a log scale, and means of observations."""
 
+from collections.abc import Mapping
 from typing import ClassVar
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import digamma, gammaln
 
 from .._data.arrays import POSITIVE
 from .._data.types import Data
 from .._numerics.special import HUGE, TINY, log_rising
 from .._numerics.types import Array, Numbers, Shape
-from .base import Parameter
+from .base import Distribution, Parameter
 from .continuous import Beta, Gamma, InverseGamma, StudentT
 from .positive import BetaPrime
 from .univariate import Univariate, inside
@@ -60,8 +61,8 @@ class Transformed(Univariate):
         return np.clip(self._forward(self.inner().raw.sample(rng, shape)), TINY, HUGE)
 
 
-class Exponentiated(Transformed):
-    """``unit × exp(Y)`` for a ``Y`` with a power-law tail, so that no moment is finite."""
+class ExpTransformed(Transformed):
+    """``unit × exp(Y)``."""
 
     @property
     def unit(self) -> Numbers:
@@ -75,6 +76,10 @@ class Exponentiated(Transformed):
 
     def _log_slope(self, x: Numbers) -> Array:
         return -np.log(x)
+
+
+class Exponentiated(ExpTransformed):
+    """The same for a ``Y`` with a power-law tail, so that no moment is finite."""
 
     def _mean(self) -> Array:
         return np.full(self.batch_shape, np.inf)
@@ -159,7 +164,7 @@ class InverseBeta(Transformed):
 
 
 class InverseGammaRoot(Transformed):
-    """``scale × InverseGamma(alpha, 1)^(1 / power)``: the posterior of the mean of Weibull data."""
+    """``scale × InverseGamma(alpha, 1)^(1 / power)``: the posterior of an sd or a Weibull mean."""
 
     parameters: ClassVar = dict.fromkeys(("alpha", "scale", "power"), _POSITIVE)
     alpha: Array
@@ -184,6 +189,13 @@ class InverseGammaRoot(Transformed):
         far = np.exp(-self.alpha * log_inner - gammaln(self.alpha + 1))
         return np.where(log_inner > 100, far, super()._sf(x))
 
+    def _mode(self) -> Array:
+        return self._forward(1 / (self.alpha + 1 / self.power))
+
+    def _entropy(self) -> Array:
+        stretch = np.log(self.scale / self.power) + (1 - 1 / self.power) * digamma(self.alpha)
+        return self.inner().raw.entropy() + stretch
+
     def _log_moment(self, order: int) -> Array:
         k = order / self.power
         return np.where(self.alpha > k, -log_rising(self.alpha - k, k), np.inf)
@@ -194,3 +206,14 @@ class InverseGammaRoot(Transformed):
     def _var(self) -> Array:
         relative = np.expm1(self._log_moment(2) - 2 * self._log_moment(1))
         return np.where(self.alpha * self.power > 2, self._mean() ** 2 * relative, np.inf)
+
+
+def standard_deviation(variables: Mapping[str, Distribution]) -> InverseGammaRoot | None:
+    """The distribution of ``sigma``, if there is a variance ``sigma2`` or a precision ``tau``."""
+    for name, family in ("sigma2", InverseGamma), ("tau", Gamma):
+        if isinstance(spread := variables.get(name), family):
+            alpha, beta = spread.arrays.values()
+            return InverseGammaRoot.from_arrays(
+                spread.labels, alpha=alpha, scale=np.sqrt(beta), power=2
+            )
+    return None

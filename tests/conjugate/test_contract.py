@@ -53,6 +53,7 @@ def test_every_model_has_a_case_and_an_example():
     models = {
         c.__name__ for c in classes if isinstance(c, type) and bd.ConjugateModel in c.__mro__[1:]
     }
+    models.remove("Hurdle")  # which joins two of the others; see test_hurdle.py
     assert len(models) == 25
     assert models == {type(case.model).__name__ for case in CASES} == set(EXAMPLES)
 
@@ -80,7 +81,7 @@ def test_groups_equal_a_loop(case):
         assert_same(grouped.sel(group=label), alone)
         np.testing.assert_allclose(grouped.log_evidence.sel(group=label), alone.log_evidence)
         np.testing.assert_allclose(
-            grouped.summary().filter(regex=rf"\[{label}\b", axis=0), alone.summary()
+            grouped.summary().filter(regex=rf"\[{label}\b", axis=0).iloc[:, :4], alone.summary()
         )
 
 

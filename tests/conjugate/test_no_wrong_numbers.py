@@ -22,7 +22,7 @@ each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: type(case.mo
 
 def test_one_thin_cell_leaves_the_others():
     fit = NORMAL.fit([1.0, 2, 4, 3, 5, 9, 7], by={"g": list("aaabbbc")})
-    table = fit.summary(ci_kind="hdi")
+    table = fit.summary(ci_kind="hdi").drop(columns="g")
     assert table.loc[["mu[c]", "sigma2[c]"]].isna().all(axis=None)
     np.testing.assert_allclose(
         table.loc["mu[b]"], NORMAL.fit([3, 5, 9]).summary(ci_kind="hdi").loc["mu"]
@@ -130,4 +130,4 @@ def test_a_model_shows_only_what_users_and_authors_need():
         assert (
             {"fit", "check", "prior", *case.model.known} <= shown <= words | set(case.model.known)
         )
-        assert len(shown) <= 30
+        assert len(shown) <= 32

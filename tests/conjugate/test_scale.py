@@ -143,7 +143,9 @@ def test_files_of_every_format_version_open(tmp_path):
             old = bd.load(tmp_path / f"{name}.nc")
             assert (old.groups, old.names, old.outcomes) == (fit.groups, fit.names, fit.outcomes)
             np.testing.assert_allclose(
-                old.merge(fit).summary(), fit.merge(fit).summary(), rtol=1e-9
+                old.merge(fit).summary().iloc[:, :4],
+                fit.merge(fit).summary().iloc[:, :4],
+                rtol=1e-9,
             )
             if not fit.model.improper:
                 assert_same(old, fit)

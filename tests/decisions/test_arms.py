@@ -68,7 +68,7 @@ def test_the_ratio_of_two_gammas_is_an_f_distribution(shape):
 def test_vague_priors_give_no_nan_and_no_false_certainty():
     for family in bd.Beta, bd.Gamma, bd.InverseGamma:
         found = compare(family(arms(1e-3, 2e-3), 1e-3), "arm")
-        assert not found.to_dataarray().isnull().any()
+        assert not found.isel(arm=1).to_dataarray().isnull().any()
         assert found.lift_lower[1] < 0 < found.lift_upper[1]
 
 
@@ -89,7 +89,7 @@ def test_segments_match_a_loop_and_keep_their_labels():
     found = fit.compare(over="gender", baseline=last)
     assert found.p_best.dims == ("gender", "department")
     assert found.attrs["baseline"] == last
-    assert not found.lift_upper.sel(gender=last).any()
+    assert found.lift_upper.sel(gender=last).isnull().all()
     for department in df.department.unique():
         a, b = (fit.posterior.sel(gender=g, department=department) for g in (first, last))
         cell = found.sel(gender=first, department=department)

@@ -26,7 +26,7 @@ def test_an_arm_that_did_not_run_is_left_out(prior, best, keys):
     found = fit.compare(over="v", best=best).sel(s="y", drop=True)
     alone = bd.BetaBinomial().fit(SALES[2:4], trials=1000, by=BY.v[2:4])
     xr.testing.assert_allclose(found.sel(v=["A", "B"]), alone.compare(over="v", best=best))
-    assert_allclose(found.sel(v="C").to_dataarray(), [0, *[np.nan] * 5, 0])
+    assert_allclose(found.sel(v="C").to_dataarray(), [0, *[np.nan] * 8, 0, 0])
     xr.testing.assert_allclose(fit.sel(s="y").compare(over="v", best=best), found)
 
 
@@ -34,7 +34,7 @@ def test_a_baseline_that_did_not_run():
     fit = bd.BetaBinomial().fit(SALES, trials=1000, by=BY)
     found = fit.compare(over="v", baseline="C")
     assert found[["lift", "p_beats_baseline"]].sel(s="y").to_dataarray().isnull().all()
-    assert found.lift.sel(s="x").notnull().all()
+    assert found.lift.sel(s="x").notnull().values.tolist() == [True, True, False]
     assert_allclose(found.p_best, fit.compare(over="v").p_best)
 
 
@@ -77,7 +77,7 @@ def test_slopes_against_least_squares():
     groups = PENGUINS.groupby("species")
     slopes = np.array([np.polyfit(g.bill_length_mm, g.body_mass_g, 1)[0] for _, g in groups])
     found = fit.compare("species", var_name="coef[bill_length_mm]")
-    assert_allclose(found.lift, slopes - slopes[0])
+    assert_allclose(found.lift[1:], slopes[1:] - slopes[0])
 
 
 def test_every_row_of_a_summary_names_an_entry():

@@ -150,15 +150,15 @@ def test_the_ratio_of_two_normals_against_quadrature(means):
 def test_a_mean_near_zero_has_no_relative_lift():
     fit = bd.NormalMean(REF, sigma=1).fit([10, 12, 1], by={"arm": list("ABC")})
     found = fit.compare("arm", relative=True)
-    assert_allclose(found.lift, [0, 0.2, np.nan])
-    assert found.p_beats_baseline.notnull().all()
+    assert_allclose(found.lift, [np.nan, 0.2, np.nan])
+    assert found.p_beats_baseline[1:].notnull().all()
 
 
 @pytest.mark.parametrize("model", [bd.NormalMeanVariance(REF), bd.LogNormalMeanVariance(REF)])
 def test_a_thin_cell_is_nan_and_leaves_the_rest(model):
     x = [7, 1.0, 2, 4, 3, 5, 9]
     found = model.fit(x, by={"g": list("abbbccc")}).compare("g")
-    assert_allclose(found.sel(g="a").to_dataarray(), [*[np.nan] * 6, 1])
+    assert_allclose(found.sel(g="a").to_dataarray(), [*[np.nan] * 9, 1])
     rest = model.fit(x[1:], by={"g": list("bbbccc")}).compare("g")
     xr.testing.assert_allclose(found.sel(g=["b", "c"]), rest)
 

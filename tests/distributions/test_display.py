@@ -19,7 +19,7 @@ import bayes_dens as bd
     ],
 )
 def test_a_summary_shows_where_each_interval_ends(fit):
-    table = fit.summary()
+    table = fit.summary().iloc[:, :4]
     assert isinstance(table, pd.DataFrame)
     for shown in table, pickle.loads(pickle.dumps(table)), table.iloc[:1, 2:]:
         lines = repr(shown).splitlines()[1:]

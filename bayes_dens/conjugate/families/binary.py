@@ -16,7 +16,7 @@ from ...distributions.continuous import Beta
 from ...distributions.counts import Polya, Waring, draw_failures
 from ...distributions.positive import BetaPrime
 from ...distributions.transformed import InverseBeta
-from ...statistics import Statistics, Tally
+from ...statistics import Counts, Statistics, Tally
 from ..family import Parts, Quantity, Summary, Tensor
 from ..model import ConjugateModel
 from ..rule import Rule, Symbols
@@ -86,6 +86,9 @@ class BetaBernoulli(_BetaModel):
     def predict(self, posterior: Beta, trials: Array) -> Polya:
         return Polya.from_arrays(n=trials, **posterior.arrays)
 
+    def simulate_statistics(self, rng: np.random.Generator, n: Array, p: Array) -> Parts:
+        return {"successes": rng.binomial(n, p)}
+
     def simulate(self, rng: np.random.Generator, p: Array) -> Numbers:
         return rng.binomial(1, p)
 
@@ -130,6 +133,13 @@ class BetaBinomial(_BetaModel):
     def data_sums(self, s: Statistics) -> dict[str, Array]:
         return {"x": s.successes.counts, "trials": s.successes.exposure}
 
+    def sample_sizes(self, s: Statistics) -> dict[str, Array]:
+        return {"trials": s.successes.exposure}
+
+    def simulate_statistics(self, rng: np.random.Generator, n: Array, p: Array) -> Parts:
+        successes = rng.binomial(n, p)
+        return {"successes": Counts(successes), "failures": Counts(n - successes)}
+
     def simulate(self, rng: np.random.Generator, p: Array, trials: Array) -> Numbers:
         return rng.binomial(np.asarray(trials, dtype=np.int64), p)
 
@@ -165,6 +175,12 @@ class BetaGeometric(_BetaModel):
 
     def quantity(self, posterior: Beta) -> Quantity:
         return Quantity(InverseBeta.from_arrays(None, None, **posterior.arrays))
+
+    def quantity_at(self, p: Array) -> Array:
+        return 1 / p
+
+    def simulate_statistics(self, rng: np.random.Generator, n: Array, p: Array) -> Parts:
+        return {"trials": n + draw_failures(rng, n, (1 - p) / p)}
 
     def simulate(self, rng: np.random.Generator, p: Array) -> Numbers:
         return 1 + draw_failures(rng, 1, (1 - p) / p)
@@ -211,6 +227,13 @@ class BetaNegativeBinomial(_BetaModel):
     def quantity(self, posterior: Beta) -> Quantity:
         a, b = posterior.alpha, posterior.beta
         return Quantity(BetaPrime.from_arrays(alpha=b, beta=a, scale=self.n, power=1))
+
+    def quantity_at(self, p: Array) -> Array:
+        return self.n * (1 - p) / p
+
+    def simulate_statistics(self, rng: np.random.Generator, n: Array, p: Array) -> Parts:
+        failures = draw_failures(rng, n * self.n, (1 - p) / p)
+        return {"successes": Counts(n * self.n), "failures": Counts(failures)}
 
     def simulate(self, rng: np.random.Generator, p: Array) -> Numbers:
         return draw_failures(rng, self.n, (1 - p) / p)

@@ -52,6 +52,12 @@ class UniformBound(ConjugateModel[Pareto]):
     def quantity(self, posterior: Pareto) -> Quantity:
         return Quantity(Pareto.from_arrays(alpha=posterior.alpha, m=posterior.m / 2))
 
+    def quantity_at(self, upper: Array) -> Array:
+        return upper / 2
+
+    def simulate_statistics(self, rng: np.random.Generator, n: Array, upper: Array) -> Parts:
+        return {"largest": Maximum(upper * rng.random(upper.shape) ** (1 / n))}
+
     def simulate(self, rng: np.random.Generator, upper: Array) -> Numbers:
         return rng.uniform(0, upper)
 

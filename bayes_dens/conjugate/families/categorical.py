@@ -107,6 +107,9 @@ class DirichletMultinomial(_DirichletModel):
     def predict(self, posterior: Dirichlet, trials: Array) -> MultivariatePolya:
         return MultivariatePolya.from_arrays(n=trials, a=posterior.a)
 
+    def sample_sizes(self, s: Statistics) -> dict[str, Array]:
+        return {"trials": s.categories.exposure}
+
     def simulate(self, rng: np.random.Generator, p: Array, trials: Numbers = 10) -> Numbers:
         return rng.multinomial(np.asarray(trials, dtype=np.int64), p)
 

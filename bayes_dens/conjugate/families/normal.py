@@ -43,6 +43,14 @@ def _log_likelihood(x: Moments, mu: Array, variance: Array) -> Array:
     return -0.5 * (x.n * (LOG_2PI + np.log(variance)) + x.squares_about(mu) / variance)
 
 
+def _simulated(rng: np.random.Generator, n: Numbers, mu: Array, variance: Array) -> Parts:
+    """The mean and the squares of ``n`` normal rows, which are independent."""
+    count, mu, variance = np.broadcast_arrays(n, mu, variance)
+    offset = rng.normal(0, np.sqrt(variance / np.maximum(count, 1)))
+    squares = rng.gamma(np.maximum(count - 1, 0) / 2, 2 * variance)
+    return {"x": Moments(count, mu, offset, squares)}
+
+
 class NormalMean(_NormalData[Normal]):
     """``x ~ Normal(mu, sigma)`` with known ``sigma`` and ``mu ~ Normal``.
 
@@ -84,6 +92,9 @@ class NormalMean(_NormalData[Normal]):
     def predict(self, posterior: Normal) -> Normal:
         return Normal.from_arrays(mu=posterior.mu, sigma=np.hypot(posterior.sigma, self.sigma))
 
+    def simulate_statistics(self, rng: np.random.Generator, n: Array, mu: Array) -> Parts:
+        return _simulated(rng, n, mu, self.sigma**2)
+
     def simulate(self, rng: np.random.Generator, mu: Array) -> Numbers:
         return rng.normal(mu, self.sigma)
 
@@ -124,6 +135,12 @@ class _KnownMean(_NormalData[Gamma | InverseGamma], RateModel):
 
     def quantity(self, posterior: Gamma | InverseGamma) -> Quantity:
         return Quantity(InverseGamma.from_arrays(None, None, **posterior.arrays), "variance")
+
+    def quantity_at(self, spread: Array) -> Array:
+        return 1 / self._as_rate(spread)
+
+    def simulate_statistics(self, rng: np.random.Generator, n: Array, spread: Array) -> Parts:
+        return _simulated(rng, n, self.mu, 1 / self._as_rate(spread))
 
     def simulate(self, rng: np.random.Generator, spread: Array) -> Numbers:
         return rng.normal(self.mu, self._as_rate(spread) ** -0.5)
@@ -200,6 +217,11 @@ class _MeanAndSpread(_NormalData[NormalGamma | NormalInverseGamma]):
         scale = np.sqrt(posterior.beta / posterior.alpha * (1 + 1 / posterior.kappa))
         return StudentT.from_arrays(nu=2 * posterior.alpha, mu=posterior.mu, sigma=scale)
 
+    def simulate_statistics(
+        self, rng: np.random.Generator, n: Array, mu: Array, spread: Array
+    ) -> Parts:
+        return _simulated(rng, n, mu, spread**self.family.power)
+
     def simulate(self, rng: np.random.Generator, mu: Array, spread: Array) -> Numbers:
         return rng.normal(mu, spread ** (self.family.power / 2))
 
@@ -256,6 +278,9 @@ class LogNormalMeanVariance(NormalMeanVariance):
         from ...distributions.tabulated import log_normal_mean
 
         return Quantity(log_normal_mean(posterior))
+
+    def quantity_at(self, mu: Array, spread: Array) -> Array:
+        return np.exp(mu + spread / 2)
 
     def simulate(self, rng: np.random.Generator, mu: Array, spread: Array) -> Numbers:
         return np.exp(super().simulate(rng, mu, spread))

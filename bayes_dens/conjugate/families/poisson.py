@@ -60,6 +60,12 @@ class GammaPoisson(RateModel):
             mu=posterior.raw.mean() * exposure, alpha=posterior.alpha
         )
 
+    def sample_sizes(self, s: Statistics) -> dict[str, Array]:
+        return {"exposure": s.events.exposure}
+
+    def simulate_statistics(self, rng: np.random.Generator, n: Array, rate: Array) -> Parts:
+        return {"events": Tally(draw_poisson(rng, n * rate), n, np.zeros(()))}
+
     def simulate(self, rng: np.random.Generator, rate: Array, exposure: Array) -> Numbers:
         return draw_poisson(rng, rate * exposure)
 

@@ -31,6 +31,9 @@ class _Positive(RateModel):
     def _totals(self, s: Statistics) -> tuple[Array, Array]:
         return s.events, s.exposure
 
+    def simulate_statistics(self, rng: np.random.Generator, n: Array, unknown: Array) -> Parts:
+        return {"events": n, "exposure": rng.gamma(n, 1 / self._as_rate(unknown))}
+
     def symbols(self, s: Statistics) -> Symbols:
         events, exposure = self._totals(s)
         return {"d": (events, self._meanings[0]), "t": (exposure, self._meanings[1])}
@@ -108,6 +111,9 @@ class GammaExponential(_Positive):
     def quantity(self, posterior: Gamma | InverseGamma) -> Quantity:
         return Quantity(InverseGamma.from_arrays(None, None, **posterior.arrays))
 
+    def quantity_at(self, rate: Array) -> Array:
+        return 1 / rate
+
     def simulate(self, rng: np.random.Generator, rate: Array, censored: Array) -> Numbers:
         return rng.exponential(1 / rate)
 
@@ -152,6 +158,12 @@ class GammaRate(_KnownShape):
         scale = self.alpha * posterior.beta
         return Quantity(InverseGamma.from_arrays(alpha=posterior.alpha, beta=scale))
 
+    def quantity_at(self, rate: Array) -> Array:
+        return self.alpha / rate
+
+    def simulate_statistics(self, rng: np.random.Generator, n: Array, rate: Array) -> Parts:
+        return {"x": Tally(n, rng.gamma(n * self.alpha, 1 / rate), np.zeros(()))}
+
     def simulate(self, rng: np.random.Generator, rate: Array) -> Numbers:
         return rng.gamma(self.alpha, 1 / rate)
 
@@ -187,10 +199,13 @@ class InverseGammaScale(GammaRate):
         return BetaPrime.from_arrays(None, None, **shapes, scale=1 / posterior.beta, power=1)
 
     def quantity(self, posterior: Gamma | InverseGamma) -> Quantity:
-        has_mean = np.all(self.alpha > 1)
-        divisor = self.alpha - 1 if has_mean else gammaincinv(self.alpha, 0.5)
-        scaled = Gamma.from_arrays(alpha=posterior.alpha, beta=posterior.beta * divisor)
-        return Quantity(scaled, "mean" if has_mean else "median")
+        scaled = Gamma.from_arrays(
+            alpha=posterior.alpha, beta=posterior.beta / self.quantity_at(1.0)
+        )
+        return Quantity(scaled, "mean" if np.all(self.alpha > 1) else "median")
+
+    def quantity_at(self, scale: Numbers) -> Array:
+        return scale / (self.alpha - 1 if np.all(self.alpha > 1) else gammaincinv(self.alpha, 0.5))
 
     def simulate(self, rng: np.random.Generator, scale: Array) -> Numbers:
         return 1 / super().simulate(rng, scale)
@@ -245,6 +260,9 @@ class ParetoShape(_Positive):
         median = LogInverseGamma.from_arrays(alpha=posterior.alpha, beta=scale, m=self.m)
         return Quantity(median, "median")
 
+    def quantity_at(self, alpha: Array) -> Array:
+        return self.m * 2 ** (1 / alpha)
+
     def simulate(self, rng: np.random.Generator, alpha: Array) -> Numbers:
         return self.m * np.exp(rng.exponential(1 / alpha))
 
@@ -291,10 +309,13 @@ class WeibullScale(_KnownShape):
         return BetaPrime.from_arrays(alpha=1, beta=posterior.alpha, scale=scale, power=self.alpha)
 
     def quantity(self, posterior: Gamma | InverseGamma) -> Quantity:
-        scale = posterior.beta ** (1 / self.alpha) * gamma(1 + 1 / self.alpha)
+        scale = self.quantity_at(posterior.beta)
         return Quantity(
             InverseGammaRoot.from_arrays(alpha=posterior.alpha, scale=scale, power=self.alpha)
         )
+
+    def quantity_at(self, theta: Array) -> Array:
+        return theta ** (1 / self.alpha) * gamma(1 + 1 / self.alpha)
 
     def simulate(self, rng: np.random.Generator, theta: Array, censored: Array) -> Numbers:
         return rng.exponential(theta) ** (1 / self.alpha)

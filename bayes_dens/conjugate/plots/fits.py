@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from ..._data.arguments import CI_PROB
 from ..._numerics.special import quiet
 from ..._plotting import COLORS, GREY, one_axes, panels, text
+from ...distributions.hurdle import HurdleJoint
 from ...distributions.joint import Joint, marginals
 from ...distributions.plots.curves import (
     MAX_CURVES,
@@ -23,7 +25,8 @@ from ...distributions.plots.curves import (
     span,
 )
 from ...distributions.plots.densities import overlay, plot_joint
-from .forest import plot_forest
+from ..comparing import quantity
+from .forest import draw_forest, plot_forest
 
 if TYPE_CHECKING:
     from ..fit import Fit
@@ -38,6 +41,8 @@ def plot_fit(fit: Fit[Any], ax: Axes | None = None) -> Any:
     if not fit.aligned.proper.all():
         return plot_forest(fit, ax=ax)
     model, posterior, parts = fit.aligned.family, fit.posterior, fit.marginals
+    if isinstance(posterior, HurdleJoint):
+        return _hurdle(fit, ax)
     name, first = next(iter(parts.items()))
     vectors = first.event_ndim and not posterior.labelled_events and not isinstance(ax, Axes)
     if vectors and fit.aligned.shape and (axes := _entries_by_group(fit, ax)):
@@ -62,6 +67,19 @@ def plot_fit(fit: Fit[Any], ax: Axes | None = None) -> Any:
     for each, (label, scalar), old in itertools.zip_longest(axes, after, before):
         _update(each, label, scalar, old)
     return np.array(axes)
+
+
+def _hurdle(fit: Fit[Any], ax: Axes | None) -> Axes | np.ndarray:
+    """The chance of an amount, and the mean of a row; on one axes, only the mean."""
+    name, mean = quantity(fit.aligned, None, np.broadcast_to(True, fit.aligned.shape))
+    shown = {name: mean} if isinstance(ax, Axes) else {"p": fit.marginal("p"), name: mean}
+    axes = panels(ax, len(shown))
+    for each, (key, distribution) in zip(axes, shown.items(), strict=True):
+        if math.prod(fit.aligned.shape) > MAX_CURVES // 2:
+            draw_forest(key, distribution, CI_PROB, "eti", each)
+        else:
+            overlay(key, distribution, each)
+    return ax if isinstance(ax, Axes) else np.array(axes)
 
 
 def _entries_by_group(fit: Fit[Any], ax: Axes | None) -> list[Any]:

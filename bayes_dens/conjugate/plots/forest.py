@@ -4,17 +4,15 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-import matplotlib.pyplot as plt
 import numpy as np
 
 from ..._data.arguments import CI_PROB
 from ..._numerics.types import Array
-from ..._plotting import COLORS, Style, one_axes, text
+from ..._plotting import COLORS, GREY, Style, legend_below, one_axes, text
 from ...distributions.base import Distribution
-from ...distributions.joint import marginals
-from ...distributions.plots.curves import short
+from ...distributions.plots.curves import colour_numbers, short
 from ...distributions.summary import summarize
-from ..comparing import marginal
+from ..comparing import variable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -34,8 +32,8 @@ def plot_forest(
 ) -> Axes:
     """The median, the central 50% and the ``ci_prob`` interval of each scalar of one unknown."""
     name = var_name or fit.model.unknowns[0]
-    unknowns = marginals(fit.aligned.posterior(stand_ins=True), fit.model.unknowns)
-    return draw_forest(name, marginal(unknowns, var_name), ci_prob, ci_kind, ax, fit.aligned.proper)
+    drawn = variable(fit.aligned, var_name, stand_ins=True)
+    return draw_forest(name, drawn, ci_prob, ci_kind, ax, fit.aligned.proper)
 
 
 def draw_forest(
@@ -54,23 +52,23 @@ def draw_forest(
     median = summarize(variables, 1e-9, "eti", shown).to_numpy()[:, 2]
     count = len(outer)
     few = count <= _LABELLED
-    if ax is None:
-        height = float(np.clip(1.4 + 0.26 * count, 2.4, 12 if few else 5))
-        ax = plt.subplots(figsize=(6.4, height), layout="constrained")[1]
-        ax.spines[["top", "right"]].set_visible(False)
-    ax = one_axes(ax)
+    ax = one_axes(ax, height=float(np.clip(1.4 + 0.26 * count, 2.4, 12 if few else 5)))
     places = np.arange(count) if few else np.argsort(np.argsort(median))
-    kind, blue = ci_kind.upper(), COLORS[0]
+    kind = ci_kind.upper()
+    colours = np.array(COLORS[:1])
+    if (arms := colour_numbers(distribution)) is not None and arms.max(initial=0) < len(COLORS):
+        colours = np.array(COLORS)[arms]
+    neutral = GREY if len(colours) > 1 else colours[0]
     thin: Style = {
         "linewidth": 1.2,
         "alpha": 1 if few else 0.35,
         "label": f"{100 * ci_prob:g}% {kind}",
     }
-    ax.hlines(places, *outer.to_numpy().T, color=blue, **thin)
+    ax.hlines(places, *outer.to_numpy().T, color=colours, **thin)
     thick: Style = {"linewidth": 3.5 if few else 1.2, "label": f"50% {kind}"}
-    ax.hlines(places, *inner.to_numpy().T, color=blue, **thick)
+    ax.hlines(places, *inner.to_numpy().T, color=colours, **thick)
     if few:
-        ax.plot(median, places, "o", color=blue, markerfacecolor="white", label="median")
+        ax.plot(median, places, "o", color=neutral, markerfacecolor="white", label="median")
         ax.set_yticks(places, [text(short(label)) for label in outer.index])
     else:
         ax.plot(median, places, "o", color="black", markersize=1.5, label="median")
@@ -78,11 +76,6 @@ def draw_forest(
     ax.set_xlabel(text(name))
     ax.set_ylabel(text(dims if few else f"{dims or 'groups'}, in order of the median"))
     ax.set_ylim(count - 0.4, -0.6)
-    legend_below(ax)
+    for handle in legend_below(ax).get_lines()[:2]:
+        handle.set_color(neutral)
     return ax
-
-
-def legend_below(ax: Axes) -> None:
-    """A legend in one row under the axis label, where it leaves room for a title."""
-    place: Style = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": 4.5}
-    ax.legend(frameon=False, fontsize="small", ncols=3, **place)

@@ -39,6 +39,20 @@ def scalars(name: str, distribution: Distribution) -> Iterator[tuple[str, Univar
             yield next(names), entry.at_cells(shape, cell) if shape else entry
 
 
+def colour_numbers(distribution: Distribution, most_alike: float = np.inf) -> Array | None:
+    """For each cell, the number of its arm's colour; None if the cells are not told apart so.
+
+    The arms are the key with the fewest labels, or the last such. At most ``most_alike`` cells may
+    share a colour.
+    """
+    labels = distribution.labels
+    if labels is None or not labels.dims or distribution.event_ndim:
+        return None
+    arms = min(reversed(labels.axes), key=lambda axis: len(axis) if len(axis) > 1 else np.inf)
+    cells = np.indices(labels.shape)[labels.dims.index(arms.dim)].ravel()
+    return arms.first_places()[cells] if len(cells) <= most_alike * len(arms) else None
+
+
 def short(label: str) -> str:
     """``"p[a, b]"`` as ``"a, b"``."""
     return label.partition("[")[2][:-1] or label

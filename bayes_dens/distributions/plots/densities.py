@@ -7,10 +7,23 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import same_color
 
 from ..._numerics.special import quiet
-from ..._plotting import COLORS, GREY, Style, nth_style, one_axes, text
-from .curves import MAX_CURVES, bounds, draw_curve, frame, grid, peak, scalars, short, span, ticks
+from ..._plotting import COLORS, DASHES, GREY, Style, nth_style, one_axes, text
+from .curves import (
+    MAX_CURVES,
+    bounds,
+    colour_numbers,
+    draw_curve,
+    frame,
+    grid,
+    peak,
+    scalars,
+    short,
+    span,
+    ticks,
+)
 
 if TYPE_CHECKING:
     from ..base import Distribution
@@ -31,8 +44,11 @@ def overlay(name: str, distribution: Distribution, ax: Axes | None, **style: obj
     ax = one_axes(ax)
     within = span(*(bounds(scalar) for _, scalar in curves))
     height = 0.0
-    for label, scalar in curves:
-        look = nth_style(len(ax.lines))
+    colours = colour_numbers(distribution, most_alike=len(DASHES))
+    for i, (label, scalar) in enumerate(curves):
+        look = nth_style(len(ax.lines) if colours is None else colours[i])
+        alike = sum(same_color(line.get_color(), look["color"]) for line in ax.lines)
+        look["linestyle"] = DASHES[alike % len(DASHES)]
         if len(curves) > 1:
             look["label"] = text(short(label))
         look.update(style)
