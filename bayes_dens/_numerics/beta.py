@@ -7,9 +7,12 @@ import numpy as np
 from scipy import special
 
 from .special import EPS, TINY, log_binomial, moderate, quiet
+from .temme import SMALLEST_SHAPE, temme
 from .types import Array, Numbers
 
-#: With both shapes above this, one term of Temme's expansion is good to 1e-11.
+#: From this many points on, Temme's expansion is faster than SciPy.
+_MANY = 300
+#: With both shapes above this, SciPy loses digits, and only Temme's expansion is used.
 _TEMME = 1e8
 #: With both above this, the distribution is normal to the last digit of its quantiles.
 _NORMAL = 1e19
@@ -26,16 +29,25 @@ def incomplete_beta(a: Numbers, b: Numbers, x: Numbers, upper: bool = False) -> 
     if not huge.any():
         return function(*_nudged(a, b), x)
     rest = function(*_nudged(np.where(huge, 1, a), b), x)
-    return np.where(huge, _temme(a, b, x, upper), rest)
+    return np.where(huge, temme(a, b, x, 1 - x, upper), rest)
 
 
 def beta_tail(a: Array, b: Array, x: Array, y: Array, lower: Array | np.bool) -> Array:
-    """The mass below ``x`` where ``lower``, and above it elsewhere, given ``y = 1 - x`` exactly."""
-    lower = np.broadcast_to(lower, x.shape)
+    """The mass below ``x`` where ``lower``, and above it elsewhere, given ``y = 1 - x`` exactly.
+
+    It is for quadrature, where each pair of shapes has many ``x``.
+    """
+    mass = np.empty(x.shape)
+    rest = np.ones(x.shape, dtype=bool)
+    if x.size > _MANY and np.minimum(a, b).max() >= SMALLEST_SHAPE:
+        mass = temme(a, b, x, y, ~lower)
+        rest = np.isnan(mass)
+    lower, a, b, x, y = (np.broadcast_to(each, x.shape)[rest] for each in (lower, a, b, x, y))
     a, b, x, y = (np.where(lower, *pair) for pair in ((a, b), (b, a), (x, y), (y, x)))
-    mass = incomplete_beta(a, b, np.clip(x, 0, 1))
-    rounded = y < 1e-3
-    mass[rounded] = incomplete_beta(b[rounded], a[rounded], np.maximum(y[rounded], 0), upper=True)
+    found = incomplete_beta(a, b, np.clip(x, 0, 1))
+    if (rounded := (y < 1e-3) & (y > 0)).any():
+        found[rounded] = incomplete_beta(b[rounded], a[rounded], y[rounded], upper=True)
+    mass[rest] = np.where(y > 0, found, 1)
     return mass
 
 
@@ -133,25 +145,6 @@ def _log_far_tail(a: Array, b: Array, x: Array, y: Array) -> Array:
         odd = odds * ((a + m) / (a + 2 * m)) * ((b - 1 - m) / (a + 2 * m + 1))
         fraction = 1 - odd / (1 + even / fraction)
     return _log_odds_density(a, b, x, y) - np.log(a * y * fraction)
-
-
-@quiet
-def _temme(a: Numbers, b: Numbers, x: Numbers, upper: bool) -> Array:
-    """The first term of Temme's expansion (DLMF 8.18), with its logarithms as series."""
-    gap = b * x - a * (1 - x)
-    unit = np.sqrt(1 / a + 1 / b)
-    score = np.clip(gap * unit, -50, 50)
-
-    def bend(t: Array) -> Array:  # (2 (t - log(1 + t)) / t² - 1) / t
-        return -2 / 3 + t * (1 / 2 + t * (-2 / 5 + t * (1 / 3 + t * (-2 / 7 + t / 4))))
-
-    first = 1 / (a * unit)
-    second = 1 / (b * unit)
-    skew = (b * first * bend(score * first) - a * second * bend(-score * second)) / (a + b)
-    stretch = np.sqrt(1 + score * skew)
-    root = score * stretch  # the signed root of twice the deviance
-    correction = np.exp(-root * root / 2) / np.sqrt(2 * np.pi) * skew / (stretch * (1 + stretch))
-    return special.ndtr(-root) + correction if upper else special.ndtr(root) - correction
 
 
 def _nudged(a: Numbers, b: Numbers) -> tuple[Numbers, Numbers]:

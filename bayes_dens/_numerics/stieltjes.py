@@ -19,7 +19,7 @@ _NODES = 28
 _TOLERANCE = 2e-11
 _NEGLIGIBLE = 1e-290
 #: Values evaluated at a time, so that the temporary arrays stay in the cache.
-_SLICE = 60_000
+_SLICE = 20_000
 _CUTS = np.linspace(0, 1, 4)
 _ROUNDS = 60
 #: A row with this many open panels has reached the rounding errors of its curves.
@@ -54,29 +54,45 @@ def stieltjes(curves: Curves, breaks: Array, start: Array) -> Array:
     width = start.shape[1]
     scale = np.full_like(total, _NEGLIGIBLE)
     rows = np.arange(len(breaks))
-    for remaining in reversed(range(_ROUNDS)):
-        ends = np.stack([breaks[:, :-1].ravel(), breaks[:, 1:].ravel()], axis=1)
+
+    def apply(rule: Callable[..., Array], places: Array) -> Array:
+        """``rule`` on each row of places: its three results, each with a row a panel."""
+        step = max(_SLICE // (width * places.shape[1]), 1)
+        parts = (slice(i, i + step) for i in range(0, len(rows), step))
+        return np.concatenate([rule(*curves(rows[part], places[part])) for part in parts], axis=1)
+
+    def settle(value: Array, error: Array, least: Array) -> Array:
+        """Add the panels that are good enough to the total, and say which are not."""
+        known = total.copy()
+        np.add.at(known, rows, least)
+        np.maximum(scale, known, out=scale)
+        rough = (error > _TOLERANCE * scale[rows]).any(axis=1)
+        rough &= (np.bincount(rows)[rows] < _CROWD) & (remaining > 0)
+        np.add.at(total, rows[~rough], value[~rough])
+        return rough
+
+    for remaining in reversed(range(_ROUNDS)):  # noqa: B007 (`settle` reads it)
+        bounds = apply(_panel_bounds, breaks)
         rows = rows.repeat(breaks.shape[1] - 1)
-        for rule, nodes in (_bounds, np.array([0.0, 1.0])), (_gauss, _lobatto()[0]):
-            places = ends[:, :1] * (1 - nodes) + ends[:, 1:] * nodes
-            step = max(_SLICE // (width * len(nodes)), 1)
-            parts = [
-                rule(*curves(rows[i : i + step], places[i : i + step]))
-                for i in range(0, len(rows), step)
-            ]
-            value, error, least = np.concatenate(parts, axis=1)
-            known = total.copy()
-            np.add.at(known, rows, least)
-            scale = np.maximum(scale, known)
-            rough = (error > _TOLERANCE * scale[rows]).any(axis=1)
-            rough &= (np.bincount(rows)[rows] < _CROWD) & (remaining > 0)
-            np.add.at(total, rows[~rough], value[~rough])
-            rows = rows[rough]
-            ends = ends[rough]
-            if not len(rows):
-                return total
-        breaks = ends[:, :1] * (1 - _CUTS) + ends[:, 1:] * _CUTS
+        rough = settle(*bounds)
+        rows = rows[rough]
+        if not len(rows):
+            break
+        low, high = (ends.reshape(-1, 1)[rough] for ends in (breaks[:, :-1], breaks[:, 1:]))
+        nodes = _lobatto()[0]
+        rough = settle(*apply(_gauss, low * (1 - nodes) + high * nodes))
+        rows = rows[rough]
+        if not len(rows):
+            break
+        breaks = low[rough] * (1 - _CUTS) + high[rough] * _CUTS
     return total
+
+
+def _panel_bounds(*factors: Array) -> Array:
+    """`_bounds` of each panel between consecutive places, one a row."""
+    ends = (np.stack([each[..., :-1], each[..., 1:]], axis=-1) for each in factors)
+    found = _bounds(*ends)
+    return found.swapaxes(2, 3).reshape(3, -1, found.shape[2])
 
 
 def _bounds(rising: Array, falling: Array, measure: Array) -> Array:

@@ -6,6 +6,7 @@ All functions take plain, continuous distributions. Results are good to about 1e
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from numpy.polynomial import hermite_e
 from scipy import special
 
 from .._numerics.roots import increasing_root
@@ -25,6 +26,8 @@ _LOG_RATIO = 300.0
 _WIDTHS = 1e50
 #: See `race`. A simulation of up to a million draws would not see further either.
 _CAPPED = 1e-6
+#: Where an arm's density is read for its cumulants, in widths from its anchor.
+_GRID = np.linspace(-9, 9, 25)
 
 
 @quiet
@@ -113,6 +116,7 @@ def _gap_quantile(pair: Sequence[Arms], q: Array, log_ratio: bool) -> Array:
         centre = first.placed(first.anchor) - second.placed(second.anchor)
         width = np.hypot(first.width, second.width)
         limit = np.abs(centre) + _WIDTHS * width
+    start, slope = _cornish_fisher(pair, score, log_ratio, centre, width)
     missed = np.zeros(len(score))
 
     def solve(gap: Callable[[Array, Array], Array], cells: Array, bound: float) -> Array:
@@ -124,20 +128,63 @@ def _gap_quantile(pair: Sequence[Arms], q: Array, log_ratio: bool) -> Array:
             missed[some] = found - score[some, 0]
             return missed[some]
 
-        return gap(increasing_root(miss, len(cells), bound, tolerance=1e-6)[:, None], cells)
+        return gap(increasing_root(miss, len(cells), bound, tolerance=1e-5)[:, None], cells)
 
     def near_normal(s: Array, cells: Array) -> Array:
-        return centre[cells] + width[cells] * 10 * np.sinh((score[cells] + s) / 10)
+        return start[cells] + slope[cells] * 10 * np.sinh(s / 10)
 
     def by_decades(s: Array, cells: Array) -> Array:
         return np.where(np.abs(s) < 1, 0, width[cells] / _WIDTHS * np.sinh(s))
 
     found = solve(near_normal, np.arange(len(score)), bound=1200.0)
     # Under vague priors most of the difference lies very near 0, where its sign must be right.
-    piled = np.flatnonzero((np.abs(missed) > 1e-5) & (np.abs(found) < 1e-3 * width)[:, 0])
+    piled = np.flatnonzero((np.abs(missed) > 1e-4) & (np.abs(found) < 1e-3 * width)[:, 0])
     if len(piled):
         found[piled] = solve(by_decades, piled, bound=120.0)
     return np.where(np.abs(found) < limit, found, found * np.inf).reshape(q.shape)
+
+
+def _cornish_fisher(
+    pair: Sequence[Arms], score: Array, log_ratio: bool, centre: Array, width: Array
+) -> tuple[Array, Array]:
+    """Where to start the search for the quantile at ``score``, and its slope in the score.
+
+    Where both arms are near normal, the Cornish-Fisher expansion (Abramowitz and Stegun 26.2.49)
+    leaves one step to take. Elsewhere, a normal at ``centre`` and ``width`` has to do.
+    """
+    first, second = (_cumulants(arm, log_ratio, width) for arm in pair)
+    mean, variance, *higher = (first[k] - (-1) ** k * second[k] for k in range(5))
+    g1, g2, g3 = (value / variance ** (1.5 + k / 2) for k, value in enumerate(higher))
+    # The coefficients of Hermite's polynomials He_0 to He_4.
+    terms = np.array(
+        [
+            0 * g1,
+            1 - g1**2 / 36,
+            g1 / 6 - g1 * g2 / 24 + 19 * g1**3 / 324,
+            g2 / 24 - g1**2 / 18,
+            g3 / 120 - g1 * g2 / 24 + g1**3 / 27,
+        ]
+    )
+    sd = width * np.sqrt(variance)
+    start = centre + width * mean + sd * hermite_e.hermeval(score, terms, tensor=False)
+    slope = sd * hermite_e.hermeval(score, hermite_e.hermeder(terms), tensor=False)
+    holds = (slope > sd / 3) & (slope < 3 * sd)
+    return np.where(holds, start, centre + width * score), np.where(holds, slope, width)
+
+
+def _cumulants(arm: Arms, of_log: bool, unit: Array) -> list[Array]:
+    """The first five of ``(X - anchor) / unit``, or the same of logarithms, by the trapezoid rule.
+
+    They are NaN unless `_GRID` holds the arm's mass.
+    """
+    steps = arm.width * _GRID
+    weights = arm.distribution.raw.pdf(arm.anchor + steps) * arm.width * (_GRID[1] - _GRID[0])
+    mass = weights.sum(axis=1, keepdims=True)
+    weights = weights / np.where(np.abs(mass - 1) < 0.01, mass, np.nan)
+    z = np.where(weights > 0, np.log1p(steps / arm.anchor) if of_log else steps, 0) / unit
+    mean = np.vecdot(weights, z)[:, None]
+    _, m2, m3, m4, m5 = np.vecdot(weights, np.cumprod([z - mean] * 5, axis=0))[..., None]
+    return [mean, m2, m3, m4 - 3 * m2**2, m5 - 10 * m3 * m2]
 
 
 @quiet

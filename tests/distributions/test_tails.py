@@ -5,8 +5,10 @@ import itertools
 import mpmath as mp
 import numpy as np
 import pytest
+from scipy import stats
 
 import bayes_dens as bd
+from bayes_dens._numerics import beta as numerics
 
 SHAPES = [1e-3, 0.5, 2, 30, 1e5, 3e7, 1e9, 1e13, 1e20, 1e100]
 MASSES = np.array([1e-300, 1e-200, 1e-60, 1e-8, 0.01])
@@ -74,3 +76,12 @@ def test_student_tails_and_quantiles(nu):
 
 def test_a_student_with_endless_freedom_is_normal():
     assert bd.StudentT(1e300, 0, 1).ppf(MASSES) == pytest.approx(bd.Normal(0, 1).ppf(MASSES))
+
+
+@pytest.mark.parametrize(("a", "b"), [(30, 30), (30.5, 3000), (2000, 31), (1e3, 1e4), (5, 500)])
+def test_the_tails_that_quadrature_reads(a, b):
+    mean = a / (a + b)
+    x = (mean + np.sqrt(mean * (1 - mean) / (a + b)) * np.linspace(-20, 20, 401)).clip(0, 1)
+    found = numerics.beta_tail(np.array([a]), np.array([b]), x, 1 - x, x < mean)
+    exact = np.where(x < mean, stats.beta.cdf(x, a, b), stats.beta.sf(x, a, b))
+    np.testing.assert_allclose(found, exact, rtol=1e-11)
