@@ -28,6 +28,11 @@ def load(path: str | os.PathLike[str], model: Any = None) -> Any:
         )
     model = hurdle_of(model) if "built_on" in header else model
     model, digest = saving.restore(tree, header, model)
+    if kind == "changepoints":
+        from .conjugate.changepoints import found
+        from .conjugate.changepoints import saving as series
+
+        return found.Changepoints.of(*series.restore(tree, header, model.fit_class(model, digest)))
     if "formula" in header:
         from .conjugate.regression.formula import Formula
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
     from ..checking.report import CheckReport
     from ..decisions.tables import Plan
+    from .changepoints.found import Changepoints
     from .loo import ExactLoo
 
 
@@ -190,6 +191,38 @@ class ConjugateModel[D: Distribution](Family[D]):
         from .loo import leave_one_out
 
         return leave_one_out(*fit_with_rows(self, data, by, dim, extras))
+
+    def changepoints(
+        self,
+        data: Data,
+        hazard: float | None = None,
+        *,
+        times: Data = None,
+        by: Data = None,
+        tolerance: float = 0.01,
+        **extras: Data,
+    ) -> Changepoints:
+        """The posterior over all ways to cut a series into regimes, each with its own unknowns.
+
+        Parameters
+        ----------
+        data, by, **extras
+            As in `fit`, in time order. Each group is a series of its own.
+        hazard : float, optional
+            The prior probability of a change at each row; by default one over the number of rows.
+        times : column, optional
+            The rows' labels, in place of the index of ``data``.
+        tolerance : float
+            The error allowed in a probability of change, in a series of over 2,000 rows.
+
+        Returns
+        -------
+        Changepoints
+        """
+        from .changepoints.found import Changepoints
+        from .changepoints.series import Series
+
+        return Changepoints.of(Series.read(self, data, by, times, extras), hazard, tolerance)
 
     def fit_prior(
         self, data: Data, *, by: Data = None, dim: Hashable = None, **extras: Data

@@ -50,7 +50,7 @@ def describe(model: Family[Any], digest: Digest) -> tuple[xr.DataTree, Header]:
     }
     if isinstance(prior, Distribution) and prior.blank:
         groups["blank"] = prior.blank
-    return xr.DataTree.from_dict({key: _dataset(each) for key, each in groups.items()}), header
+    return xr.DataTree.from_dict({key: as_dataset(each) for key, each in groups.items()}), header
 
 
 @quiet
@@ -162,7 +162,8 @@ def _read_labels(axes: list[list[Any]] | None) -> Labels | None:
     return None if axes is None else Labels.of([_read_axis(*axis) for axis in axes])
 
 
-def _dataset(arrays: dict[str, Array]) -> xr.Dataset:
+def as_dataset(arrays: dict[str, Array]) -> xr.Dataset:
+    """Arrays as variables, each with dimensions of its own."""
     variables = {
         key: ([f"{key}_{axis}" for axis in range(np.ndim(values))], np.asarray(values))
         for key, values in arrays.items()

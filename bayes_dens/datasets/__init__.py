@@ -11,6 +11,7 @@ __all__ = [
     "leukaemia",
     "longley",
     "michelson",
+    "nile",
     "old_faithful",
     "palaeocurrents",
     "penguins",
@@ -70,6 +71,14 @@ def michelson() -> pd.DataFrame:
     Michelson (1879); Stigler (1977), as in R's ``datasets``.
     """
     return _read("michelson")
+
+
+def nile() -> pd.DataFrame:
+    """The Nile's annual ``volume`` (10⁸ m³) at Aswan, by ``year`` from 1871 to 1970.
+
+    Cobb (1978), as in statsmodels (public domain).
+    """
+    return _read("nile")
 
 
 def old_faithful() -> pd.DataFrame:

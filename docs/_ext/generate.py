@@ -29,6 +29,7 @@ PAGES = {
 MORE = {
     "Conjugate models": [
         "conjugate.regression.fit.RegressionFit",
+        "conjugate.changepoints.found.Changepoints",
         "conjugate.explain.Explanation",
         "conjugate.Family",
         *(f"conjugate.{name}" for name in ("Column", "Rows", "Rule", "Moments", "Maximum")),
@@ -54,8 +55,8 @@ MORE = {
 BASES = "Distribution, Univariate, Joint, ConjugateModel, Family, BaseException"
 #: Members that only the package itself needs.
 PLUMBING = (
-    "aligned, at_cells, digest, event_labels, from_parts, groups, map_batch, parts, raw, relabel, "
-    "setting, variables_axis"
+    "aligned, at_cells, by_row, digest, event_labels, from_parts, groups, map_batch, parts, raw, "
+    "relabel, setting, variables_axis"
 )
 
 

@@ -1,0 +1,199 @@
+"""Changepoints, against enumeration, PyMC and the plain quadratic recursion."""
+
+import itertools
+import pickle
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import polars as pl
+import pymc as pm
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+from scipy.special import betaln, logsumexp, softmax
+
+import bayes_dens as bd
+from bayes_dens.conjugate.changepoints import forward
+
+from .cases import SCALAR
+from .cases_gaussian import GAUSSIAN
+
+FLOW = bd.datasets.nile().set_index("year")["volume"]
+NILE = bd.NormalMeanVariance(bd.NormalInverseGamma(900, 0.1, 2, 150**2))
+COUNTS = np.array([1, 0, 2, 6, 4, 7, 5, 1, 2, 0, 9, 3])
+POISSON = bd.GammaPoisson(bd.Gamma(2, 0.5))
+
+
+@pytest.fixture
+def short_blocks(monkeypatch):
+    monkeypatch.setattr(forward, "_BLOCK", 5)
+
+
+def enumerated(fit_of, count, hazard):
+    """Change probabilities, the evidence, and the smoothed mean and sd, from every segmentation."""
+    regimes = {}
+    for start, stop in itertools.combinations(range(count + 1), 2):
+        fit = fit_of(slice(start, stop))
+        entry = next(iter(fit.marginal().entries().values()))
+        regimes[start, stop] = fit.log_evidence, entry.mean(), entry.var() + entry.mean() ** 2
+    changes = np.array(list(itertools.product([0, 1], repeat=count - 1)))
+    logs = stats.bernoulli.logpmf(changes, hazard).sum(axis=1)
+    paths = np.empty((len(changes), 2, count))
+    for i, change in enumerate(changes):
+        for start, stop in itertools.pairwise([0, *(1 + np.flatnonzero(change)), count]):
+            logs[i] += regimes[start, stop][0]
+            paths[i, :, start:stop] = np.c_[list(regimes[start, stop][1:])]
+    weights = softmax(logs)
+    mean, square = np.tensordot(weights, paths, 1)
+    best = np.cumsum([0, *changes[logs.argmax()]])
+    return [0, *weights @ changes], logsumexp(logs), np.c_[mean, np.sqrt(square - mean**2)], best
+
+
+@pytest.mark.parametrize("case", SCALAR + GAUSSIAN, ids=lambda case: type(case.model).__name__)
+def test_every_model_equals_enumeration_on_twelve_rows(case, short_blocks):
+    order = np.r_[:10, 3, 4] % len(case.data)
+    data, extras = case.rows(order)
+    found = case.model.changepoints(data, 0.3, **extras)
+    probability, evidence, smoothed, best = enumerated(lambda s: case.fit(order[s]), 12, 0.3)
+    assert_allclose(found.probability, probability, atol=1e-12)
+    assert_allclose(found.log_evidence, evidence, rtol=1e-12)
+    assert np.array_equal(found.segmentation, best)
+    if not isinstance(case.model, bd.VonMisesMean):
+        assert_allclose(found.smoothed(found.summary().columns[4]), smoothed, rtol=1e-8)
+    assert found.to_arviz(3, 2).posterior["change"].shape == (2, 3, 12)
+
+
+def test_filtering_is_smoothing_of_the_rows_so_far(short_blocks):
+    filtered = POISSON.changepoints(COUNTS, 0.2).filtered()
+    for count in (2, 5, 6, 11):
+        expected = enumerated(lambda s: POISSON.fit(COUNTS[s]), count, 0.2)[2][-1]
+        assert_allclose(filtered.iloc[count - 1], expected)
+
+
+def test_draws_follow_the_posterior(short_blocks):
+    found = POISSON.changepoints(COUNTS, 0.2)
+    draws = found.to_arviz(10_000, random_seed=1).posterior.to_dataset()
+    assert_allclose(draws["change"].mean(["chain", "draw"]), found.probability, atol=0.012)
+    assert_allclose(draws["rate"].mean(["chain", "draw"]), found.smoothed()["mean"], atol=0.05)
+    assert_allclose(draws["rate"].std(["chain", "draw"]), found.smoothed()["sd"], atol=0.05)
+    assert np.array_equal(np.diff(draws["rate"]) != 0, draws["change"][..., 1:])
+
+
+def test_the_nile_changed_in_1899_in_any_units():
+    found = NILE.changepoints(FLOW, hazard=0.01)
+    assert found.probability.idxmax() == 1899 and found.error < 1e-12
+    assert list(found.summary()["start"]) == [1871, 1899]
+    assert "changes at 1899" in repr(found) and "1899" in found._repr_html_()
+    moved = bd.NormalMeanVariance(bd.NormalInverseGamma(1e9 + 900, 0.1, 2, 150**2))
+    again = moved.changepoints(FLOW + 1e9, hazard=0.01)
+    assert_allclose(again.probability, found.probability, atol=1e-6)
+    assert_allclose(again.smoothed()["sd"], found.smoothed()["sd"], rtol=1e-5)
+
+
+def test_angles_are_averaged_on_the_circle():
+    model = bd.VonMisesMean(bd.VonMises(0, 0.01), 50)
+    angles = np.r_[np.resize([3.1, -3.1], 20), np.resize([1.0, 1.1], 20)]
+    mean = model.changepoints(angles).smoothed()["mean"]
+    assert_allclose(np.exp(1j * mean[[5, 35]]), np.exp(1j * np.array([np.pi, 1.05])), atol=0.01)
+
+
+def quadratic(x, hazard):
+    """Fearnhead's recursion for coin tosses under a flat prior, without any thinning."""
+
+    def totals(x):
+        heads, logs = np.r_[0, np.cumsum(x)], np.zeros(len(x) + 1)
+        for t in range(1, len(x) + 1):
+            k, n = heads[t] - heads[:t], t - np.arange(t)
+            logs[t] = np.logaddexp.reduce(logs[:t] + betaln(1 + k, 1 + n - k)) + odds
+        return logs
+
+    odds = np.log(hazard / (1 - hazard))
+    before, after = totals(x), totals(x[::-1])[::-1]
+    return np.r_[0, np.exp(before + after - before[-1])[1:-1]]
+
+
+@pytest.mark.parametrize("rates", [[0.3], [0.3, 0.4], [0.1, 0.9] * 15], ids=len)
+def test_the_reported_error_covers_that_of_thinning(rates):
+    chance = np.repeat(rates, 3000 // len(rates))
+    x = np.random.default_rng(0).random(3000) < chance
+    found = bd.BetaBernoulli(bd.Beta(1, 1)).changepoints(x, 0.002)
+    assert np.abs(found.probability - quadratic(x, 0.002)).max() < 2 * found.error + 1e-10 < 0.02
+    draws = found.to_arviz(250, random_seed=1).posterior["p"].mean(["chain", "draw"])
+    assert_allclose(draws, found.smoothed()["mean"], atol=0.07)
+
+
+def test_a_change_is_not_lost_while_a_poor_prior_hides_it():
+    x = np.r_[np.full(500, 10.0), np.full(500, 11.0)]  # a new regime starts e^-30 behind
+    found = bd.NormalMean(bd.Normal(0, 1), 1).changepoints(x, 1e-6)
+    assert found.probability[480:520].sum() > 0.99
+
+
+def test_groups_missing_rows_weights_and_dates(tmp_path):
+    days = pd.date_range("2024-03-25", periods=12, tz="Europe/Paris")
+    table = pd.DataFrame({"day": days.repeat(2), "shop": ["b", "a"] * 12})
+    table["sold"] = np.c_[COUNTS, COUNTS[::-1]].ravel().astype(float)
+    table.loc[4, "sold"] = np.nan
+    model = bd.GammaPoisson(bd.Gamma({"a": 2, "b": 5}, 0.5))
+    found = model.changepoints(table.sold, 0.2, times=table.day, by=table.shop)
+    alone = bd.GammaPoisson(bd.Gamma(5, 0.5))
+    expected = enumerated(lambda s: alone.fit(table.sold[::2].iloc[s]), 12, 0.2)
+    assert_allclose(found.probability[::2], expected[0])
+    assert_allclose(found.smoothed()[::2], expected[2])
+    assert_allclose(found.log_evidence.sel(shop="b"), expected[1])
+    assert list(found.smoothed().index) == list(table.day) and found.regimes.n_missing.sum() == 1
+    found.save(tmp_path / "found.nc")
+    frame = pl.from_pandas(table)
+    other = model.changepoints(frame["sold"], 0.2, times=frame["day"], by=frame["shop"])
+    for again in bd.load(tmp_path / "found.nc"), pickle.loads(pickle.dumps(found)), other:
+        assert_allclose(again.probability, found.probability)
+        assert list(again.summary()["start"]) == list(found.summary()["start"])
+    assert len(found.plot()) == 2
+    plt.close("all")
+    assert found.check(["density"], random_seed=1).verdict == "agree"
+    weighted = POISSON.changepoints(COUNTS, 0.2, weights=2)
+    assert_allclose(
+        weighted.probability, POISSON.changepoints(2 * COUNTS, 0.2, exposure=2).probability
+    )
+
+
+def test_the_twin_has_the_same_joint_density():
+    found = POISSON.changepoints([1, 0, np.nan, 7, 9], 0.2)
+    twin = found.to_pymc()
+    rate = np.array([0.7, 2.0, 3.0, 8.0, 5.0])
+    point = {"change": np.array([0, 0, 1, 0]), "rate_log__": np.log(rate)}
+    expected = stats.bernoulli.logpmf(point["change"], 0.2).sum()
+    expected += stats.gamma.logpdf(rate, 2, scale=2).sum()
+    expected += stats.poisson.logpmf([1, 0, 7, 9], [0.7, 0.7, 8, 8]).sum()
+    assert isinstance(twin, pm.Model)
+    assert_allclose(twin.compile_logp(jacobian=False, mode="FAST_COMPILE")(point), expected)
+
+
+def test_the_check_catches_a_wrong_recursion(monkeypatch):
+    assert POISSON.changepoints(COUNTS, 0.2).check(["density"], random_seed=1).verdict == "agree"
+    right = forward._recursion
+    monkeypatch.setattr(forward, "_recursion", lambda *given: right(*given[:-1], np.log(0.2)))
+    assert POISSON.changepoints(COUNTS, 0.2).check(["density"], random_seed=1).verdict == "disagree"
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: bd.GammaPoisson("reference").changepoints(COUNTS), "proper prior"),
+        (lambda: POISSON.changepoints(COUNTS, 5), "hazard must be"),
+        (lambda: POISSON.changepoints([]), "at least one row"),
+        (lambda: POISSON.changepoints(COUNTS, times=COUNTS), "time order"),
+        (lambda: POISSON.changepoints(COUNTS, times=[1, 2]), "each of the 12 rows"),
+        (lambda: bd.GammaPoisson(bd.Gamma([1, 2], 1)).changepoints(COUNTS), "one prior"),
+        (lambda: bd.DirichletCategorical().changepoints(list("aab")).smoothed(), r"'p\[a\]'"),
+        (lambda: POISSON.changepoints(np.zeros(20_000_000, np.int8)), "the limit is"),
+    ],
+)
+def test_refusals(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
+
+
+def test_one_row_and_only_missing_rows():
+    assert_allclose(POISSON.changepoints([3]).smoothed()["mean"], POISSON.fit(3).posterior.mean())
+    assert_allclose(POISSON.changepoints([np.nan] * 3, 0.2).probability, [0, 0.2, 0.2])
