@@ -78,12 +78,12 @@ def _joined(tree: xr.DataTree, *others: xr.DataTree) -> xr.DataTree:
 
 
 def _log_prior(family: Family[Any], draws: dict[str, Array]) -> dict[str, Array]:
-    """The log prior at each draw. Of two unknowns, the first has its density given the second."""
+    """The log prior at each draw. A mean or coefficient has its density given the spread."""
     whole = family.prior.raw.logpdf(*draws.values())
-    first, *others = family.unknowns
+    given = family.unknowns[-2:][0]
     priors = marginals(family.prior, family.unknowns)
-    own = {name: priors[name].raw.logpdf(draws[name]) for name in others}
-    return {first: whole - sum(own.values())} | own
+    own = {name: priors[name].raw.logpdf(draws[name]) for name in draws if name != given}
+    return {given: whole - sum(own.values())} | own
 
 
 def _variables(fit: Fit[Any], key: str) -> Labels:

@@ -197,3 +197,13 @@ def test_refusals(call, message):
 def test_one_row_and_only_missing_rows():
     assert_allclose(POISSON.changepoints([3]).smoothed()["mean"], POISSON.fit(3).posterior.mean())
     assert_allclose(POISSON.changepoints([np.nan] * 3, 0.2).probability, [0, 0.2, 0.2])
+
+
+def test_a_hurdle_and_its_sigma(tmp_path):
+    amount = bd.LogNormalMeanVariance(bd.NormalInverseGamma(1, 1, 2, 2))
+    model = bd.Hurdle(bd.BetaBernoulli(), amount)
+    model.changepoints(COUNTS, 0.2).save(tmp_path / "found.nc")
+    found = bd.load(tmp_path / "found.nc")
+    assert_allclose(found.probability, enumerated(lambda s: model.fit(COUNTS[s]), 12, 0.2)[0])
+    assert found.plot("sigma")[1].get_ylabel() == "sigma"
+    plt.close("all")

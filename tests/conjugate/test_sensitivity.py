@@ -48,3 +48,11 @@ def test_power_scaling_finds_a_conflict_and_only_that():
 
     assert (sensitivity(bd.NormalInverseGamma(2.4, 0.01, 1, 1)) < 0.05).all()
     assert (sensitivity(bd.NormalInverseGamma(-5, 10, 9, 9), by=[0, 1] * 20) > 0.1).all()
+
+
+def test_a_hurdles_mean_and_a_normals_sigma():
+    amount = bd.LogNormalMeanVariance(bd.NormalInverseGamma(1, 1, 2, 2))
+    fit = bd.Hurdle(bd.BetaBernoulli(), amount).fit([*REAL, 0, 0, 0])
+    for name in "mean", "sigma":
+        curve = fit.plot_sensitivity(name).lines[0].get_ydata()
+        assert_allclose(curve[20], fit.marginal(name).median())

@@ -17,7 +17,7 @@ from ..._numerics.types import Array
 from ..._plotting import COLORS, GREY, Style, panels, text
 from ..family import Family
 from .forward import Forward
-from .unknowns import draw_paths, entry_names, scalar
+from .unknowns import draw_paths, entry_names
 
 if TYPE_CHECKING:
     from .found import Changepoints
@@ -71,10 +71,10 @@ def plot_changepoints(
         starts = solution.forward.best_starts[:_BAND_ROWS]
         even = np.linspace(0, len(rows) - 1, _BAND_ROWS).astype(int)
         some = np.unique(np.concatenate([even, starts, starts[1:] - 1]))
-        paths = draw_paths(solution.forward, some, _DRAWS, rng).unknowns
+        paths = draw_paths(solution.forward, some, _DRAWS, rng, names).unknowns
         for panel, name, mean in zip(axes[apart:], names, means, strict=False):
-            draws = _entry(paths, name, family)
-            if scalar(family, solution.forward.rows, name).is_circular:
+            draws = paths[name]
+            if getattr(family.prior, "is_circular", False):
                 centre = mean[rows[some]]
                 draws = centre + (draws - centre + np.pi) % (2 * np.pi) - np.pi
             lower, upper = np.quantile(draws, [(1 - ci_prob) / 2, (1 + ci_prob) / 2], axis=0)
@@ -122,17 +122,3 @@ def _each_row_alone(forward: Forward) -> Array:
     estimate = forward.family.maximum_likelihood(forward.rows)
     first = estimate[0] if isinstance(estimate, tuple) else estimate
     return np.where(forward.rows.n > 0, first, np.nan)
-
-
-def _entry(paths: dict[str, Array], name: str, family: Family) -> Array:
-    """The draws of the scalar with this name."""
-    unknown = name.partition("[")[0]
-    draws = paths[unknown]
-    if draws.ndim == 2:
-        return draws
-    variables = family.names or range(draws.shape[-1])
-    places = np.ndindex(draws.shape[2:])
-    place = next(
-        p for p in places if name == f"{unknown}[{', '.join(str(variables[i]) for i in p)}]"
-    )
-    return draws[(..., *place)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from scipy.special import i0e, i1e
 from ..._data.arguments import check_size_limit
 from ..._numerics.types import Array
 from ...display import listing
+from ...distributions.base import Distribution
 from ...distributions.joint import marginals
 from ...distributions.summary import row_names
 from ...distributions.univariate import Univariate
@@ -32,18 +33,20 @@ class Moments(NamedTuple):
     sd: Array
 
 
+def _unknown(family: Family[Any], joint: Distribution, var_name: str | None) -> Distribution:
+    named = joint.from_arrays(None, family.names, **joint.arrays).plain
+    return marginal(marginals(named, family.unknowns), var_name).plain
+
+
 def entry_names(family: Family[Any], var_name: str | None, most: int) -> list[str]:
     """The names of the first scalars in an unknown, which is by default the first."""
-    unknown = marginal(marginals(family.prior, family.unknowns), var_name)
-    unknown = unknown.from_arrays(None, family.names, **unknown.arrays).plain
+    unknown = _unknown(family, family.prior, var_name)
     return list(row_names(var_name or family.unknowns[0], unknown, unknown.entries(most)))
 
 
 def scalar(family: Family[Any], statistics: Statistics, var_name: str | None) -> Univariate:
     """The plain posterior of one number, for a batch of statistics."""
-    posterior = family.update(statistics)
-    posterior = posterior.from_arrays(None, family.names, **posterior.arrays).plain
-    found = marginal(marginals(posterior, family.unknowns), var_name).plain
+    found = _unknown(family, family.update(statistics), var_name)
     if not isinstance(found, Univariate):
         names = entry_names(family, var_name, 9)
         raise ValueError(f"The unknown is several numbers. Name one: {listing(names)}.")
@@ -81,8 +84,11 @@ class Paths(NamedTuple):
     unknowns: dict[str, Array]
 
 
-def draw_paths(forward: Forward, rows: Array, count: int, rng: np.random.Generator) -> Paths:
-    """Independent draws from the joint posterior, at these rows of the series."""
+def draw_paths(
+    forward: Forward, rows: Array, count: int, rng: np.random.Generator, names: Sequence[str] = ()
+) -> Paths:
+    """Independent draws at these rows: of all unknowns jointly, or of the scalars in ``names``."""
+    family = forward.family
     length = len(forward.rows.n)
     regimes = count * len(forward.best_starts)
     check_size_limit(regimes, "The draws' regimes", "Ask for fewer draws.", 50_000_000)
@@ -99,8 +105,12 @@ def draw_paths(forward: Forward, rows: Array, count: int, rng: np.random.Generat
         step = max(_BATCH, length)
         for at in range(0, len(used), step):
             statistics = some_runs(forward.rows, firsts[at : at + step], stops[at : at + step])
-            yield as_tuple(forward.family.update(statistics).raw.sample(rng, statistics.n.shape))
+            shape = statistics.n.shape
+            if names:
+                yield tuple(scalar(family, statistics, n).raw.sample(rng, shape) for n in names)
+            else:
+                yield as_tuple(family.update(statistics).raw.sample(rng, shape))
 
     values = (np.concatenate(parts)[which] for parts in zip(*batches(), strict=True))
     change = (edges[places] == wanted) & (rows > 0)
-    return Paths(change, dict(zip(forward.family.unknowns, values, strict=True)))
+    return Paths(change, dict(zip(names or family.unknowns, values, strict=True)))

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -18,14 +19,16 @@ from ...distributions.base import Distribution
 from ...distributions.circular import VonMises
 from ...distributions.continuous import Beta, Gamma, InverseGamma, Normal
 from ...distributions.dirichlet import Dirichlet
-from ...distributions.joint import NormalGamma, NormalInverseGamma, marginals
+from ...distributions.hurdle import HurdleJoint
+from ...distributions.joint import NormalGamma, NormalInverseGamma
 from ...distributions.mvjoint import MvNormalInverseGamma, NormalInverseWishart
 from ...distributions.mvnormal import MvNormal
 from ...distributions.pareto import Pareto
 from ...distributions.summary import row_names
 from ...distributions.univariate import Univariate
 from ...distributions.wishart import InverseWishart, Wishart
-from ..comparing import marginal
+from ..aligned import Aligned
+from ..comparing import variable
 from ..family import under_prior
 
 if TYPE_CHECKING:
@@ -52,6 +55,9 @@ _POWERS: dict[type[Distribution], dict[str, float]] = {
 
 def reweighted(prior: Distribution, factor: float) -> Distribution:
     """The plain prior with the same centre that is worth ``factor`` times as many observations."""
+    if isinstance(prior, HurdleJoint):
+        whether = cast("Beta", reweighted(prior.whether, factor))
+        return prior.of(whether, reweighted(prior.amount, factor))
     if type(prior) not in _POWERS:
         raise TypeError(f"A {type(prior).__name__} has no weight to vary; pass priors=.")
     arrays = dict(prior.arrays)
@@ -75,11 +81,11 @@ def plot_sensitivity(
     if math.prod(shape) > _MAX_GROUPS:
         raise ValueError(f"The plot holds {_MAX_GROUPS} groups; select some with .sel().")
     if priors is None:
-        posteriors = _under_weights(fit)
+        fits = _under_weights(fit.aligned)
     else:
         others = _under_priors(fit, priors)
-        posteriors = list(others.values())
-    unknowns = [marginal(marginals(each, fit.model.unknowns), var_name) for each in posteriors]
+        fits = list(others.values())
+    unknowns = [variable(each, var_name) for each in fits]
     places = unknowns[0].entries(_MAX_PANELS + 1)
     if len(places) > _MAX_PANELS:
         raise ValueError(f"The plot holds {_MAX_PANELS} entries; name one with var_name=.")
@@ -117,28 +123,25 @@ def plot_sensitivity(
     return axes[0] if len(axes) == 1 else np.array(axes)
 
 
-def _under_weights(fit: Fit[Any]) -> list[Distribution]:
-    if fit.model.improper:
+def _under_weights(aligned: Aligned) -> list[Aligned]:
+    family = aligned.family
+    if family.improper:
         raise ValueError(
             "The reference prior has no weight to vary. Name others, as in priors={'mine': prior}."
         )
-    aligned = fit.aligned
-    families = (under_prior(aligned.family, reweighted(aligned.family.prior, f)) for f in _FACTORS)
-    posteriors = (family.update(aligned.statistics).broadcast(aligned.shape) for family in families)
-    names = fit.posterior.names
-    return [each.from_arrays(aligned.labels, names, **each.arrays) for each in posteriors]
+    priors = (reweighted(family.prior, factor) for factor in _FACTORS)
+    return [replace(aligned, family=under_prior(family, prior)) for prior in priors]
 
 
-def _under_priors(fit: Fit[Any], priors: Data) -> dict[object, Distribution]:
+def _under_priors(fit: Fit[Any], priors: Data) -> dict[object, Aligned]:
     if not isinstance(priors, Mapping):
         raise TypeError(f"priors must be a dict of priors by name, not {type(priors).__name__}.")
-    posteriors: dict[object, Distribution] = {"your prior": fit.posterior}
+    fits: dict[object, Aligned] = {"your prior": fit.aligned}
     for name, prior in priors.items():
-        other = type(fit)(fit.model.with_prior(prior), fit.digest)
-        if (other.aligned.shape, other.aligned.labels) != (fit.aligned.shape, fit.aligned.labels):
+        fits[name] = other = Aligned.of(fit.model.with_prior(prior), fit.digest)
+        if (other.shape, other.labels) != (fit.aligned.shape, fit.aligned.labels):
             raise ValueError(f"The prior {name!r} must have the groups of the fit, or none.")
-        posteriors[name] = other.posterior
-    return posteriors
+    return fits
 
 
 def _median_and_interval(entry: Univariate, shape: tuple[int, ...], ci_prob: float) -> Array:
