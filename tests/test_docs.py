@@ -1,6 +1,7 @@
 """The README's and the manual's examples run, and print what they say."""
 
 import re
+import runpy
 import sys
 import types
 from pathlib import Path
@@ -39,6 +40,19 @@ def test_examples(page, tmp_path, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "page", module)
     monkeypatch.chdir(tmp_path)
     run_page(page, capsys, vars(module))
+
+
+def test_the_catalogue_is_current():
+    lines = runpy.run_path(str(ROOT / "docs/_ext/generate.py"))["catalogue"]()
+    committed = (ROOT / "docs/catalogue.md").read_text(encoding="utf-8")
+    assert committed == "\n".join(lines), "Run `python docs/_ext/generate.py`."
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_work_on_a_repository_page(page):
+    for target in re.findall(r"\]\(([\w./-]+\.(?:md|ipynb|png))", page.read_text(encoding="utf-8")):
+        assert "generated/" not in target
+        assert (page.parent / target).exists()
 
 
 def test_a_wrong_output_is_caught(tmp_path, capsys):

@@ -51,7 +51,7 @@ def by_leave_one_out(kernels: Kernels) -> PosDef:
     rows = kernels.centres[order]
     columns = untie(rows)
     spread = [c.values if c.step else x for c, x in zip(columns, rows.T, strict=True)]
-    rows = np.column_stack(spread).clip(*kernels.bounds)
+    rows = np.column_stack(spread).clip(*kernels.bounds.T)
     weights = kernels.weights[order] * np.min([column.weights for column in columns], axis=0)
     order = np.lexsort(rows.T[::-1])
     starts = np.flatnonzero(np.diff(rows[order], axis=0, prepend=-np.inf).any(axis=1))

@@ -10,14 +10,15 @@ import numpy as np
 
 from .. import display
 from .._data.arguments import Seed, check_size_limit, generator, sample_shape
-from .._data.arrays import floats
-from .._data.labels import Names
+from .._data.arrays import UNIT, floats
+from .._data.labels import Names, finish, split
 from .._data.points import Points, read_points
 from .._data.types import Data, Values
 from .._numerics.posdef import PosDef
 from .._numerics.special import quiet
 from .._numerics.types import Array, Numbers, Shape
 from ..distributions.spread import mean_and_covariance
+from .options import ByName, Entry, by_name
 from .outliers import distorting_rows
 
 if TYPE_CHECKING:
@@ -58,6 +59,22 @@ def read_limits(value: Data, name: str) -> Array:
         if (limits[:, 0] < limits[:, 1]).all():
             return limits
     raise ValueError(f"{name} must be (low, high) with low below high, not {value!r}.")
+
+
+def as_limits(value: Data, name: str) -> ByName | tuple[Entry, ...]:
+    """An option of ``(low, high)`` pairs as an immutable value."""
+    return by_name(value, name) or tuple(map(tuple, read_limits(value, name).tolist()))
+
+
+def limits_for(given: Data, data: Points, name: str) -> Array:
+    """`as_limits`, or None, as a row ``(low, high)`` for each column of the data."""
+    size = data.values.shape[1]
+    if isinstance(given, ByName):
+        given = given.as_list(data) or given.entries(data, name)
+    limits = read_limits(given or (None, None), name)
+    if len(limits) not in (1, size):
+        raise ValueError(f"{name} has {len(limits)} pairs, but X has {size} columns.")
+    return np.broadcast_to(limits, (size, 2))
 
 
 def require_within(points: Points, limits: Array, name: str, slack: Numbers = 0.0) -> None:
@@ -163,6 +180,41 @@ class Estimate:
 class ProperEstimate(Estimate):
     """An estimate that integrates to 1."""
 
+    @quiet
+    def cdf(self, x: Data) -> Values:
+        """The mass at or below ``x``, in one dimension.
+
+        Parameters
+        ----------
+        x
+            Places, as for `logpdf`.
+
+        Returns
+        -------
+        float, ndarray or DataArray
+        """
+        self._require_one_column("cdf")
+        places = self._places(x)
+        return places.per_row(np.clip(self._cdf(places.values[:, 0]), 0, 1))
+
+    @quiet
+    def ppf(self, q: Data) -> Values:
+        """The quantile function, in one dimension.
+
+        Parameters
+        ----------
+        q
+            The mass below each quantile.
+
+        Returns
+        -------
+        float, ndarray or DataArray
+        """
+        self._require_one_column("ppf")
+        masses = split(q, "q")
+        UNIT.require(masses.values, "q")
+        return finish(self._ppf(masses.values.ravel()).reshape(masses.values.shape), masses.labels)
+
     def sample(self, size: int | Shape | None = None, random_seed: Seed = None) -> Numbers:
         """Draw new points from the density.
 
@@ -183,6 +235,16 @@ class ProperEstimate(Estimate):
         check_size_limit(math.prod(shape) * columns, "The sample", "Ask for fewer points.")
         rows = self._sample(generator(random_seed), math.prod(shape))
         return rows.reshape(shape if columns == 1 else (*shape, columns))[()]
+
+    def _require_one_column(self, method: str) -> None:
+        if (columns := self.data.values.shape[1]) > 1:
+            raise ValueError(f"{method} is for one column, but this fit has {columns}. Fit one.")
+
+    def _cdf(self, x: Array) -> Array:
+        raise NotImplementedError
+
+    def _ppf(self, q: Array) -> Array:
+        raise NotImplementedError
 
     def _sample(self, rng: np.random.Generator, count: int) -> Array:
         raise NotImplementedError

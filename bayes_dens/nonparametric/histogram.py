@@ -21,8 +21,9 @@ from ..distributions.dirichlet import Dirichlet
 from .binning import MAX_CELLS, best_edges, locate, log_evidence, slack
 from .estimate import (
     ProperEstimate,
+    as_limits,
     bulk_covariance,
-    read_limits,
+    limits_for,
     read_only,
     read_sample,
     require_within,
@@ -75,9 +76,7 @@ class Histogram:
         bins = "evidence" if self.bins is None else self.bins
         object.__setattr__(self, "bins", by_name(bins, "bins") or _read_bins(bins))
         if self.range is not None:
-            named = by_name(self.range, "range")
-            pairs = named or tuple(map(tuple, read_limits(self.range, "range").tolist()))
-            object.__setattr__(self, "range", pairs)
+            object.__setattr__(self, "range", as_limits(self.range, "range"))
 
     @quiet
     def fit(self, X: Data) -> HistogramFit:
@@ -119,14 +118,8 @@ class Histogram:
         return HistogramFit(data, grid, read_only(counts), float(self.concentration))
 
     def _range(self, data: Points) -> Array:
-        """One pair for all columns or one for each, infinite where the data decides."""
-        given = self.range or [(-np.inf, np.inf)]
-        size = data.values.shape[1]
-        if isinstance(given, ByName):
-            given = given.as_list(data) or given.entries(data, "range")
-        limits = read_limits(given, "range")
-        if len(limits) not in (1, size):
-            raise ValueError(f"range has {len(limits)} pairs, but X has {size} columns.")
+        """A pair for each column, infinite where the data decides."""
+        limits = limits_for(self.range, data, "range")
         reach = np.abs(np.where(np.isinf(limits), 0, limits)).max(axis=1)
         require_within(data, limits, "range", np.maximum(data.precision, 2 * EPS) * reach)
         return limits
@@ -276,6 +269,17 @@ class HistogramFit(ProperEstimate):
 
     def _logpdf(self, rows: Array) -> Array:
         return np.where(self._inside(rows), self._log_heights[_cells(self._borders, rows)], -np.inf)
+
+    @functools.cached_property
+    def _below_edges(self) -> Array:
+        totals = np.append(0, self.posterior.a.cumsum())
+        return totals / totals[-1]
+
+    def _cdf(self, x: Array) -> Array:
+        return np.interp(x, self.grid[0], self._below_edges)
+
+    def _ppf(self, q: Array) -> Array:
+        return np.interp(q, self._below_edges, self.grid[0])
 
     def _sample(self, rng: np.random.Generator, count: int) -> Array:
         a = self.posterior.a

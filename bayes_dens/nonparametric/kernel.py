@@ -16,7 +16,7 @@ from .._numerics.posdef import PosDef
 from .._numerics.special import quiet
 from .._numerics.types import Array, Numbers
 from .bandwidth import by_leave_one_out, by_rule, for_outliers
-from .estimate import ProperEstimate, read_limits, read_sample, require_within
+from .estimate import ProperEstimate, as_limits, limits_for, read_sample, require_within
 from .kernels import Kernels
 from .options import ByName, by_name
 from .outliers import distorting_rows
@@ -39,7 +39,8 @@ class KernelDensity:
         ``"auto"`` is Scott's rule. It and ``"loo"`` set far outliers aside, and give them a wider
         kernel of their own.
     bounds
-        ``(low, high)`` in one dimension, with None for no bound. Kernels are reflected there.
+        ``(low, high)``, with None for no bound; or one such pair for each column, also by name.
+        Kernels are reflected there.
 
     Examples
     --------
@@ -64,8 +65,7 @@ class KernelDensity:
             bandwidth = named or bandwidth
         object.__setattr__(self, "bandwidth", bandwidth)
         if self.bounds is not None:
-            bounds = read_limits(self.bounds, "bounds")
-            object.__setattr__(self, "bounds", tuple(bounds.ravel().tolist()))
+            object.__setattr__(self, "bounds", as_limits(self.bounds, "bounds"))
 
     @quiet
     def fit(self, X: Data, weights: Data = None) -> KernelFit:
@@ -83,11 +83,9 @@ class KernelDensity:
         KernelFit
         """
         data = read_sample(X)
-        bounds = self.bounds or (-np.inf, np.inf)
+        bounds = limits_for(self.bounds, data, "bounds")
         if self.bounds:
-            if data.values.shape[1] > 1 or len(bounds) > 2:
-                raise ValueError("bounds is one pair (low, high), for data in one dimension.")
-            require_within(data, np.array([bounds]), "bounds")
+            require_within(data, bounds, "bounds")
         count = len(data.values)
         shares = np.full(count, 1 / count) if weights is None else _read_weights(weights, data)
         order = data.values[:, 0].argsort()
@@ -160,9 +158,10 @@ class KernelFit(ProperEstimate):
         return self.bulk.cov.matrix()
 
     @property
-    def bounds(self) -> tuple[float, float]:
-        """The ends of the support."""
-        return self.bulk.bounds
+    def bounds(self) -> tuple[float, float] | Array:
+        """The ends of the support; for a table, a row of them for each column."""
+        bounds = self.bulk.bounds
+        return tuple(bounds[0].tolist()) if len(bounds) == 1 else bounds
 
     @property
     def title(self) -> str:
@@ -172,6 +171,27 @@ class KernelFit(ProperEstimate):
     def _logpdf(self, rows: Array) -> Array:
         bulk = self.bulk.logpdf(rows)
         return np.logaddexp(bulk, self.outliers.logpdf(rows)) if self.outliers else bulk
+
+    def _cdf(self, x: Array) -> Array:
+        bulk = self.bulk.cdf(x)
+        return bulk + self.outliers.cdf(x) if self.outliers else bulk
+
+    def _ppf(self, q: Array) -> Array:
+        from scipy.optimize.elementwise import find_root
+
+        # The search counts widths from the data's middle, so that its tolerance has no units.
+        [width], [(low, high)] = self.bulk.widths, self.bulk.bounds
+        middle = self.bulk.centres[len(self.bulk.centres) // 2, 0]
+        reach = 40 * (self.outliers or self.bulk).widths[0] + 40 * width
+        ends = np.clip([self.data.values.min() - reach, self.data.values.max() + reach], low, high)
+        total = self._cdf(ends[1:])
+
+        def excess(steps: Array, mass: Array) -> Array:
+            return np.clip(self._cdf(middle + width * steps) / total, 0, 1) - mass
+
+        bracket = tuple((ends - middle) / width + [-1, 1])
+        steps = find_root(excess, bracket, args=(q,), tolerances={"xatol": 1e-13}).x
+        return np.select([q == 0, q == 1], [low, high], np.clip(middle + width * steps, low, high))
 
     def _sample(self, rng: np.random.Generator, count: int) -> Array:
         rows = self.bulk.sample(rng, count)

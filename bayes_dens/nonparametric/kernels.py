@@ -1,11 +1,12 @@
 """Weighted Gaussian kernels of one shape, reflected at any bounds."""
 
 import functools
-import math
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
 
+from .._numerics.normal_sums import NormalSums
 from .._numerics.posdef import PosDef
 from .._numerics.special import LOG_2PI
 from .._numerics.types import Array
@@ -14,6 +15,8 @@ from .._numerics.types import Array
 _FEW_PAIRS = 3_000_000
 #: A kernel is flat between two bounds once it is this many times as wide as they are apart.
 _FLAT = 3.0
+#: The most reflections of a kernel, each of which costs a sum over the centres.
+MAX_IMAGES = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +26,8 @@ class Kernels:
     centres: Array
     weights: Array
     cov: PosDef
-    bounds: tuple[float, float]
+    #: A row ``(low, high)`` for each column.
+    bounds: Array
 
     @property
     def widths(self) -> Array:
@@ -32,40 +36,77 @@ class Kernels:
 
     def logpdf(self, rows: Array, skip: Array | None = None) -> Array:
         """The log of the sum at each row, without the centre that ``skip`` names for that row."""
-        low, high = self.bounds
-        places = np.ascontiguousarray(self._whiten(rows))
         skip = np.full(len(rows), -1) if skip is None else skip
+        inside = ((rows >= self.bounds[:, 0]) & (rows <= self.bounds[:, 1])).all(axis=1)
+        if self._is_flat:
+            return np.where(inside, np.log(self.weights.sum() / np.ptp(self.bounds)), -np.inf)
+        logs = np.full(len(rows), -np.inf)
+        for image in itertools.product(*self._mirrors):
+            signs, shifts = np.transpose(image)
+            places = np.ascontiguousarray(self.cov.whiten(signs * (rows - self._middle) + shifts))
+            logs = np.logaddexp(logs, _log_sums(*self._columns_and_log_weights, places, skip))
         constant = -(self.cov.log_det() + rows.shape[1] * LOG_2PI) / 2
-        if np.isinf(self.bounds).all():
-            return _log_sums(*self._columns_and_log_weights, places, skip) + constant
-        inside = (rows[:, 0] >= low) & (rows[:, 0] <= high)
-        if self.widths[0] > _FLAT * (high - low):
-            return np.where(inside, np.log(self.weights.sum() / (high - low)), -np.inf)
-        walls = self._whiten(np.array(self.bounds)[np.isfinite(self.bounds), None])[:, 0]
-        images = [places, *(2 * wall - places for wall in walls)]
-        if len(walls) == 2:  # two mirrors repeat the place and its image without end
-            period = 2 * (walls[1] - walls[0])
-            laps = math.ceil(10 / period)
-            images = [x + period * k for x in images[:2] for k in range(-laps, laps + 1)]
-        logs = [_log_sums(*self._columns_and_log_weights, image, skip) for image in images]
-        return np.where(inside, np.logaddexp.reduce(logs) + constant, -np.inf)
+        return np.where(inside, logs + constant, -np.inf)
+
+    def cdf(self, x: Array) -> Array:
+        """The weight at or below each ``x``, in one dimension."""
+        [(low, high)], [width] = self.bounds, self.widths
+        x = x.clip(low, high)
+        if self._is_flat:
+            return self.weights.sum() * (x - low) / (high - low)
+        ends = np.append(x, low) - self._middle
+        below = self._cumulative.below
+        found = np.zeros(len(ends))
+        for sign, shift in self._mirrors[0]:
+            found += sign * below((sign * ends + shift) / width)
+        return found[:-1] - found[-1]
 
     def sample(self, rng: np.random.Generator, count: int) -> Array:
         """``count`` draws, one a row."""
         noise = self.cov.unwhiten(rng.standard_normal((count, self.cov.size)))
         chosen = rng.choice(len(self.centres), count, p=self.weights / self.weights.sum())
         rows = self.centres[chosen] + noise
-        low, high = self.bounds
-        if np.isfinite(self.bounds).all():
-            rows = low + (rows - low) % (2 * (high - low))
-        return np.clip(2 * rows.clip(low, high) - rows, low, high)
+        for x, (low, high) in zip(rows.T, self.bounds, strict=True):
+            if np.isfinite(high - low):
+                x[:] = low + (x - low) % (2 * (high - low))
+            x[:] = np.clip(2 * x.clip(low, high) - x, low, high)
+        return rows
 
-    def _whiten(self, rows: Array) -> Array:
-        return self.cov.whiten(rows - self.centres[len(self.centres) // 2])
+    @property
+    def _middle(self) -> Array:
+        """A centre to measure from, so that data far from zero loses no digits."""
+        return self.centres[len(self.centres) // 2]
+
+    @property
+    def _is_flat(self) -> bool:
+        return len(self.bounds) == 1 and self.widths[0] > _FLAT * np.ptp(self.bounds)
+
+    @functools.cached_property
+    def _mirrors(self) -> list[list[tuple[int, float]]]:
+        """For each column, the ``(sign, shift)`` of each image of ``x - _middle``."""
+        spans = self.bounds[:, 1] - self.bounds[:, 0]
+        laps = np.ceil(5 * self.widths / spans)  # two mirrors repeat the images without end
+        counts = np.where(np.isfinite(self.bounds).any(axis=1), 2 * (2 * laps + 1), 1)
+        if counts.prod() > MAX_IMAGES:
+            raise ValueError(
+                f"These bounds reflect each kernel more than {MAX_IMAGES:,} times. Bound fewer "
+                "columns, or use a narrower bandwidth."
+            )
+        mirrors = []
+        for walls, lap, span in zip(self.bounds - self._middle[:, None], laps, spans, strict=True):
+            images = [(1, 0.0), *((-1, 2 * wall) for wall in walls[np.isfinite(walls)][:1])]
+            periods = 2 * span * np.arange(-lap, lap + 1) if lap else [0.0]
+            mirrors.append([(sign, shift + by) for sign, shift in images for by in periods])
+        return mirrors
+
+    @functools.cached_property
+    def _cumulative(self) -> NormalSums:
+        return NormalSums(self._columns_and_log_weights[0][0], self.weights)
 
     @functools.cached_property
     def _columns_and_log_weights(self) -> tuple[Array, Array]:
-        return np.ascontiguousarray(self._whiten(self.centres).T), np.log(self.weights)
+        white = self.cov.whiten(self.centres - self._middle)
+        return np.ascontiguousarray(white.T), np.log(self.weights)
 
 
 def _log_sums(columns: Array, log_weights: Array, places: Array, skip: Array) -> Array:

@@ -1,4 +1,7 @@
-"""Write ``generated/``: the catalogue of models, the API reference and copies of the notebooks."""
+"""Write ``generated/``: the API reference and copies of the notebooks.
+
+Run as a script, this rewrites ``catalogue.md``, which is committed so that its links work anywhere.
+"""
 
 import inspect
 import pkgutil
@@ -44,6 +47,7 @@ MORE = {
         "formulas.search.Counterexample",
         "checking.identify.Identified",
     ],
+    "Decisions": ["decisions.tables.Comparison", "decisions.tables.Plan"],
     "Mixtures": ["mixtures.fit.MixtureFit", "mixtures.likelihood.MaximumLikelihoodFit"],
     "Density estimates": [
         "nonparametric.histogram.HistogramFit",
@@ -52,17 +56,12 @@ MORE = {
     ],
 }
 #: Methods that these classes define are listed once, with them, and not with every subclass.
-BASES = "Distribution, Univariate, Joint, ConjugateModel, Family, BaseException"
+BASES = "Distribution, Univariate, Joint, ConjugateModel, Family, BaseException, Dataset"
 #: Members that only the package itself needs.
 PLUMBING = (
     "aligned, at_cells, by_row, digest, event_labels, from_parts, groups, map_batch, parts, raw, "
     "relabel, setting, variables_axis"
 )
-
-
-def _link(kind: type) -> str:
-    name = kind.__name__
-    return f"{{py:class}}`~bayes_dens.{'' if name in bd.__all__ else 'distributions.'}{name}`"
 
 
 def _code(names: Any) -> str:
@@ -108,9 +107,8 @@ def _entry(name: str, example: Example) -> Iterator[str]:
         "labels, or one-hot rows" if model.data.kind == "category" and not model.data.ndim else None
     )
     facts = {
-        "Class": _link(type(model)),
         "Unknown": ", ".join(unknowns),
-        "Prior": _link(model.family),
+        "Prior": _code([model.family.__name__]),
         "Reference prior": _reference(example),
         "Known": "; ".join(
             f"`{k}`: {(p.domain.description, 'a vector', 'a matrix')[p.ndim]}"
@@ -118,7 +116,7 @@ def _entry(name: str, example: Example) -> Iterator[str]:
         ),
         "Data": data or "vectors; entries: " * model.data.ndim + model.data.domain.description,
         "Extra data": "; ".join(extras),
-        "Predictive": _link(type(predictive))
+        "Predictive": _code([type(predictive).__name__])
         + f"; takes {_code(f'{key}=' for key in model.future)}" * bool(model.future),
         "Prior's worth": f"${typeset.latex(rule.worth)}$ {rule.unit}",
     }
@@ -128,7 +126,7 @@ def _entry(name: str, example: Example) -> Iterator[str]:
     yield f"## {name}\n"
     yield from (f"- **{key}:** {text}" for key, text in facts.items() if text)
     yield ""
-    yield rf"$$\begin{{aligned}} {r' \\[3pt] '.join(lines)} \end{{aligned}}$$" + "\n"
+    yield from ("$$", rf"\begin{{aligned}} {r' \\[3pt] '.join(lines)} \end{{aligned}}", "$$\n")
     formulas = " ".join([*rule.steps, rule.worth])
     used = re.findall(r"\w+", formulas)
     meanings = [f"${typeset.symbol(k)}$: {text}" for k, (_, text) in symbols.items() if k in used]
@@ -138,6 +136,7 @@ def _entry(name: str, example: Example) -> Iterator[str]:
 def catalogue() -> Iterator[str]:
     """A table of all conjugate models, then a section for each."""
     examples = {name: make() for name, make in EXAMPLES.items()}
+    yield "<!-- Written by `python docs/_ext/generate.py`. -->\n"
     yield "# Catalogue of models\n"
     yield (
         "The subscript 0 marks a parameter of the prior and $n$ one of the posterior, after $n$ "
@@ -185,7 +184,7 @@ def generate(app: Any) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     ignored = shutil.ignore_patterns(".*")
     shutil.copytree(docs.parent / "notebooks", folder / "course", ignore=ignored)
-    pages = {"catalogue.md": catalogue()}
+    pages = {}
     for i, title in enumerate(PAGES):
         pages[f"api{i}_{title.split()[0].lower()}.rst"] = api_page(title)
     datasets = ["Data sets\n=========\n", ".. automodule:: bayes_dens.datasets\n   :members:"]
@@ -198,3 +197,9 @@ def setup(app: Any) -> dict[str, bool]:
     """Register the extension."""
     app.connect("builder-inited", generate)
     return {"parallel_read_safe": True}
+
+
+if __name__ == "__main__":
+    (Path(__file__).parents[1] / "catalogue.md").write_text(
+        "\n".join(catalogue()), encoding="utf-8"
+    )
