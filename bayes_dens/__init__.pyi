@@ -5,6 +5,8 @@ from .checking.check import check as check
 from .checking.identify import identify as identify
 from .checking.report import CheckReport as CheckReport
 from .conjugacy.conditionals import conditionals as conditionals
+from .conjugacy.plan import collapse as collapse
+from .conjugacy.sample import sample as sample
 from .conjugate.families.binary import BetaBernoulli as BetaBernoulli
 from .conjugate.families.binary import BetaBinomial as BetaBinomial
 from .conjugate.families.binary import BetaGeometric as BetaGeometric

@@ -61,6 +61,7 @@ class Found(NamedTuple):
     pair: Array
     gains: Array
     range: Range
+    log_integral: float
 
 
 class BoundedVariable:
@@ -86,6 +87,7 @@ class BoundedVariable:
         self.shape = terms.variables[name].shape
         self.used = terms.using([name])
         self.simplex = terms.variables[name].transform == "simplex"
+        self.batch = self.shape[:-1] if self.simplex else self.shape
         self._kernels: Sequence[Kernel] = [DIRICHLET] if self.simplex else ON_INTERVALS
         self.prior: list[TensorVariable] = []
         rest = dict(self.used)
@@ -107,8 +109,7 @@ class BoundedVariable:
     def _refuse_thresholds(self) -> None:
         """Probes could miss a narrow range in which the user's own formula changes."""
         for name, term in self.used.items():
-            written = [term.log_density] if term.value is None else term.parameters
-            for test in ancestors(written):
+            for test in ancestors(term.written):
                 if is_real(test) or test.owner is None or not any(map(is_real, test.owner.inputs)):
                     continue
                 ends = [v.data for v in test.owner.inputs if isinstance(v, Constant)]
@@ -140,19 +141,17 @@ class BoundedVariable:
             try:
                 x, claimed = self.probes(distribution, bounds, len(WIDTHS))
                 [model] = self.density.run(self._beside(point, x))
-                confirm(model, claimed, max(alpha.size, 1))
+                log_integral = confirm(model, claimed, max(alpha.size, 1))
             except NotConjugateError as error:
                 reasons.append(f"it is not {type(distribution).__name__}: {error}")
             else:
-                return Found(distribution, kernel, pair, gains, bounds)
+                return Found(distribution, kernel, pair, gains, bounds, log_integral)
         names = " or ".join(kernel.family.__name__ for kernel in self._kernels)
         raise NotConjugateError(reasons[0] if reasons else f"it is no proper {names}")
 
     def probes(self, claim: Distribution, bounds: Range, count: int) -> tuple[Array, Bounded]:
         """Points at the usual `widths` from the bulk of ``claim``, and its log density there."""
-        draws = claim.raw.sample(
-            np.random.default_rng(0), (2, count, *self.shape[: len(self.shape) - self.simplex])
-        )
+        draws = claim.raw.sample(np.random.default_rng(0), (2, count, *self.batch))
         first, second = np.maximum(np.log(draws), -200) if self.simplex else bounds.to_line(draws)
         moved = second + (first - second) * widths(count, len(self.shape))
         if self.simplex:

@@ -24,7 +24,7 @@ from ..ppl.terms import Point, Terms, read_terms
 from .bounded import BoundedVariable
 from .formulas import formula
 from .normal import gaussian_given
-from .printing import Printer
+from .printing import Printer, two_columns
 from .quadratic import can_be_gaussian
 
 _LEGEND = "Σ adds up, and n(y) counts, the entries of a child y that involve the variable's entry."
@@ -161,8 +161,7 @@ class Conditionals(Mapping[str, Conditional]):
 
     def __repr__(self) -> str:
         rows, notes = self._table()
-        width = max(len(head) for head, _ in rows)
-        return "\n".join([*(f"{head:{width}}  {text}" for head, text in rows), *notes])
+        return "\n".join([two_columns(rows), *notes])
 
     def _repr_html_(self) -> str:
         rows, notes = self._table()

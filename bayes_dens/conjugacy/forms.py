@@ -118,6 +118,11 @@ class Form(NamedTuple):
         ones = (np.ones(self.size), (into, np.arange(self.size)))
         return self.mapped(sparse.csr_array(ones, shape=(size, self.size)))
 
+    def shifted(self, origin: Array) -> "Form":
+        """The form in unknowns that are measured from ``origin``, which has a 0 for `ONE`."""
+        offsets = self.matrix @ sparse.diags_array(origin[self.unknowns])
+        return added([self, Form(offsets, np.full_like(self.unknowns, ONE), self.symbols)])
+
     def negated(self) -> "Form":
         return self._replace(matrix=-self.matrix)
 

@@ -15,9 +15,13 @@ from ..distributions.truncated import TRUNCATED
 
 
 class Kernel(NamedTuple):
-    """A family. ``slopes`` gives ``s'(x)`` and ``t'(x)``; at ``flat``, the density is constant."""
+    """A family. ``statistics`` gives ``s(x)`` and ``t(x)``, and ``slopes`` their derivatives.
+
+    With the parameters ``flat``, the density is constant.
+    """
 
     family: type[Distribution]
+    statistics: Callable[[Array], tuple[Array, Array]]
     slopes: Callable[[Array], tuple[Array, Array]]
     flat: tuple[float, float]
     support: tuple[float, float]
@@ -39,18 +43,39 @@ class Kernel(NamedTuple):
 
 
 def _gamma(family: type[Distribution], power: int) -> Kernel:
+    def statistics(x: Array) -> tuple[Array, Array]:
+        return power * np.log(x), -(x**power)
+
     def slopes(x: Array) -> tuple[Array, Array]:
         return power / x, -power * x ** (power - 1.0)
 
-    return Kernel(family, slopes, (1 / power, 0.0), (0.0, np.inf), power)
+    return Kernel(family, statistics, slopes, (1 / power, 0.0), (0.0, np.inf), power)
 
 
-BETA = Kernel(Beta, lambda x: (1 / x, -1 / (1 - x)), (1.0, 1.0), (0.0, 1.0))
+BETA = Kernel(
+    Beta,
+    lambda x: (np.log(x), np.log1p(-x)),
+    lambda x: (1 / x, -1 / (1 - x)),
+    (1.0, 1.0),
+    (0.0, 1.0),
+)
 GAMMA = _gamma(Gamma, 1)
 INVERSE_GAMMA = _gamma(InverseGamma, -1)
-NORMAL = Kernel(Normal, lambda x: (np.ones_like(x), -x), (0.0, 0.0), (-np.inf, np.inf))
-#: Its ``t`` is the sum of the shares, which matters only off the simplex.
-DIRICHLET = Kernel(Dirichlet, lambda x: (1 / x, np.ones_like(x)), (1.0, 0.0), (0.0, 1.0))
+NORMAL = Kernel(
+    Normal,
+    lambda x: (x, -x * x / 2),
+    lambda x: (np.ones_like(x), -x),
+    (0.0, 0.0),
+    (-np.inf, np.inf),
+)
+#: Its ``t`` is the sum of the shares less 1: zero on the simplex, but with a slope.
+DIRICHLET = Kernel(
+    Dirichlet,
+    lambda x: (np.log(x), 0 * x),
+    lambda x: (1 / x, np.ones_like(x)),
+    (1.0, 0.0),
+    (0.0, 1.0),
+)
 #: In the order in which they are tried on a variable with bounds.
 ON_INTERVALS = (BETA, GAMMA, INVERSE_GAMMA, _gamma(SqrtInverseGamma, -2), NORMAL)
 

@@ -177,6 +177,12 @@ class Printer:
         return Product(1.0, {Atom(name): 1})
 
 
+def two_columns(rows: list[tuple[str, str]]) -> str:
+    """Each name with its text, aligned on the left."""
+    width = max(len(name) for name, _ in rows)
+    return "\n".join(f"{name:{width}}  {text}" for name, text in rows)
+
+
 def _sole_atom(product: Product) -> Atom | None:
     alone = product.number == 1 and list(product.powers.values()) == [1]
     return next(iter(product.powers)) if alone else None

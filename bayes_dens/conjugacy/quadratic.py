@@ -96,11 +96,14 @@ def read_quadratic(terms: Terms, names: Sequence[str], fixed: Point) -> Quadrati
 
     tracer = Tracer({name: part.unknown for name, part in parts.items()}, example)
     forms = []
+    reasons: dict[str, str] = {}
     for name, graph in zip(graphs, flat, strict=False):
         try:
             forms.append(tracer.trace(graph))
         except NotQuadraticError as error:
-            raise NotQuadraticError(error.names, f"{error} in the density of {name!r}") from None
+            reasons = dict.fromkeys(error.reasons, f"{error} in the density of {name!r}") | reasons
+    if reasons:
+        raise NotQuadraticError(reasons)
     return Quadratic(parts, _pairs(added(forms), tracer), tracer, whole)
 
 
@@ -134,7 +137,7 @@ def _standardise(terms: Terms, name: str) -> Standardised:
         scale = parameters[0]
         value = scale * z
     else:
-        raise NotQuadraticError({name}, "it has lost its zero-sum transform")
+        raise NotQuadraticError({name: "it has lost its zero-sum transform"})
     constant = volume - math.prod(free_shape) * LOG_2PI / 2
     own = constant - pt.sqr(z).sum() / 2 + pt.switch(pt.all(scale > 0), zero, -np.inf)
     log_jacobian = volume + pt.broadcast_to(pt.log(scale), free_shape).sum()

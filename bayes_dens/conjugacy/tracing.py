@@ -41,11 +41,11 @@ _REARRANGE_FIRST = (
 
 
 class NotQuadraticError(NotConjugateError):
-    """The variables ``names`` enter the graph in a way that is not Gaussian."""
+    """Some variables enter a graph in a way that is not Gaussian; ``reasons`` says how."""
 
-    def __init__(self, names: set[str], reason: str) -> None:
-        super().__init__(reason)
-        self.names = names
+    def __init__(self, reasons: dict[str, str]) -> None:
+        super().__init__(next(iter(reasons.values())))
+        self.reasons = reasons
 
 
 class Product(NamedTuple):
@@ -155,7 +155,8 @@ class Tracer:
             if (highest := form.used_unknowns().max()) > self.size:
                 inner = next(p for p in reversed(self.products) if p.first <= highest)
                 fewer = min(inner.left, inner.right, key=lambda f: len(f.used_unknowns()))
-                raise NotQuadraticError(self._owners(fewer), "it multiplies another unknown")
+                reason = "it multiplies another unknown"
+                raise NotQuadraticError(dict.fromkeys(sorted(self._owners(fewer)), reason))
         self.products.append(Product(self._next, left, right))
         self._next += left.size
         return Form.each(np.arange(self._next - left.size, self._next), ONE)
@@ -256,7 +257,8 @@ class Tracer:
             name = "a comparison or a rounding"
         elif "subtensor" in name:
             name = "an index that is unknown"
-        return NotQuadraticError(set().union(*map(self._owners, forms)), f"it goes through {name}")
+        names = set().union(*map(self._owners, forms)) or self._names.tolist()
+        return NotQuadraticError(dict.fromkeys(sorted(names), f"it goes through {name}"))
 
 
 def _numbered(shape: Shape) -> Array:

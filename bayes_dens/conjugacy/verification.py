@@ -23,11 +23,13 @@ def widths(count: int, ndim: int) -> Array:
 
 
 @quiet
-def confirm(model: Bounded, claimed: Bounded, size: int, log_marginal: Array | None = None) -> None:
+def confirm(
+    model: Bounded, claimed: Bounded, size: int, log_marginal: Array | None = None
+) -> float:
     """Require ``model = log_marginal + claimed`` at probes of `widths`, to within rounding.
 
     ``claimed`` is the log density of a distribution of ``size`` scalars. Without ``log_marginal``,
-    all probes are of one distribution, and any constant will do.
+    all probes are of one distribution, and any constant will do; it is returned.
 
     Raises
     ------
@@ -55,3 +57,4 @@ def confirm(model: Bounded, claimed: Bounded, size: int, log_marginal: Array | N
         raise NotConjugateError(f"the closed form's log density is off by {gap[wrong].max():.2g}")
     if rounding[best] > _USELESS:
         raise NotConjugateError("rounding in the model's density is too large to verify anything")
+    return float(log_marginal[best])

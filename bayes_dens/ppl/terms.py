@@ -43,6 +43,11 @@ class Term(NamedTuple):
     parameters: Sequence[TensorVariable] = ()
     value: TensorVariable | None = None
 
+    @property
+    def written(self) -> Sequence[TensorVariable]:
+        """The graphs that the user wrote, as opposed to those inside PyMC's densities."""
+        return [self.log_density] if self.value is None and not self.law else self.parameters
+
 
 @dataclass(frozen=True, eq=False)
 class Terms:
@@ -56,6 +61,7 @@ class Terms:
     start: Point
     terms: dict[str, Term]
     ranges: dict[str, list[TensorVariable]]
+    deterministics: dict[str, TensorVariable]
 
     def using(self, names: Iterable[str]) -> dict[str, Term]:
         """The terms that involve any of the variables: their own first, then their children's."""
@@ -128,7 +134,7 @@ class Function:
 
 
 @building()
-def read_terms(target: Target) -> Terms:
+def read_terms(target: Target, deterministics: bool = False) -> Terms:
     """The terms of a target's model, with the values that its data have now."""
     model = target.graphs.model
     values = {rv: rv.type(name=rv.name) for rv in model.free_RVs}
@@ -137,7 +143,8 @@ def read_terms(target: Target) -> Terms:
     stated = {rv.name: [rv, *_parameters(rv)] for rv in given}
     potentials = {potential.name: [potential] for potential in model.potentials}
     ranges = {rv.name: _range(rv, model.rvs_to_transforms[rv]) for rv in values}
-    groups = [*stated.values(), *potentials.values(), *ranges.values()]
+    derived = {v.name: [v] for v in model.deterministics if deterministics}
+    groups = [*stated.values(), *potentials.values(), *ranges.values(), *derived.values()]
     flat = list(replace_rvs_by_values([v for g in groups for v in g], rvs_to_values=given))
     flat += [as_tensor(densities[value]).sum() for value in given.values()]
 
@@ -158,7 +165,10 @@ def read_terms(target: Target) -> Terms:
         law = rv.owner.op.name if _is_plain(rv) else ""
         terms[rv.name] = Term(density, law, parameters, value)
     terms |= {name: Term(potential.sum()) for name, [potential] in potentials.items()}
-    return Terms(target.variables, dict(zip(start, inputs, strict=True)), start, terms, ranges)
+    named = dict(zip(start, inputs, strict=True))
+    return Terms(
+        target.variables, named, start, terms, ranges, {k: v for k, [v] in derived.items()}
+    )
 
 
 def _is_plain(rv: TensorVariable) -> bool:
