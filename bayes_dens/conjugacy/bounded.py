@@ -157,7 +157,9 @@ class BoundedVariable:
         if self.simplex:
             x = special.softmax(np.maximum(moved - moved.max(-1, keepdims=True), -200), axis=-1)
         else:
-            x = bounds.from_line(moved)
+            # Nearer than this to an end of an interval, a model's own ``1 - x`` loses every digit.
+            reach = np.where(np.isfinite(bounds.upper - bounds.lower), 25, np.inf)
+            x = bounds.from_line(np.clip(moved, -reach, reach))
         cells = claim.raw.logpdf(x).reshape(count, -1)
         # Rounding a parameter has about the effect of rounding the point.
         nudged = claim.raw.logpdf(x * (1 - 4 * EPS)).reshape(count, -1)
@@ -206,7 +208,7 @@ def _widest(kernel: Kernel, pairs: Array, scores: Array) -> tuple[Array, Array]:
     for pair, score in zip(pairs, scores, strict=True):
         gains = np.array(solve(kernel, pair, score))
         error = EPS * np.abs(_weights(kernel, pair) * score).sum(axis=1)
-        if best and not np.all(np.abs(gains - best[1]) <= 1e5 * (error + best[2]) + 1e-9):
+        if best and not np.all(np.abs(gains - best[1]) <= 1e3 * (error + best[2])):
             break
         best = (pair, gains, error)
     assert best is not None

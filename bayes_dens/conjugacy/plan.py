@@ -40,8 +40,8 @@ class Plan:
         For each collapsed variable, the family of its conditional.
     reasons : dict
         For each other variable, why it is left.
-    size : float
-        The number of scalars that are left; infinite if the model could not be read.
+    size, collapsed_size : float
+        The numbers of scalars that are left (infinite if the model could not be read) and gone.
     """
 
     def __init__(self, model: pm.Model) -> None:
@@ -50,6 +50,7 @@ class Plan:
         self._blocks: list[Block] = []
         self.reasons: dict[str, str] = {}
         self.size = math.inf
+        self.collapsed_size = 0
         try:
             self._search(model)
         except Exception as error:  # a graph can hold anything, and PyMC may still sample it
@@ -74,6 +75,7 @@ class Plan:
         if search.blocks:
             self.model = submodel(model, search.terms)
         self.size = sum(math.prod(terms.variables[name].free_shape) for name in self.reasons)
+        self.collapsed_size = target.graphs.size - int(self.size)
 
     def recover(self, idata: xr.DataTree, random_seed: Seed = None) -> xr.DataTree:
         """Add exact draws of the collapsed variables, and the Deterministics, to draws of `model`.

@@ -1,6 +1,5 @@
 """Sample a PyMC model: exactly where that can be done, and by NUTS only for the rest."""
 
-import logging
 import time
 from dataclasses import dataclass
 
@@ -25,8 +24,6 @@ from ..ppl.target import Target
 from ..ppl.terms import Function
 from .plan import Plan, collapse
 
-_log = logging.getLogger("bayes_dens")
-
 _ACCURACY = Accuracy(tolerance=2e-3, negligible=1e-6, max_nodes=150_000)
 #: The integrator's draws are used if no probability can be off by more than about this.
 _MAX_ERROR = 5e-3
@@ -34,6 +31,8 @@ _MAX_ERROR = 5e-3
 _MAX_CLIMBED = 12
 #: With more data than this and nothing collapsed, NUTS is quicker than a grid in three dimensions.
 _MAX_ROWS = 300
+#: With more scalars than this left for each collapsed one, NUTS is quicker on the whole model.
+_MAX_RATIO = 2
 
 
 def sample(
@@ -95,7 +94,6 @@ def sample(
         account = repr(plan)
     except NotConjugateError as error:
         account = f"{error} The whole model is left to pm.sample."
-        _log.warning(account)
         method = "pm.sample"
         tree = run.with_pymc(model)
     seconds = time.perf_counter() - began
@@ -141,6 +139,8 @@ class _Run:
         steady = {"diverging": np.zeros(self.shape, dtype=bool)}
         if not plan.model.free_RVs:
             return "exact", plan.complete(Draws({}, steady), self.shape, self.rng)
+        if plan.collapsed and plan.size > max(3, _MAX_RATIO * plan.collapsed_size):
+            raise NotConjugateError("Too little can be integrated out to be worth it.")
         small = plan.size <= _MAX_CLIMBED if plan.collapsed else plan.size <= 3
         if small and not plan.model.discrete_value_vars:
             rest = _Rest(plan.model, self.rng)
