@@ -9,7 +9,7 @@ from ..distributions.layouts import Layout
 from ..errors import NotConjugateError
 from ..ppl.target import Target
 from .claims import Claim
-from .identify import MAX_SCALARS, identify_target
+from .identify import identify_target, is_quick
 
 
 def differences(claimed: object, true: object) -> list[str]:
@@ -35,7 +35,7 @@ def differences(claimed: object, true: object) -> list[str]:
 
 def diagnose(target: Target, layouts: dict[str, Layout], claim: Claim) -> str:
     """A sentence or two for the report; empty if the posterior is in no known family."""
-    if target.graphs.size > MAX_SCALARS:
+    if not is_quick(target):
         return ""
     try:
         truth = identify_target(target, layouts)

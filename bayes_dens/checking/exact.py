@@ -18,11 +18,9 @@ from ..ppl.target import Target
 from .claims import Claim, Density, Factor
 from .closed_form import ClosedForm
 from .density import FLOOR, density_test, sensitivity
-from .identify import MAX_SCALARS, find_closed_form
+from .identify import find_closed_form, is_quick
 from .quadrature import Quadrature, by_quadrature
 
-#: `identify` is tried if its evaluations handle up to about this many values.
-_MAX_WORK = 1e9
 #: A difference counts if it is this many times the truth's own estimated error.
 _MARGIN = 5
 #: Draws for a scalar whose marginal density is not at hand. Their CDF is within `_CDF_ERROR` of the
@@ -110,8 +108,7 @@ def exact_posterior(
 
 @functools.lru_cache(maxsize=2)
 def _from_model(target: Target) -> Posterior | None:
-    size = target.graphs.size
-    if size <= MAX_SCALARS and size**2 * target.work <= _MAX_WORK:
+    if is_quick(target):
         try:
             return find_closed_form(target, target.layouts())
         except NotConjugateError:

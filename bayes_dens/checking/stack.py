@@ -18,7 +18,7 @@ class Stack:
         self.layouts = layouts
         self.shapes = [layout.shape for layout in layouts.values()]
         self._ends = np.cumsum([math.prod(shape) for shape in self.shapes])
-        self.size = int(self._ends[-1])
+        self.size = sum(map(math.prod, self.shapes))
 
     def names(self) -> list[str]:
         """ArviZ's name of each scalar."""

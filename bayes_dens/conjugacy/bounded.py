@@ -1,10 +1,11 @@
-"""The distribution of a bounded variable, given values of all the others.
+"""The distribution of a bounded variable (or of the log of one), given values of all the others.
 
 In each of the `Kernel` families, the derivative of the log density is linear in two parameters. So
 the gradient at two points gives the parameters of all the variable's scalars at once, however the
 model indexes, scales or parameterises them. The result is then verified.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from pytensor.tensor import TensorVariable
 from scipy import special
 
 from .._numerics.special import EPS, quiet
-from .._numerics.types import Array, Shape
+from .._numerics.types import Array, Numbers, Shape
 from ..distributions.base import Distribution
 from ..errors import NotConjugateError
 from ..ppl.evaluation import Bounded
@@ -26,7 +27,7 @@ from ..ppl.folding import is_real, scalar_op
 from ..ppl.graphs import building
 from ..ppl.points import Points
 from ..ppl.terms import Function, Point, Terms, total
-from .kernels import DIRICHLET, ON_INTERVALS, PRIORS, Kernel
+from .kernels import DIRICHLET, ON_INTERVALS, ON_THE_LINE, PRIORS, Kernel
 from .verification import WIDTHS, confirm, widths
 
 #: How far either side of the start the pairs of points are, on the log or logit scale.
@@ -34,23 +35,29 @@ _SPANS = np.array([1.0, 4.0, 16.0, 64.0])
 
 
 class Range(NamedTuple):
-    """The bounds of each scalar, at least one of them finite."""
+    """The bounds of each scalar, and a map from between them to the whole line."""
 
     lower: Array
     upper: Array
 
+    @property
+    def whole_line(self) -> Array:
+        return np.isinf(self.lower) & np.isinf(self.upper)
+
     def to_line(self, x: Array) -> Array:
         above = np.where(np.isinf(self.lower), 0, np.log(x - self.lower))
         below = np.where(np.isinf(self.upper), 0, np.log(self.upper - x))
-        return np.clip(above - below, -200, 200)
+        return np.clip(np.where(self.whole_line, x, above - below), -200, 200)
 
     def from_line(self, u: Array) -> Array:
         """The inverse of `to_line`, kept strictly inside the bounds."""
         lower, upper = self
         u = np.clip(u, -200, 200)
         x = np.where(np.isinf(upper), lower + np.exp(u), lower + (upper - lower) * special.expit(u))
-        x = np.where(np.isinf(lower), upper - np.exp(-u), x)
-        return np.clip(x, lower + 1e-14 * np.abs(lower), upper * (1 - 1e-14 * np.sign(upper)))
+        x = np.where(self.whole_line, u, np.where(np.isinf(lower), upper - np.exp(-u), x))
+        return np.clip(
+            x, lower * (1 + 1e-14 * np.sign(lower)), upper * (1 - 1e-14 * np.sign(upper))
+        )
 
 
 class Found(NamedTuple):
@@ -80,7 +87,7 @@ class BoundedVariable:
         variable = terms.variables[name]
         if variable.discrete:
             raise NotConjugateError("it is discrete")
-        if not terms.ranges[name]:
+        if variable.transform and not terms.ranges[name]:
             raise NotConjugateError(f"no known family has its transform, {variable.transform!r}")
         self.terms = terms
         self.name = name
@@ -89,10 +96,12 @@ class BoundedVariable:
         self.simplex = terms.variables[name].transform == "simplex"
         self.batch = self.shape[:-1] if self.simplex else self.shape
         self._kernels: Sequence[Kernel] = [DIRICHLET] if self.simplex else ON_INTERVALS
+        if not variable.transform:
+            self._kernels = ON_THE_LINE
         self.prior: list[TensorVariable] = []
         rest = dict(self.used)
         own = self.used[name]
-        if own.law in PRIORS and self.simplex == (own.law == "dirichlet"):
+        if own.law in PRIORS and variable.transform and self.simplex == (own.law == "dirichlet"):
             kernel, parameters = PRIORS[own.law]
             self._kernels = [kernel]
             self.prior = [pt.cast(v, "float64") for v in parameters(*own.parameters)]
@@ -104,7 +113,11 @@ class BoundedVariable:
         except (NullTypeGradError, NotImplementedError):
             raise NotConjugateError("its density has no gradient") from None
         self._score = Function(terms.inputs, [self.score])
-        self.density = Function(terms.inputs, [total(self.used)])
+
+    @functools.cached_property
+    def density(self) -> Function:
+        """The sum of all its terms."""
+        return Function(self.terms.inputs, [total(self.used)])
 
     def _refuse_thresholds(self) -> None:
         """Probes could miss a narrow range in which the user's own formula changes."""
@@ -119,8 +132,12 @@ class BoundedVariable:
                     raise NotConjugateError(f"it meets a threshold in {name!r}")
 
     @quiet
-    def given(self, point: Point) -> Found:
-        """The verified conditional, with the other variables at ``point``."""
+    def given(self, point: Point, verify: bool = True) -> Found:
+        """The conditional with the other variables at ``point``.
+
+        A caller who will verify the result may turn ``verify`` off, which saves time if the prior
+        leaves one family to try.
+        """
         bounds = self._range(point)
         centre = np.nan_to_num(bounds.to_line(self.terms.start[self.name]))
         spans = np.multiply.outer(np.outer(_SPANS, [-1, 1]), np.ones(self.shape))
@@ -131,13 +148,16 @@ class BoundedVariable:
         prior = self.terms.values(self.prior, point)
         reasons = []
         for kernel in self._kernels:
-            if np.any((bounds.lower < kernel.support[0]) | (bounds.upper > kernel.support[1])):
+            outside = (bounds.lower < kernel.support[0]) | (bounds.upper > kernel.support[1])
+            if np.any(outside) or (kernel in ON_THE_LINE and not bounds.whole_line.all()):
                 continue
             pair, gains = _widest(kernel, pairs, scores.reshape(pairs.shape))
             alpha, beta = (a + b for a, b in zip(prior or kernel.flat, gains, strict=True))
             distribution = kernel.distribution(alpha, beta, *bounds)
             if not np.all(distribution.raw.proper()):
                 continue
+            if self.prior and not verify:
+                return Found(distribution, kernel, pair, gains, bounds, np.nan)
             try:
                 x, claimed = self.probes(distribution, bounds, len(WIDTHS))
                 [model] = self.density.run(self._beside(point, x))
@@ -146,7 +166,7 @@ class BoundedVariable:
                 reasons.append(f"it is not {type(distribution).__name__}: {error}")
             else:
                 return Found(distribution, kernel, pair, gains, bounds, log_integral)
-        names = " or ".join(kernel.family.__name__ for kernel in self._kernels)
+        names = " or ".join(dict.fromkeys(kernel.family.__name__ for kernel in self._kernels))
         raise NotConjugateError(reasons[0] if reasons else f"it is no proper {names}")
 
     def probes(self, claim: Distribution, bounds: Range, count: int) -> tuple[Array, Bounded]:
@@ -172,10 +192,8 @@ class BoundedVariable:
 
     def _range(self, point: Point) -> Range:
         """The transform's bounds. A variable that bounds uniform data lies above all of them."""
-        ends = self.terms.values(self.terms.ranges[self.name], point)
+        ends = self.terms.values(self.terms.ranges[self.name], point) or [-np.inf, np.inf]
         lower, upper = (np.array(np.broadcast_to(end, self.shape), dtype=float) for end in ends)
-        if np.any(np.isinf(lower) & np.isinf(upper)):
-            raise NotConjugateError("its transform leaves some of its scalars without a bound")
         for term in self.used.values():
             if term.law == "uniform" and self.name in self.terms.names_in(term.parameters[1:]):
                 graphs = [term.parameters[1], term.value]
@@ -212,10 +230,10 @@ def _widest(kernel: Kernel, pairs: Array, scores: Array) -> tuple[Array, Array]:
             break
         best = (pair, gains, error)
     assert best is not None
-    return best[0], _tidy(*best[1:])
+    return best[0], tidy(*best[1:])
 
 
-def _tidy(values: Array, error: Array) -> Array:
+def tidy(values: Array, error: Numbers = 0.0) -> Array:
     """Remove the solve's own rounding, so that 11 is not 10.999999999999998."""
     unit = 10.0 ** np.clip(9 - np.floor(np.log10(np.abs(values))), 0, 22)
     short = np.round(values * unit) / unit

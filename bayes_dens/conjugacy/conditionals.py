@@ -13,6 +13,7 @@ from .._data.containers import is_labelled
 from .._data.types import Data
 from .._numerics.types import Array
 from ..distributions.base import Distribution
+from ..distributions.continuous import Normal
 from ..distributions.dirichlet import Dirichlet
 from ..distributions.layouts import Layout
 from ..errors import NotConjugateError
@@ -25,7 +26,7 @@ from .bounded import BoundedVariable
 from .formulas import formula
 from .normal import gaussian_given
 from .printing import Printer, two_columns
-from .quadratic import can_be_gaussian
+from .quadratic import can_be_gaussian, logarithms
 
 _LEGEND = "Σ adds up, and n(y) counts, the entries of a child y that involve the variable's entry."
 
@@ -46,7 +47,8 @@ class Conditional:
         self.name = name
         graphs = [term.log_density for term in terms.using([name]).values()]
         self.given = tuple(k for k in terms.names_in(graphs + terms.ranges[name]) if k != name)
-        self._bounded = None if can_be_gaussian(terms, name) else BoundedVariable(terms, name)
+        gaussian = can_be_gaussian(terms, name) and name not in logarithms(terms, [name])
+        self._bounded = None if gaussian else BoundedVariable(terms, name)
 
     def __call__(self, /, **values: Data) -> Distribution:
         """The conditional at the given values, verified against the model's density.
@@ -76,13 +78,10 @@ class Conditional:
         point = {key: point[key] for key in self.given}
         layout = self._layouts[self.name]
         if self._bounded is not None:
-            found = self._bounded.given(point).distribution
-            if isinstance(found, Dirichlet):
-                return Dirichlet(found.arrays["a"], last_labels(layout))
-            return found
+            return with_labels(self._bounded.given(point).distribution, layout)
         gaussian = gaussian_given(self._terms, [self.name], point)
         if gaussian.independent and self._terms.terms[self.name].law != "multivariate_normal":
-            return gaussian.scalars(layout)
+            return Normal(gaussian.mean.reshape(layout.shape), gaussian.sd.reshape(layout.shape))
         cells = layout.cell_names(self.name, np.ndindex(layout.shape))
         return gaussian.vector(last_labels(layout) if len(layout.shape) == 1 else cells)
 
@@ -212,6 +211,13 @@ def points_near_start(target: Target, distances: Array) -> Points:
         name: np.repeat(start[name], len(distances), 0) if variable.discrete else moved[name]
         for name, variable in target.variables.items()
     }
+
+
+def with_labels(found: Distribution, layout: Layout) -> Distribution:
+    """A Dirichlet with the model's names for its categories; any other distribution as it is."""
+    if isinstance(found, Dirichlet):
+        return Dirichlet(found.arrays["a"], last_labels(layout))
+    return found
 
 
 def last_labels(layout: Layout) -> list[Hashable] | None:

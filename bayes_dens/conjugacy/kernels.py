@@ -10,7 +10,7 @@ from ..distributions.base import Distribution
 from ..distributions.continuous import Beta, Gamma, InverseGamma, Normal
 from ..distributions.dirichlet import Dirichlet
 from ..distributions.pareto import Pareto
-from ..distributions.scale import SqrtInverseGamma
+from ..distributions.scale import LogOfGamma, SqrtInverseGamma
 from ..distributions.truncated import TRUNCATED
 
 
@@ -25,7 +25,8 @@ class Kernel(NamedTuple):
     slopes: Callable[[Array], tuple[Array, Array]]
     flat: tuple[float, float]
     support: tuple[float, float]
-    #: For the gamma families, ``x ** power`` has a gamma distribution.
+    #: For the gamma families, ``x ** power`` (on the whole line, ``exp(power x)``) has a gamma
+    #: distribution.
     power: int = 0
 
     def distribution(self, alpha: Array, beta: Array, lower: Array, upper: Array) -> Distribution:
@@ -35,6 +36,8 @@ class Kernel(NamedTuple):
         if self is GAMMA and np.all((beta == 0) & (lower > 0) & (upper == np.inf)):
             return Pareto.from_arrays(alpha=-alpha, m=lower)
         arrays = {"alpha": alpha, "beta": beta}
+        if self.family is LogOfGamma:
+            arrays["power"] = np.array(float(self.power))
         if self is NORMAL:
             arrays = {"mu": alpha / beta, "sigma": beta**-0.5}
         if np.all((lower == self.support[0]) & (upper == self.support[1])):
@@ -50,6 +53,16 @@ def _gamma(family: type[Distribution], power: int) -> Kernel:
         return power / x, -power * x ** (power - 1.0)
 
     return Kernel(family, statistics, slopes, (1 / power, 0.0), (0.0, np.inf), power)
+
+
+def _log_gamma(power: int) -> Kernel:
+    def statistics(x: Array) -> tuple[Array, Array]:
+        return power * x, -np.exp(power * x)
+
+    def slopes(x: Array) -> tuple[Array, Array]:
+        return np.full_like(x, power), -power * np.exp(power * x)
+
+    return Kernel(LogOfGamma, statistics, slopes, (0.0, 0.0), (-np.inf, np.inf), power)
 
 
 BETA = Kernel(
@@ -78,6 +91,8 @@ DIRICHLET = Kernel(
 )
 #: In the order in which they are tried on a variable with bounds.
 ON_INTERVALS = (BETA, GAMMA, INVERSE_GAMMA, _gamma(SqrtInverseGamma, -2), NORMAL)
+#: The same for a variable without bounds that is not Gaussian: a log rate, sd or variance.
+ON_THE_LINE = tuple(map(_log_gamma, (1, -2, -1)))
 
 #: For the distributions that are members, their kernel and ``(alpha, beta)`` from their parameters.
 PRIORS: dict[str, tuple[Kernel, Callable[..., tuple[object, object]]]] = {

@@ -10,8 +10,6 @@ from .._numerics.posdef import PosDef
 from .._numerics.special import EPS, LOG_2PI, quiet
 from .._numerics.types import Array
 from ..distributions.base import Distribution
-from ..distributions.continuous import Normal
-from ..distributions.layouts import Layout
 from ..distributions.mvnormal import MvNormal
 from ..distributions.singular import SingularNormal
 from ..errors import NotConjugateError
@@ -39,10 +37,9 @@ class Gaussian(NamedTuple):
         root = self.root
         return isinstance(root, sparse.sparray) and root.nnz == len(self.mean) == root.shape[1]
 
-    def scalars(self, layout: Layout) -> Normal:
-        """The marginal of each scalar."""
-        sd = np.sqrt((self.root * self.root).sum(axis=1))
-        return Normal(self.mean.reshape(layout.shape), sd.reshape(layout.shape))
+    @property
+    def sd(self) -> Array:
+        return np.sqrt((self.root * self.root).sum(axis=1))
 
     def vector(self, names: Sequence[object] | None) -> Distribution:
         """The joint distribution."""
@@ -54,8 +51,13 @@ class Gaussian(NamedTuple):
 
 
 @quiet
-def gaussian_given(terms: Terms, names: Sequence[str], point: Point) -> Gaussian:
-    """The verified joint distribution of the scalars of ``names``, with the rest at ``point``."""
+def gaussian_given(
+    terms: Terms, names: Sequence[str], point: Point, verify: bool = True
+) -> Gaussian:
+    """The joint distribution of the scalars of ``names``, with the rest at ``point``.
+
+    Only a caller who will verify the result may turn ``verify`` off.
+    """
     quadratic = read_quadratic(terms, names, {k: v for k, v in point.items() if k not in names})
     size = quadratic.tracer.size
     pairs = [(_matrix(left, size), _matrix(right, size)) for left, right in quadratic.pairs]
@@ -67,7 +69,8 @@ def gaussian_given(terms: Terms, names: Sequence[str], point: Point) -> Gaussian
         step = _inverse_root(precision)
         root = root @ step
         mean = mean + root @ (step.T @ slope)
-    _verify(quadratic, mean, root)
+    if verify:
+        _verify(quadratic, mean, root)
     values = stacked([quadratic.tracer.trace(part.value) for part in quadratic.parts.values()])
     matrix = _matrix(values, size)
     return Gaussian(matrix @ np.concatenate([[1], mean]), matrix[:, 1:] @ root)

@@ -6,17 +6,18 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pytensor.scalar as ps
 import pytensor.tensor as pt
-from pytensor.graph import graph_replace
+from pytensor.graph import ancestors, graph_replace
 from pytensor.tensor import TensorVariable
 from scipy import sparse
 
 from .._numerics.special import LOG_2PI
 from .._numerics.types import Array, Shape
 from ..errors import NotConjugateError
-from ..ppl.folding import NodeValues, fold
+from ..ppl.evaluation import lowered
+from ..ppl.folding import NodeValues, fold, scalar_op
 from ..ppl.graphs import building
-from ..ppl.lowering import lowered
 from ..ppl.terms import Point, Terms
 from .forms import ONE, Form, added
 from .tracing import NotQuadraticError, Tracer
@@ -60,6 +61,14 @@ def can_be_gaussian(terms: Terms, name: str) -> bool:
     variable = terms.variables[name]
     zero_sum = variable.transform == "zerosum" and terms.terms[name].law == "ZeroSumNormal"
     return not variable.discrete and (variable.transform is None or zero_sum)
+
+
+def logarithms(terms: Terms, names: Sequence[str]) -> list[str]:
+    """The variables with a flat prior that are exponentiated, as Jeffreys' prior can be written."""
+    flat = [name for name in names if terms.terms[name].law == "flat"]
+    graphs = ancestors(term.log_density for term in terms.using(flat).values())
+    exponentials = [v for v in graphs if isinstance(scalar_op(v), ps.Exp)]
+    return [name for name in terms.names_in(exponentials) if name in flat]
 
 
 @building()

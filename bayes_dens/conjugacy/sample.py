@@ -117,9 +117,7 @@ class _Rest:
         self.starts = starts[self.log_density(starts) > -np.inf]
 
     def log_density(self, rows: Array) -> Array:
-        shapes = {name: variable.free_shape for name, variable in self.target.variables.items()}
-        columns = self.target.columns
-        free = {name: rows[:, columns[name]].reshape(-1, *shape) for name, shape in shapes.items()}
+        free = dict(zip(self.target.variables, self.target.split(rows), strict=True))
         [values] = self._density(free)
         return np.where(np.isfinite(values), values, -np.inf)
 

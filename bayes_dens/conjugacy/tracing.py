@@ -31,7 +31,8 @@ from scipy import sparse
 from .._numerics.special import quiet
 from .._numerics.types import Array, Shape
 from ..errors import NotConjugateError
-from ..ppl.folding import NodeValues, apply_node, evaluate_nodes, is_real, scalar_op
+from ..ppl.evaluation import apply_node
+from ..ppl.folding import NodeValues, evaluate_nodes, is_real, scalar_op
 from .forms import ONE, Form, Symbols, added, require_size, stacked
 
 _REARRANGE_FIRST = (

@@ -23,7 +23,10 @@ from .mvstudent import MvStudentT as MvStudentT
 from .pareto import FlatPareto as FlatPareto
 from .pareto import Pareto as Pareto
 from .positive import BetaPrime as BetaPrime
+from .scale import LogOfGamma as LogOfGamma
+from .scale import MvNormalLogOfGamma as MvNormalLogOfGamma
 from .scale import MvNormalSqrtInverseGamma as MvNormalSqrtInverseGamma
+from .scale import NormalLogOfGamma as NormalLogOfGamma
 from .scale import NormalSqrtInverseGamma as NormalSqrtInverseGamma
 from .scale import SqrtInverseGamma as SqrtInverseGamma
 from .singular import SingularNormal as SingularNormal

@@ -59,21 +59,12 @@ class Evaluator:
     """``outputs`` as a function of ``inputs``, each of which gets a leading axis of points."""
 
     def __init__(self, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> None:
-        inputs, outputs = _without_dims(inputs, outputs)
-        graph = FunctionGraph(outputs=list(outputs), clone=True, copy_inputs=False)
-        in2out(_inline).rewrite(graph)
-        in2out(
-            local_check_parameter_to_ninf_switch,
-            batched_vector_b_solve_to_matrix_b_solve,
-            _both_branches,
-            _sparse_product,
-        ).rewrite(graph)
-        in2out(local_remove_all_assert).rewrite(graph)
+        inputs, outputs = lowered(inputs, outputs)
         self._inputs = [pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in inputs]
         self._ndims = [output.type.ndim for output in outputs]
         try:
             batched = dict(zip(inputs, self._inputs, strict=True))
-            self._outputs = vectorize_graph(graph.outputs, batched)
+            self._outputs = vectorize_graph(list(outputs), batched)
         except (TypeError, NotImplementedError) as error:
             raise ValueError(
                 f"The model has an operation that cannot be evaluated at many points: {error}"
@@ -85,7 +76,7 @@ class Evaluator:
 
     def largest_input(self, data: dict[str, Array]) -> int:
         """The size of the largest constant or shared array."""
-        return max((np.size(_leaf_value(leaf, data)) for leaf in self.leaves), default=1)
+        return max((np.size(leaf_value(leaf, data)) for leaf in self.leaves), default=1)
 
     def __call__(
         self, points: Sequence[Array], data: dict[str, Array] | None = None
@@ -96,12 +87,12 @@ class Evaluator:
     @quiet
     def run(self, points: Sequence[Array], data: dict[str, Array], bound: bool) -> list[Bounded]:
         """The outputs with their error bounds, which are left at zero unless ``bound``."""
-        values = {leaf: _leaf_value(leaf, data) for leaf in self.leaves}
+        values = {leaf: leaf_value(leaf, data) for leaf in self.leaves}
         values |= zip(self._inputs, map(np.asarray, points), strict=True)
         errors: dict[Variable, Array | None] = {}
         for node in self._nodes:
             arguments = [values[v] for v in node.inputs]
-            results = _apply(node, arguments)
+            results = apply_node(node, arguments)
             values |= zip(node.outputs, results, strict=True)
             if bound and _is_real(node):
                 incoming = [errors.get(v) for v in node.inputs]
@@ -122,6 +113,23 @@ class Evaluator:
 def as_tensor(variable: Variable) -> pt.TensorVariable:
     """The variable without the named dimensions that ``pymc.dims`` gives it."""
     return pt.as_tensor(variable, allow_xtensor_conversion=True)
+
+
+def lowered(
+    inputs: Sequence[Variable], outputs: Sequence[Variable]
+) -> tuple[Sequence[Variable], Sequence[Variable]]:
+    """The same graph in plain operations, with ``-inf`` where a parameter's check would raise."""
+    inputs, outputs = _without_dims(inputs, outputs)
+    graph = FunctionGraph(outputs=list(outputs), clone=True, copy_inputs=False)
+    in2out(_inline).rewrite(graph)
+    in2out(
+        local_check_parameter_to_ninf_switch,
+        batched_vector_b_solve_to_matrix_b_solve,
+        _both_branches,
+        _sparse_product,
+    ).rewrite(graph)
+    in2out(local_remove_all_assert).rewrite(graph)
+    return inputs, graph.outputs
 
 
 def _without_dims(
@@ -161,7 +169,7 @@ def _sparse_product(fgraph: FunctionGraph, node: Apply) -> list[Variable]:
     return [product.T if flipped else product]
 
 
-def _leaf_value(leaf: Variable, data: dict[str, Array]) -> Array:
+def leaf_value(leaf: Variable, data: dict[str, Array]) -> Array:
     if isinstance(leaf, Constant):
         return leaf.data
     return data[leaf.name] if leaf.name in data else leaf.get_value(borrow=True)
@@ -173,7 +181,8 @@ def _is_real(node: Apply) -> bool:
     return dense and kind.dtype.startswith("float")
 
 
-def _apply(node: Apply, arguments: list[Array]) -> list[Array]:
+def apply_node(node: Apply, arguments: list[Array]) -> list[Array]:
+    """The outputs of one node, from the values of its inputs."""
     op = node.op
     if isinstance(op, Elemwise) and _is_real(node):
         arguments = [np.asarray(argument, dtype=float) for argument in arguments]
@@ -189,6 +198,10 @@ def _apply(node: Apply, arguments: list[Array]) -> list[Array]:
         return [np.sum(arguments[0], axis=op.axis, dtype=float)]
     # PyTensor would loop over these stacks of matrices in Python.
     core = getattr(op, "core_op", None)
+    if core is not None and getattr(core, "takes_batches", False):
+        results: list[list[Array]] = [[np.empty(0)]]
+        core.perform(node, arguments, results)
+        return results[0]
     if isinstance(core, Cholesky) and core.lower:
         return [triangular.cholesky(np.asarray(arguments[0], dtype=float))]
     if isinstance(core, SolveTriangular) and core.lower and not core.unit_diagonal:
@@ -232,8 +245,8 @@ def _error(
         return np.sum(terms + incoming[0], axis=op.axis, dtype=float)
     if isinstance(core, Dot):
         left, right = map(np.abs, arguments)
-        from_left = _apply(node, [left + incoming[0], right])[0]
-        return from_left + _apply(node, [left, right + incoming[1]])[0]
+        from_left = apply_node(node, [left + incoming[0], right])[0]
+        return from_left + apply_node(node, [left, right + incoming[1]])[0]
     if isinstance(core, Cholesky) and core.lower:
         # Its rounding acts as an error in the matrix, which near singularity magnifies.
         size = np.abs(result)
@@ -248,7 +261,7 @@ def _error(
     total = np.where(finite, np.abs(result), 0) + TINY / EPS if rounds else None
     for i, error in enumerate(errors):
         if error is not None:
-            [moved, *_] = _apply(
+            [moved, *_] = apply_node(
                 node, [*arguments[:i], arguments[i] + _STEP * error, *arguments[i + 1 :]]
             )
             change = np.where(moved == result, 0, np.abs(moved - result) / _STEP)

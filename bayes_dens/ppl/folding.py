@@ -12,8 +12,7 @@ from pytensor.tensor.shape import Shape, Shape_i
 
 from .._numerics.special import quiet
 from .._numerics.types import Array
-from .evaluation import _apply as apply_node
-from .evaluation import _leaf_value as leaf_value
+from .evaluation import apply_node, leaf_value
 
 #: The value of each variable of a graph, at one point.
 type NodeValues = dict[Variable, Array]

@@ -73,26 +73,33 @@ class Graphs:
     def __init__(self, model: pm.Model) -> None:
         require_model(model)
         self.model = model
-        self._values = {rv: rv.type(name=rv.name) for rv in model.free_RVs}
+        #: A stand-in for the value of each free variable.
+        self.values = {rv: rv.type(name=rv.name) for rv in model.free_RVs}
         self._free = [model.rvs_to_values[rv] for rv in model.free_RVs]
-        self._given = self._values | {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
-        #: The joint log density of variables and data, with potentials and without Jacobians.
-        self.log_density = self._joint_density()
+        self._given = self.values | {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
 
-    def _on_values(self, graphs: list[pt.TensorVariable]) -> list[pt.TensorVariable]:
+    def on_values(self, graphs: list[pt.TensorVariable]) -> list[pt.TensorVariable]:
+        """The graphs with `values` and the data in place of the random variables."""
         return list(replace_rvs_by_values(graphs, rvs_to_values=self._given))
 
-    @building()
-    def _joint_density(self) -> Evaluator:
-        terms = [*conditional_logp(self._given).values(), *self._on_values(self.model.potentials)]
-        total = pt.add(*(as_tensor(term).sum() for term in terms))
-        density = Evaluator(list(self._values.values()), [total])
-        if any(isinstance(leaf.type, RandomType) for leaf in density.leaves):
+    @_built_once
+    def terms(self) -> dict[str, pt.TensorVariable]:
+        """The log density of each variable, free or observed, and then each potential."""
+        densities = conditional_logp(self._given)
+        terms = {rv.name: densities[value] for rv, value in self._given.items()}
+        names = [potential.name for potential in self.model.potentials]
+        terms |= zip(names, self.on_values(self.model.potentials), strict=True)
+        if any(isinstance(v.type, RandomType) for v in ancestors(terms.values())):
             raise ValueError(
                 "The model's density is random, as with pm.Minibatch or pm.Simulator, so it cannot "
                 "be evaluated exactly. Build the model on all of the data."
             )
-        return density
+        return {name: as_tensor(term).sum() for name, term in terms.items()}
+
+    @_built_once
+    def log_density(self) -> Evaluator:
+        """The joint log density of variables and data, with potentials and without Jacobians."""
+        return Evaluator(list(self.values.values()), [pt.add(*self.terms.values())])
 
     @_built_once
     def initial(self) -> Evaluator:
@@ -114,9 +121,9 @@ class Graphs:
         transforms = self.model.rvs_to_transforms
         forward = [
             value if transforms[rv] is None else transforms[rv].forward(value, *rv.owner.inputs)
-            for rv, value in self._values.items()
+            for rv, value in self.values.items()
         ]
-        return Evaluator(list(self._values.values()), self._on_values(forward))
+        return Evaluator(list(self.values.values()), self.on_values(forward))
 
     @_built_once
     def constrain(self) -> Evaluator:

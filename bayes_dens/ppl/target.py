@@ -107,12 +107,12 @@ class Target:
 
     def constrain(self, rows: Array) -> Points:
         """The inverse of `unconstrain`."""
-        values = self.graphs.constrain(self._split(rows), self.data)
+        values = self.graphs.constrain(self.split(rows), self.data)
         return dict(zip(self.variables, values, strict=True))
 
     def log_jacobians(self, rows: Array) -> Points:
         """The terms that `constrain` adds to a log density, by variable."""
-        terms = self.graphs.log_jacobians(self._split(rows), self.data)
+        terms = self.graphs.log_jacobians(self.split(rows), self.data)
         return dict(zip(self.variables, terms, strict=True))
 
     @functools.cached_property
@@ -134,7 +134,8 @@ class Target:
         ends = np.cumsum([0, *(math.prod(v.free_shape) for v in self.variables.values())]).tolist()
         return dict(zip(self.variables, map(slice, ends, ends[1:]), strict=True))
 
-    def _split(self, rows: Array) -> list[Array]:
+    def split(self, rows: Array) -> list[Array]:
+        """Rows of the sampler's space, as a value of each variable there."""
         parts = []
         for name, variable in self.variables.items():
             part = rows[:, self.columns[name]].reshape(len(rows), *variable.free_shape)

@@ -8,18 +8,15 @@ from typing import NamedTuple, Self
 import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions.multivariate import ZeroSumNormalRV
-from pymc.logprob.basic import conditional_logp
-from pymc.logprob.utils import replace_rvs_by_values
 from pytensor.compile import SharedVariable
 from pytensor.graph import ancestors
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.op import RandomVariable
 
 from .._numerics.types import Array
-from .evaluation import Bounded, Evaluator, as_tensor
+from .evaluation import Bounded, Evaluator, as_tensor, lowered
 from .folding import evaluate_nodes, fold, used_by
 from .graphs import Variable, building
-from .lowering import lowered
 from .points import Points, count_of
 from .target import Target
 
@@ -136,35 +133,28 @@ class Function:
 @building()
 def read_terms(target: Target, deterministics: bool = False) -> Terms:
     """The terms of a target's model, with the values that its data have now."""
-    model = target.graphs.model
-    values = {rv: rv.type(name=rv.name) for rv in model.free_RVs}
-    given = values | {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
-    densities = conditional_logp(given)
-    stated = {rv.name: [rv, *_parameters(rv)] for rv in given}
-    potentials = {potential.name: [potential] for potential in model.potentials}
-    ranges = {rv.name: _range(rv, model.rvs_to_transforms[rv]) for rv in values}
+    graphs = target.graphs
+    model = graphs.model
+    stated = {rv.name: [rv, *_parameters(rv)] for rv in model.basic_RVs}
+    ranges = {rv.name: _range(rv, model.rvs_to_transforms[rv]) for rv in model.free_RVs}
     derived = {v.name: [v] for v in model.deterministics if deterministics}
-    groups = [*stated.values(), *potentials.values(), *ranges.values(), *derived.values()]
-    flat = list(replace_rvs_by_values([v for g in groups for v in g], rvs_to_values=given))
-    flat += [as_tensor(densities[value]).sum() for value in given.values()]
+    groups = [*stated.values(), *ranges.values(), *derived.values()]
+    wanted = [*graphs.on_values([v for group in groups for v in group]), *graphs.terms.values()]
+    inputs, plain = lowered(list(graphs.values.values()), [as_tensor(v) for v in wanted])
 
-    inputs, plain = lowered(list(values.values()), [as_tensor(v) for v in flat])
-    start = {
-        name: np.array(value[0], dtype=rv.dtype)
-        for rv, (name, value) in zip(values, target.initial().items(), strict=True)
-    }
+    initial = target.initial()
+    start = {rv.name: np.array(initial[rv.name][0], dtype=rv.dtype) for rv in model.free_RVs}
     shared = (v for v in ancestors(plain) if isinstance(v, SharedVariable))
     data = {v: target.data[v.name] for v in shared if v.name in target.data}
     folded = iter(fold(plain, dict(zip(inputs, start.values(), strict=True)), data))
     for group in groups:
         group[:] = [next(folded) for _ in group]
 
-    terms = {}
-    for rv, density in zip(given, folded, strict=True):
+    terms = {name: Term(density) for name, density in zip(graphs.terms, folded, strict=True)}
+    for rv in model.basic_RVs:
         value, *parameters = stated[rv.name]
         law = rv.owner.op.name if _is_plain(rv) else ""
-        terms[rv.name] = Term(density, law, parameters, value)
-    terms |= {name: Term(potential.sum()) for name, [potential] in potentials.items()}
+        terms[rv.name] = Term(terms[rv.name].log_density, law, parameters, value)
     named = dict(zip(start, inputs, strict=True))
     return Terms(
         target.variables, named, start, terms, ranges, {k: v for k, [v] in derived.items()}

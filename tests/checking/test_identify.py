@@ -7,7 +7,7 @@ import bayes_dens as bd
 
 from .misprints import BY_NAME
 
-OUTSIDE = ("UniformBound", "VonMisesMean", "MvNormalPrecision", "MvNormalMeanCovariance")
+OUTSIDE = ("VonMisesMean", "MvNormalPrecision", "MvNormalMeanCovariance")
 RNG = np.random.default_rng(0)
 Y = RNG.normal(1, 2, 30)
 
@@ -102,14 +102,10 @@ NOT_CONJUGATE = {
     "nearly Gaussian prior": lambda: pm.Normal("y", pm.StudentT("a", nu=1e7), 1, observed=Y),
     "slightly quartic": lambda: pm.Potential("y", -1e-9 * pm.Normal("a") ** 4),
     "Laplace prior": lambda: pm.Normal("y", pm.Laplace("a", 0, 1), 1, observed=Y + 100),
-    "truncated prior": lambda: pm.Normal(
-        "y", pm.TruncatedNormal("a", 0, 9, lower=-30), 1, observed=Y
-    ),
     "wall far out": lambda: pm.Potential("y", pm.math.switch(pm.Normal("a") > 12, -np.inf, 0)),
     "truncated gamma": lambda: pm.Potential(
         "y", pm.math.switch(pm.Gamma("a", 2, 1) > 40, -np.inf, 0)
     ),
-    "narrow uniform": lambda: pm.Bernoulli("y", pm.Uniform("p", 0, 0.9), observed=[0, 0, 1]),
     "half-normal sd": lambda: pm.Normal("y", 0, pm.HalfNormal("s", 5), observed=Y),
     "semi-conjugate": lambda: pm.Normal(
         "y", pm.Normal("a", 0, 100), tau=pm.Gamma("t", 1, 1), observed=Y
