@@ -32,6 +32,7 @@ from .verification import WIDTHS, confirm, widths
 
 #: How far either side of the start the pairs of points are, on the log or logit scale.
 _SPANS = np.array([1.0, 4.0, 16.0, 64.0])
+_WHOLE_LINE = [np.array(-np.inf), np.array(np.inf)]
 
 
 class Range(NamedTuple):
@@ -112,7 +113,6 @@ class BoundedVariable:
             self.score = pt.grad(self.likelihood, terms.inputs[name], disconnected_inputs="ignore")
         except (NullTypeGradError, NotImplementedError):
             raise NotConjugateError("its density has no gradient") from None
-        self._score = Function(terms.inputs, [self.score])
 
     @functools.cached_property
     def density(self) -> Function:
@@ -144,7 +144,8 @@ class BoundedVariable:
         pairs = bounds.from_line(np.where(np.abs(centre) < 200, centre, 0) + spans)
         if self.simplex:
             pairs = _on_simplex(self.shape)[None]
-        [scores] = self._score(self._beside(point, pairs.reshape(-1, *self.shape)))
+        ends = pairs.reshape(-1, *self.shape)
+        scores = np.array([self.terms.values([self.score], point | {self.name: x}) for x in ends])
         prior = self.terms.values(self.prior, point)
         reasons = []
         for kernel in self._kernels:
@@ -192,7 +193,7 @@ class BoundedVariable:
 
     def _range(self, point: Point) -> Range:
         """The transform's bounds. A variable that bounds uniform data lies above all of them."""
-        ends = self.terms.values(self.terms.ranges[self.name], point) or [-np.inf, np.inf]
+        ends = self.terms.values(self.terms.ranges[self.name], point) or _WHOLE_LINE
         lower, upper = (np.array(np.broadcast_to(end, self.shape), dtype=float) for end in ends)
         for term in self.used.values():
             if term.law == "uniform" and self.name in self.terms.names_in(term.parameters[1:]):

@@ -276,6 +276,8 @@ def _rearranged(node: Apply | None) -> Sequence[int]:
         positions = [0]
     elif isinstance(op, Join | MakeVector):
         positions = range(len(node.inputs))
+    elif isinstance(op, ps.Second):
+        positions = [1]
     elif isinstance(op, ps.Switch):
         positions = [1, 2]
     elif isinstance(op, IncSubtensor | AdvancedIncSubtensor) and op.set_instead_of_inc:
