@@ -142,8 +142,10 @@ class Tracer:
             matrix.data = 1 / matrix.data
             inverse = Form(matrix, rest[0].unknowns, self.symbols.reciprocals(rest[0].symbols))
             return first.scaled(inverse, self.symbols)
-        squared = isinstance(op, ps.Pow) and isinstance(last, Constant) and np.all(last.data == 2)
-        if squared or isinstance(op, ps.Sqr):
+        power = last.data if isinstance(op, ps.Pow) and isinstance(last, Constant) else np.nan
+        if np.all(power == 1):
+            return first
+        if np.all(power == 2) or isinstance(op, ps.Sqr):
             return self._times(first, first)
         raise self._refusal(node, [last] if isinstance(op, ps.TrueDiv) else node.inputs)
 

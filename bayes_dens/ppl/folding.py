@@ -10,6 +10,7 @@ from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.basic import Alloc
 from pytensor.tensor.shape import Shape, Shape_i
+from scipy import sparse
 
 from .._numerics.special import quiet
 from .._numerics.types import Array
@@ -94,6 +95,6 @@ def _reads_shape(node: Apply) -> bool:
 def _constant(variable: Variable, value: Array) -> Variable:
     if isinstance(variable, Constant):
         return variable
-    if isinstance(variable.type, pt.TensorType):
+    if isinstance(variable.type, pt.TensorType) and not sparse.issparse(value):
         return pt.constant(np.array(value, dtype=float if is_real(variable) else variable.dtype))
     return variable.type.make_constant(value)

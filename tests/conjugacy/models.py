@@ -132,7 +132,7 @@ def pumps():
     return model
 
 
-def dyes():
+def dyes(centred=True):
     """BUGS, volume 1."""
     yields = _numbers(
         "1545 1440 1440 1520 1580 1540 1555 1490 1560 1495 1595 1550 1605 1510 1560 "
@@ -141,7 +141,11 @@ def dyes():
     with pm.Model() as model:
         within = pm.Gamma("tau_within", 1e-3, 1e-3)
         between = pm.Gamma("tau_between", 1e-3, 1e-3)
-        mu = pm.Normal("mu", pm.Normal("theta", 0, tau=1e-10), tau=between, shape=(6, 1))
+        theta = pm.Normal("theta", 0, tau=1e-10)
+        if centred:
+            mu = pm.Normal("mu", theta, tau=between, shape=(6, 1))
+        else:
+            mu = pm.Deterministic("mu", theta + pm.Normal("z", shape=(6, 1)) / pt.sqrt(between))
         pm.Normal("y", mu, tau=within, observed=yields.reshape(6, 5))
         pm.Deterministic("sigma2_within", 1 / within)
     return model
