@@ -59,6 +59,8 @@ from .distributions.wishart import Wishart as Wishart
 from .errors import ImproperError as ImproperError
 from .errors import NotConjugateError as NotConjugateError
 from .formulas.search import check_formula as check_formula
+from .hierarchical.fit import HierarchicalFit as HierarchicalFit
+from .hierarchical.model import Hierarchical as Hierarchical
 from .loading import load as load
 from .mixtures.model import GaussianMixture as GaussianMixture
 from .mixtures.selection import select_components as select_components

@@ -11,7 +11,7 @@ from .conjugate.families.hurdle import hurdle_of
 
 
 def load(path: str | os.PathLike[str], model: Any = None) -> Any:
-    """Open a conjugate or mixture fit that ``fit.save`` wrote. No code in the file is run.
+    """Open a fit that ``fit.save`` wrote. No code in the file is run.
 
     For a conjugate model of your own, pass its class as ``model``.
     """
@@ -26,6 +26,10 @@ def load(path: str | os.PathLike[str], model: Any = None) -> Any:
         raise ValueError(
             f"{path} holds a fit of {name}. Pass that class, as in load(path, {name})."
         )
+    if kind == "hierarchical":
+        from .hierarchical import restoring
+
+        return restoring.restore(tree, header, model)
     model = hurdle_of(model) if "built_on" in header else model
     model, digest = saving.restore(tree, header, model)
     if kind == "changepoints":

@@ -4,7 +4,16 @@ import importlib
 import logging
 import sys
 
-AREAS = ["conjugate", "checking", "gaussian", "mixtures", "decisions", "densities", "scale"]
+AREAS = [
+    "conjugate",
+    "checking",
+    "gaussian",
+    "mixtures",
+    "decisions",
+    "hierarchical",
+    "densities",
+    "scale",
+]
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)

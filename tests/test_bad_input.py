@@ -37,6 +37,7 @@ COIN, POISSON = bd.BetaBernoulli(), bd.GammaPoisson(GAMMA)
 NORMAL = bd.NormalMeanVariance(bd.NormalInverseGamma(0, 1, 2, 2))
 REGRESSION = bd.LinearRegression(bd.MvNormalInverseGamma([0, 0], EYE, 2, 2))
 ARMS = COIN.fit([1, 0, 1], by={"arm": list("aab")})
+POOLING = bd.Hierarchical(bd.NormalMean)
 GAUSSIAN = bd.MvNormal([0, 1], EYE, names=["a", "b"])
 
 #: A function and valid keyword arguments, each of which is replaced in turn.
@@ -93,7 +94,16 @@ CALLS = {
     "prob_greater": (bd.prob_greater, {"a": GAMMA, "b": GAMMA}),
     "expected_loss": (bd.expected_loss, {"a": GAMMA, "b": GAMMA}),
     "loo": (NORMAL.loo, {"data": X, "by": None}),
-    "fit_prior": (COIN.fit_prior, {"data": [1, 0, 1], "by": [0, 0, 1]}),
+    "fit_prior": (COIN.fit_prior, {"data": [1, 0, 1], "by": [0, 0, 1], "hyperprior": None}),
+    "Hierarchical": (bd.Hierarchical, {"model": bd.NormalMean, "hyperprior": None}),
+    "pooled fit": (
+        POOLING.fit,
+        {"data": X, "sigma": 1, "by": [0, 1, 2], "within": None, "random_seed": 1},
+    ),
+    "ranks": (
+        POOLING.fit(X, sigma=1, by=[0, 1, 2]).ranks,
+        {"over": None, "var_name": None, "best": "max", "draws": 10},
+    ),
     "to_arviz": (POISSON.to_arviz, {"data": [1, 0, 3], "by": None, "draws": 5, "chains": 2}),
     "check": (COIN.check, {"data": [1, 0, 1], "by": None, "claim": None, "methods": ["density"]}),
     "bd.check": (

@@ -22,14 +22,25 @@ _FAR = 1e-200
 
 def incomplete_beta(a: Numbers, b: Numbers, x: Numbers, upper: bool = False) -> Array:
     """`beta_cdf` for callers that need no digits of masses below 1e-200."""
-    function = special.betaincc if upper else special.betainc
     if moderate(a, b):
-        return function(a, b, x)
+        return _upper_tail(a, b, x) if upper else special.betainc(a, b, x)
+    function = special.betaincc if upper else special.betainc
     huge = np.minimum(a, b) > _TEMME
     if not huge.any():
         return function(*_nudged(a, b), x)
     rest = function(*_nudged(np.where(huge, 1, a), b), x)
     return np.where(huge, temme(a, b, x, 1 - x, upper), rest)
+
+
+def _upper_tail(a: Numbers, b: Numbers, x: Numbers) -> Array:
+    """For moderate shapes. The mirror image's lower tail is ten times as fast as ``betaincc``."""
+    mass = np.asarray(special.betainc(b, a, np.subtract(1, x)))
+    rounded = np.broadcast_to(np.less(x, 1e-3) & np.greater(x, 0), mass.shape)  # in 1 - x
+    if rounded.any():
+        mass[rounded] = special.betaincc(
+            *(np.broadcast_to(v, mass.shape)[rounded] for v in (a, b, x))
+        )
+    return mass[()]
 
 
 def beta_tail(a: Array, b: Array, x: Array, y: Array, lower: Array | np.bool) -> Array:

@@ -159,9 +159,44 @@ class Cubature:
         inside = np.all((indices >= 0) & (indices < self.masses.shape), axis=1)
         known = np.zeros(len(points))
         known[inside] = self.masses[tuple(indices[inside].astype(int).T)]
-        volumes = self.grid.log_volume + np.log(self.grid.stretches(indices)).sum(axis=1)
-        implied = np.exp(self.log_density(points) + volumes - self.log_normaliser)
+        implied = self.masses_at(self.grid.indices(points))
         return implied > 100 * (known + self.accuracy.negligible)
+
+    def strides(self, tolerance: float) -> Array:
+        """For each axis, 2 if every second node gives expectations within ``tolerance``; else 1."""
+        return 1 + (_roughness(self.masses, 1.0) < tolerance)
+
+    @quiet
+    def masses_at(self, indices: Array) -> Array:
+        """The mass of a cell centred on each row of ``indices``, which may lie between nodes."""
+        volumes = self.grid.log_volume + np.log(self.grid.stretches(indices)).sum(axis=1)
+        return np.exp(self.log_density(self.grid.points(indices)) + volumes - self.log_normaliser)
+
+    def lines(
+        self, axis: int, least: float, evaluated: int, interpolated: int
+    ) -> tuple[Array, Array]:
+        """Close points along the lines of the grid that have more than the ``least`` mass.
+
+        Along ``axis``, the density is ``evaluated`` so many times a step, and ``interpolated`` so
+        many times between those. Unlike Fourier's, this interpolation is as good in the tails.
+
+        Returns
+        -------
+        indices, masses : array
+            With a row for each line. The masses sum to 1.
+        """
+        from scipy.interpolate import CubicSpline
+
+        totals = self.masses.sum(axis=axis, keepdims=True)
+        starts = np.argwhere(totals > least)
+        direction = np.eye(self.masses.ndim)[axis]
+        last = self.masses.shape[axis] - 1
+        knots = np.linspace(0, last, last * evaluated + 1)
+        indices = starts[:, None] + knots[:, None] * direction
+        masses = self.masses_at(indices.reshape(-1, len(direction))).reshape(len(starts), -1)
+        fine = np.linspace(0, last, last * evaluated * interpolated + 1)
+        masses = CubicSpline(knots, masses, axis=1)(fine).clip(0)
+        return starts[:, None] + fine[:, None] * direction, masses / masses.sum()
 
     def sample(self, rng: np.random.Generator, count: int) -> Array:
         """Independent draws, one a row. The density is not evaluated again."""
@@ -235,6 +270,21 @@ def integrate(
     return _on_grid(density, [peak for peak in peaks if not peak.log_mass < least], accuracy)
 
 
+def gauss_rule(points: Array, masses: Array, count: int) -> tuple[Array, Array]:
+    """For each row of ``masses`` on ``points``, ``count`` nodes and weights with its first moments.
+
+    They are the eigenvalues, and the squared first entries of the eigenvectors, of multiplication
+    by ``x`` on the orthonormal polynomials (Golub and Welsch 1969).
+
+    >>> gauss_rule(np.arange(5.0), np.array([[1, 4, 6, 4, 1]]), 2)
+    (array([[1., 3.]]), array([[0.5, 0.5]]))
+    """
+    gaps = points - (masses @ points / masses.sum(axis=1))[:, None]
+    basis = np.linalg.qr(np.sqrt(masses)[..., None] * gaps[..., None] ** np.arange(count)).Q
+    nodes, vectors = np.linalg.eigh(basis.mT * points @ basis)
+    return nodes, vectors[:, 0] ** 2
+
+
 @quiet
 def _on_grid(log_density: LogDensity, peaks: list[Peak], accuracy: Accuracy) -> Cubature:
     """Centred on the first of the ``peaks``."""
@@ -306,11 +356,11 @@ def _dilated(mask: Array, reach: int) -> Array:
     return mask
 
 
-def _roughness(masses: Array) -> Array:
-    """For each axis, the lines' total amplitude just below the grid's highest frequency."""
+def _roughness(masses: Array, frequency: float = 0.95) -> Array:
+    """For each axis, the lines' total amplitude at this share of the grid's highest frequency."""
     amplitudes = []
     for axis, length in enumerate(masses.shape):
-        wave = np.exp(0.95j * np.pi * np.arange(length))
+        wave = np.exp(1j * frequency * np.pi * np.arange(length))
         amplitudes.append(np.abs(np.tensordot(masses, wave, (axis, 0))).sum())
     return np.array(amplitudes)
 
@@ -331,7 +381,7 @@ def _finer(masses: Array, most: float, for_jitter: bool = False) -> tuple[Array,
     """
     factor = int(np.clip((_MAX_CELLS / masses.size) ** (1 / masses.ndim), 1, most))
     fine = masses
-    occupied = masses > 1e-14 * masses.max()
+    ceiling = 2 * masses  # the interpolant's ripples must not put mass where the nodes have none
     for axis, length in enumerate(masses.shape):
         spectrum = np.fft.rfft(np.moveaxis(fine, axis, -1))
         if length % 2 == 0 and factor > 1:
@@ -339,5 +389,5 @@ def _finer(masses: Array, most: float, for_jitter: bool = False) -> tuple[Array,
         if for_jitter:
             spectrum /= np.sinc(np.fft.rfftfreq(length) / factor)
         fine = np.moveaxis(np.fft.irfft(spectrum, length * factor), -1, axis)
-        occupied = np.roll(np.repeat(occupied, factor, axis), -(factor // 2), axis)
-    return np.where(occupied, np.maximum(fine, 0), 0), factor
+        ceiling = np.repeat(np.maximum(ceiling, np.roll(ceiling, -1, axis)) / factor, factor, axis)
+    return np.clip(fine, 0, ceiling), factor

@@ -123,7 +123,7 @@ def check_target(
     target = make_target()
     layouts = target.layouts() if frame is None else frame_layouts(frame, variables)
     stated = read_claim(claim, layouts, variables)
-    guide = None
+    guide = stated if stated is claim else None  # one of ours, whose draws can start the chains
     if frame is not None:
         guide = stated if claim is frame else read_claim(frame, layouts, variables)
 
@@ -152,7 +152,7 @@ def check_target(
         draws=run.draws if run else None,
         layouts=layouts,
         marginals=stated.marginals,
-        source="exact" if claim is frame else "claim",
+        source="exact" if guide is stated else "claim",
     )
     if report.verdict != "disagree" or not explain:
         return report

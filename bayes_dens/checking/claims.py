@@ -53,6 +53,8 @@ class Claim:
 
 def read_claim(claim: object, layouts: dict[str, Layout], order: Sequence[str] = ()) -> Claim:
     """Match ``claim`` to the variables; ``order`` names those of a joint family, if it is known."""
+    if isinstance(claim, Claim):
+        return claim
     if isinstance(claim, Mapping):
         if not claim:
             raise ValueError(f"The claim is empty. Name some of the variables {listing(layouts)}.")

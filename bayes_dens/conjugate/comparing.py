@@ -46,12 +46,16 @@ def summary(
     if var_names is None:
         shown = marginals(aligned.posterior(stand_ins=True), aligned.family.unknowns)
     else:
-        several = isinstance(var_names, Sequence) and not isinstance(var_names, str)
-        names = cast("Sequence[str]", var_names if several else [var_names])
-        shown = {name: variable(aligned, name, stand_ins=True) for name in names}
-    if not shown:
-        raise ValueError("var_names is empty; leave it out to get all unknowns.")
+        shown = {name: variable(aligned, name, stand_ins=True) for name in listed(var_names)}
     return summarize(shown, ci_prob, ci_kind, aligned.proper, keys=True)
+
+
+def listed(var_names: str | Sequence[str]) -> Sequence[str]:
+    """A ``var_names=`` argument: one name, or several."""
+    several = isinstance(var_names, Sequence) and not isinstance(var_names, str)
+    if several and not var_names:
+        raise ValueError("var_names is empty; leave it out to get all unknowns.")
+    return cast("Sequence[str]", var_names if several else [var_names])
 
 
 def marginal(unknowns: dict[str, Distribution], var_name: str | None) -> Distribution:
@@ -139,7 +143,11 @@ def quantity(aligned: Aligned, var_name: str | None, used: Array) -> tuple[str, 
     if var_name is None and (found := _of_observation(aligned, used)):
         return found.name, found.posterior
     arms = variable(aligned, var_name, stand_ins=True)
-    name = var_name or aligned.family.unknowns[0]
+    return one_number(var_name or aligned.family.unknowns[0], arms)
+
+
+def one_number(name: str, arms: Distribution) -> tuple[str, Distribution]:
+    """The name and posterior of a variable that is one number, or of a vector's only entry."""
     if not arms.event_ndim:
         return name, arms
     entries = list(_entries(name, arms, most=9))

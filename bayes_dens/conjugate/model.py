@@ -225,22 +225,34 @@ class ConjugateModel[D: Distribution](Family[D]):
         return Changepoints.of(Series.read(self, data, by, times, extras), hazard, tolerance)
 
     def fit_prior(
-        self, data: Data, *, by: Data = None, dim: Hashable = None, **extras: Data
+        self,
+        data: Data,
+        *,
+        by: Data = None,
+        dim: Hashable = None,
+        hyperprior: Data = None,
+        random_seed: Seed = 0,
+        **extras: Data,
     ) -> Self:
-        """This model with the prior that maximises the evidence of all groups (empirical Bayes).
+        """This model with the prior that all groups together suggest for one of them.
+
+        That is the member of the family that best matches `HierarchicalFit.new_group`.
 
         Parameters
         ----------
         data, by, dim, **extras
             As in `fit`.
+        hyperprior, random_seed : optional
+            As in `Hierarchical` and its ``fit``.
 
         Returns
         -------
         ConjugateModel
         """
-        from .empirical import fit_prior
+        from .pooling.engine import matched_prior
 
-        return self.with_prior(fit_prior(self.fit(data, by=by, dim=dim, **extras)))
+        fit = self.fit(data, by=by, dim=dim, **extras)
+        return self.with_prior(matched_prior(fit.aligned, hyperprior, random_seed))
 
     def plan(
         self,

@@ -9,6 +9,8 @@ import numpy as np
 from .. import display
 from .._data.arguments import CI_PROB
 from .._data.arrays import BINARY
+from .._numerics.types import Array
+from ..distributions.base import Distribution
 from ..distributions.joint import marginals
 from ..distributions.summary import summarize
 
@@ -47,9 +49,14 @@ def html(fit: Fit[Any], headlines: list[str]) -> str:
     if not fit.aligned.proper.any() or np.prod(fit.aligned.shape) * fit.size > 1000:
         return display.html_card(title, lines)
     unknowns = marginals(fit.aligned.posterior(stand_ins=True), fit.model.unknowns)
-    summary = summarize(unknowns, CI_PROB, "eti", fit.aligned.proper, most=display.MAX_ROWS + 1)
+    return display.html_card(title, lines, html_summary(unknowns, fit.aligned.proper))
+
+
+def html_summary(unknowns: dict[str, Distribution], shown: Array | bool = True) -> str:
+    """The first rows of a summary, as a table for a notebook."""
+    summary = summarize(unknowns, CI_PROB, "eti", shown, most=display.MAX_ROWS + 1)
     rows = (
         [name, *(display.number(value, row["sd"]) for value in row)]
         for name, row in summary.iterrows()
     )
-    return display.html_card(title, lines, display.html_table(["", *summary.columns], rows))
+    return display.html_table(["", *summary.columns], rows)

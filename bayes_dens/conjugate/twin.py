@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
@@ -55,9 +55,6 @@ class Twin:
         """The ``pm.Model``."""
         family, prior, shape = self.family, self.prior, self.prior.batch_shape
 
-        def constant(key: str) -> Tensor:
-            return pm.Data(key, self.data[key], shape=self.data[key].shape)
-
         def column(key: str) -> Tensor:
             value = self.data[key]
             # nutpie needs every axis named. A table that lacks added variables has its own.
@@ -79,29 +76,42 @@ class Twin:
             batch_dims, event_dims = add_dims(prior, ["obs", "x", *family.unknowns, *self.data])
             arguments = {key: column(f"{key}_data") for key in ["x", *family.extras]}
             cell = column("cell") if shape else None
-            parameters = SimpleNamespace(**{key: constant(f"prior_{key}") for key in prior.arrays})
-            options = {
-                key.removeprefix("option_"): constant(key)
-                for key in self.data
-                if key.startswith("option_")
-            }
-            improper = family.improper
-            site = Site(family.unknowns, parameters, batch_dims, event_dims, improper, options)
-            for name, variable in zip(family.unknowns, build(prior, site), strict=True):
-                arguments[name] = by_row(variable, variable.ndim - len(shape))
-            for key, (_, ndim) in family.known.items():
-                arguments[key] = by_row(constant(f"known_{key}"), ndim)
+            for name, variable in self.variables(batch_dims, event_dims).items():
+                known = family.known.get(name)
+                ndim = variable.ndim - len(shape) if known is None else known.ndim
+                arguments[name] = by_row(variable, ndim)
             family.twin(**arguments)
         return twin
 
-    def target(self) -> Target:
-        """The compiled twin with this data. Twins that differ only in numbers compile once."""
+    def constant(self, key: str) -> Tensor:
+        """Add one of `data`, whose shape is fixed, to the model in context."""
+        return pm.Data(key, self.data[key], shape=self.data[key].shape)
+
+    def variables(self, batch: tuple[str, ...], event: tuple[str, ...]) -> dict[str, Tensor]:
+        """Add the unknowns and the known values to the model in context, along these dimensions."""
+        family = self.family
+        parameters = {key: self.constant(f"prior_{key}") for key in self.prior.arrays}
+        options = {
+            key.removeprefix("option_"): self.constant(key)
+            for key in self.data
+            if key.startswith("option_")
+        }
+        p = SimpleNamespace(**parameters)
+        site = Site(family.unknowns, p, batch, event, family.improper, options)
+        unknowns = dict(zip(family.unknowns, build(self.prior, site), strict=True))
+        return unknowns | {key: self.constant(f"known_{key}") for key in family.known}
+
+    def target(self, variant: Hashable = None) -> Target:
+        """The compiled twin with this data. Twins that differ only in numbers compile once.
+
+        ``variant`` stands for whatever else a subclass builds the model from.
+        """
         shapes = tuple(
             value.shape[1:] if key.endswith("_data") or key == "cell" else value.shape
             for key, value in self.data.items()
         )
         kind = type(self.family)
-        key = (kind.twin, kind.family.__name__, kind.unknowns, self.family.improper)
+        key = (kind.twin, kind.family.__name__, kind.unknowns, self.family.improper, variant)
         return cached_target((*key, tuple(self.data), shapes), self.build, self.data)
 
 

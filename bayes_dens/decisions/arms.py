@@ -1,6 +1,7 @@
 """A/B/n comparisons along one dimension of a labelled batch."""
 
 from collections.abc import Hashable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -24,6 +25,16 @@ MAX_ARMS = 10_000
 _NEGATIVE = 1e-3
 
 
+class Given(NamedTuple):
+    """Dependent arms, as a mixture over nodes given each of which they are independent.
+
+    The nodes lie along a last axis of the plain batch. A segment's arms share them and the weights.
+    """
+
+    arms: Univariate
+    weights: Array
+
+
 @quiet
 def compare(
     distribution: Distribution,
@@ -34,6 +45,7 @@ def compare(
     present: Array | bool = True,
     proper: Array | bool = True,
     quantity: str = "value",
+    given: Given | None = None,
     baseline: Hashable | None = None,
     ci_prob: float = CI_PROB,
     best: str = "max",
@@ -45,7 +57,7 @@ def compare(
     ``n``, ``present`` and ``proper`` give each cell's rows, whether it takes part, and whether it
     has a posterior. An absent arm has a ``p_best`` of 0 and NaN for the rest; a present one without
     a posterior has NaN throughout. ``quantity`` names what is compared, and ``sizes`` holds
-    further measures of each cell's size, such as ``"trials"``.
+    further measures of each cell's size, such as ``"trials"``. Dependent arms come with ``given``.
 
     >>> import pandas as pd
     >>> from bayes_dens import Beta
@@ -70,9 +82,12 @@ def compare(
     ran = by_segment(np.broadcast_to(present, labels.shape))
     known = ran & by_segment(np.broadcast_to(proper, labels.shape))
     base = known.any(axis=0).argmax() if baseline is None else _position(index, baseline, over)
-    p_best, loss = _race(arms, known, sign)
+    if given is not None:
+        weights = np.broadcast_to(given.weights, given.arms.batch_shape)
+        given = Given(given.arms.map_batch(by_segment), by_segment(weights))
+    p_best, loss = _race(arms, known, sign) if given is None else _race_given(given, known, sign)
     columns = {"p_best": np.where(ran & ~known, np.nan, p_best), "expected_loss": loss}
-    columns |= _against_baseline(arms, known, int(base), sign, tail, relative, region)
+    columns |= _against_baseline(arms, given, known, int(base), sign, tail, relative, region)
     estimates = _estimates(arms, ci_prob)
     columns |= {name: np.where(known, values, np.nan) for name, values in estimates.items()}
 
@@ -132,8 +147,18 @@ def _race(arms: Univariate, known: Array, sign: int) -> tuple[Array, Array]:
     return chance, loss
 
 
+def _race_given(given: Given, known: Array, sign: int) -> tuple[Array, Array]:
+    """`_race` at each node, averaged."""
+    segments, count, nodes = given.weights.shape
+    arms = given.arms.map_batch(lambda v: v.swapaxes(1, 2).reshape(-1, count, *v.shape[3:]))
+    results = np.reshape(_race(arms, known.repeat(nodes, axis=0), sign), (2, segments, nodes, -1))
+    chance, loss = np.vecdot(results.mT, given.weights)
+    return chance, loss
+
+
 def _against_baseline(
     arms: Univariate,
+    given: Given | None,
     known: Array,
     base: int,
     sign: int,
@@ -145,9 +170,13 @@ def _against_baseline(
     beats, lift, lower, upper, equivalent = np.full((5, *known.shape), np.nan)
     paired = known & known[:, [base]]
     paired[:, base] = False
+    independent = arms if given is None else given.arms
+
+    def averaged(chances: Array) -> Array:
+        return chances if given is None else np.vecdot(chances, given.weights[paired])
+
     if paired.any():
-        rivals, control = _pairs(arms, paired, base)
-        beats[paired] = exceedance(rivals, control) if sign > 0 else exceedance(control, rivals)
+        beats[paired] = averaged(exceedance(*_pairs(independent, paired, base)[::sign]))
     if paired.any() and relative:
         positive = arms.raw.cdf(0.0) <= min(_NEGATIVE, tail / 4)
         paired &= positive & positive[:, [base]]
@@ -157,17 +186,20 @@ def _against_baseline(
                 "Leave it out to get the lift as a difference."
             )
     if paired.any():
-        rivals, control = _pairs(arms, paired, base)
+        rivals, control = _pairs(independent, paired, base)
+        weights = None if given is None else given.weights[paired]
         q = np.array([[tail], [1 - tail]])
-        a, b = _centres(rivals, control)
+        a, b = _centres(*_pairs(arms, paired, base))
         if relative:
             lift[paired] = np.where(a == b, 0, a / b - 1)
-            lower[paired], upper[paired] = ratio_quantile(rivals, control, q) - 1
+            lower[paired], upper[paired] = ratio_quantile(rivals, control, q, weights) - 1
         else:
             lift[paired] = np.where(a == b, 0, a - b)
-            lower[paired], upper[paired] = difference_quantile(rivals, control, q)
+            lower[paired], upper[paired] = difference_quantile(rivals, control, q, weights)
         if region:
-            equivalent[paired] = gap_within(rivals, control, region[0], region[1], relative)
+            equivalent[paired] = averaged(
+                gap_within(rivals, control, region[0], region[1], relative)
+            )
     found = {"p_beats_baseline": beats, "lift": lift, "lift_lower": lower, "lift_upper": upper}
     return found | ({"p_equivalent": equivalent} if region else {})
 
@@ -187,15 +219,13 @@ def _centres(first: Univariate, second: Univariate) -> tuple[Array, Array]:
     return a, b
 
 
-def dimension(labels: Labels | None, over: Hashable) -> tuple[Labels, int]:
+def dimension(labels: Labels | None, over: Hashable, most: float = MAX_ARMS) -> tuple[Labels, int]:
     """The labels, and the axis along which the arms lie."""
     if labels is None or one_label(over, "over") not in labels.dims:
         have = f"they are {labels}" if labels and labels.dims else "there are none, so fit with by="
         raise ValueError(f"over must name a dimension of the groups, not {over!r}: {have}.")
-    if not 2 <= (count := len(labels.coords[over])) <= MAX_ARMS:
-        raise ValueError(
-            f"A comparison needs from 2 to {MAX_ARMS:,} arms, but {over!r} has {count:,}."
-        )
+    if not 2 <= (count := len(labels.coords[over])) <= most:
+        raise ValueError(f"A comparison needs from 2 to {most:,} arms, but {over!r} has {count:,}.")
     return labels, labels.dims.index(over)
 
 

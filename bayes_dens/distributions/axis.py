@@ -184,7 +184,7 @@ class Axis:
             lower = np.where(anchor < 0.5, x < anchor, y > 1 - anchor)
             return beta_tail(own["alpha"], own["beta"], x, y, lower), lower
         lower = x < anchor
-        if group.distribution.size > 1:  # a table, which is too large to copy for each point
+        if any(p.ndim for p in family.parameters.values()):  # tables: too large to copy
             table = family.from_arrays(**own).raw
             return np.where(lower, table.cdf(x), table.sf(x)), lower
 

@@ -15,6 +15,7 @@ from .._numerics.stieltjes import Factors, stieltjes
 from .._numerics.types import Array, Numbers, Shape
 from .axis import Arms, Axis
 from .continuous import Normal
+from .mixture import mixture_of
 from .transformed import Exponentiated
 from .univariate import Univariate
 
@@ -58,24 +59,37 @@ def shortfall(a: Univariate, b: Univariate) -> Array:
 
 
 @quiet
-def difference_quantile(a: Univariate, b: Univariate, q: Numbers) -> Array:
-    """The quantile ``q`` of ``A - B``."""
+def difference_quantile(
+    a: Univariate, b: Univariate, q: Numbers, weights: Array | None = None
+) -> Array:
+    """The quantile ``q`` of ``A - B``.
+
+    With ``weights``, the batch's last axis holds the nodes of a mixture, given each of which the
+    two are independent. The result lacks that axis, and so does ``q``.
+    """
     if isinstance(a, Normal) and isinstance(b, Normal):
-        return a.mu - b.mu + np.hypot(a.sigma, b.sigma) * special.ndtri(q)
-    shape, pair = _pair(a, b, np.shape(q))
-    return _gap_quantile(pair, np.broadcast_to(q, shape), log_ratio=False)
+        gap = Normal.from_arrays(mu=a.mu - b.mu, sigma=np.hypot(a.sigma, b.sigma))
+        return (gap if weights is None else mixture_of(weights, gap)).raw.ppf(q)
+    shape, pair = _pair(a, b, np.shape(q) + (1,) * (weights is not None))
+    return _gap_quantile(pair, q, _by_node(weights, shape), log_ratio=False)
 
 
 @quiet
-def ratio_quantile(a: Univariate, b: Univariate, q: Numbers) -> Array:
+def ratio_quantile(a: Univariate, b: Univariate, q: Numbers, weights: Array | None = None) -> Array:
     """The quantile ``q`` of ``A / B``, for variables that are almost surely positive.
 
     For ``r > 0``, ``P(A / B ≤ r) = P(A ≤ r B) + P(B < 0)``, to within ``2 P(A < 0) P(B < 0)``.
+    ``weights`` is as in `difference_quantile`.
     """
-    shape, pair = _pair(a, b, np.shape(q), logs=True)
-    level = np.broadcast_to(q - b.raw.cdf(0.0), shape)
+    shape, pair = _pair(a, b, np.shape(q) + (1,) * (weights is not None), logs=True)
+    level = q - (b if weights is None else mixture_of(weights, b)).raw.cdf(0.0)
     on_logs = isinstance(a, Exponentiated) and isinstance(b, Exponentiated)
-    return np.exp(_gap_quantile(pair, level, log_ratio=not on_logs))
+    return np.exp(_gap_quantile(pair, level, _by_node(weights, shape), log_ratio=not on_logs))
+
+
+def _by_node(weights: Array | None, shape: Shape) -> Array:
+    """Weights for the whole batch, with a last axis of nodes; by default there is one."""
+    return np.ones((*shape, 1)) if weights is None else np.broadcast_to(weights, shape)
 
 
 @quiet
@@ -104,26 +118,34 @@ def _gap_tails(first: Arms, second: Arms, gap: Array, log_ratio: bool) -> Array:
     return chances([first, second._replace(shift=second.shift + gap)]).T
 
 
-def _gap_quantile(pair: Sequence[Arms], q: Array, log_ratio: bool) -> Array:
+def _gap_quantile(pair: Sequence[Arms], q: Numbers, weights: Array, log_ratio: bool) -> Array:
     """The quantile of the difference, or of the log of the ratio, by a search on `chances`."""
     first, second = pair
-    score = special.ndtri(q).reshape(-1, 1)
+    *shape, nodes = weights.shape
+    weights = weights.reshape(-1, nodes)
+    score = special.ndtri(np.broadcast_to(q, shape)).reshape(-1, 1)
     if log_ratio:
         centre = np.log(first.anchor) - np.log(second.anchor)
         width = np.hypot(first.width / first.anchor, second.width / second.anchor)
-        limit = np.full_like(width, _LOG_RATIO)
     else:
         centre = first.placed(first.anchor) - second.placed(second.anchor)
         width = np.hypot(first.width, second.width)
-        limit = np.abs(centre) + _WIDTHS * width
-    start, slope = _cornish_fisher(pair, score, log_ratio, centre, width)
+    heaviest = np.arange(len(score)) * nodes + weights.argmax(axis=1)
+    centre = centre[heaviest]
+    width = width[heaviest]
+    limit = np.full_like(width, _LOG_RATIO) if log_ratio else np.abs(centre) + _WIDTHS * width
+    guides = [arms.take(heaviest) for arms in pair]
+    start, slope = _cornish_fisher(guides, score, log_ratio, centre, width)
     missed = np.zeros(len(score))
 
     def solve(gap: Callable[[Array, Array], Array], cells: Array, bound: float) -> Array:
         def miss(s: Array, which: Array) -> Array:
             some = cells[which]
             value = np.clip(gap(s[:, None], some), -limit[some], limit[some])
-            above, below = _gap_tails(first.take(some), second.take(some), value, log_ratio)
+            rows = (some[:, None] * nodes + np.arange(nodes)).ravel()
+            gaps = value.repeat(nodes, axis=0)
+            by_node = _gap_tails(first.take(rows), second.take(rows), gaps, log_ratio)
+            above, below = np.vecdot(by_node.reshape(2, -1, nodes), weights[some])
             found = np.where(below < above, special.ndtri(below), -special.ndtri(above))
             missed[some] = found - score[some, 0]
             return missed[some]
@@ -141,7 +163,7 @@ def _gap_quantile(pair: Sequence[Arms], q: Array, log_ratio: bool) -> Array:
     piled = np.flatnonzero((np.abs(missed) > 1e-4) & (np.abs(found) < 1e-3 * width)[:, 0])
     if len(piled):
         found[piled] = solve(by_decades, piled, bound=120.0)
-    return np.where(np.abs(found) < limit, found, found * np.inf).reshape(q.shape)
+    return np.where(np.abs(found) < limit, found, found * np.inf).reshape(shape)
 
 
 def _cornish_fisher(

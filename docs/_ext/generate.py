@@ -24,6 +24,7 @@ PAGES = {
     "Checking": ("checking", "formulas"),
     "Sampling": ("conjugacy",),
     "Decisions": ("decisions",),
+    "Hierarchical models": ("hierarchical",),
     "Mixtures": ("mixtures",),
     "Density estimates": ("nonparametric",),
     "Errors": ("errors",),
@@ -48,6 +49,7 @@ MORE = {
         "checking.identify.Identified",
     ],
     "Decisions": ["decisions.tables.Comparison", "decisions.tables.Plan"],
+    "Hierarchical models": ["hierarchical.traits.PopulationPosterior"],
     "Mixtures": ["mixtures.fit.MixtureFit", "mixtures.likelihood.MaximumLikelihoodFit"],
     "Density estimates": [
         "nonparametric.histogram.HistogramFit",

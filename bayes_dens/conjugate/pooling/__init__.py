@@ -1,0 +1,1 @@
+"""The engine of hierarchical models: populations of groups, and their posteriors."""

@@ -1,0 +1,1 @@
+"""Hierarchical models: groups whose unknowns come from one population."""
