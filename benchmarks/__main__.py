@@ -8,6 +8,7 @@ AREAS = [
     "conjugate",
     "checking",
     "gaussian",
+    "analysts",
     "mixtures",
     "decisions",
     "hierarchical",

@@ -128,7 +128,8 @@ def _regression(rng: np.random.Generator, count: int, size: int) -> Iterator[Row
         "scikit-learn": lambda: LinearRegression(fit_intercept=False).fit(X, y),
     }.items():
         title = f"LinearRegression posterior, {count:,} rows, {size} columns"
-        yield _row(title, name, lambda: model.fit(y, X=X).posterior, job)
+        target = 1.5 if "normal equations" in name else 2
+        yield _row(title, name, lambda: model.fit(y, X=X).posterior, job, target)
 
 
 def _groups(rng: np.random.Generator, count: int, groups: int) -> Iterator[Row]:

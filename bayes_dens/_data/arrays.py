@@ -191,12 +191,15 @@ class Domain:
 
     def _holds_in_one_pass(self, values: np.ndarray) -> bool:
         """A sufficient test for the commonest large inputs."""
-        if not values.flags.c_contiguous:
-            return False
+        is_size = values.dtype == np.float64 and self.low == -self.high and not self.whole
+        if not values.flags.c_contiguous:  # such as some rows of a DataFrame
+            with np.errstate(all="ignore"):
+                is_table = is_size and values.ndim == 2
+                return is_table and bool(np.einsum("ij,ij->", values, values) ** 0.5 < self.high)
         flat = values.ravel()
         if flat.dtype == np.int64 and self.low == 0 and self.closed:  # negative numbers wrap round
             return bool(flat.view(np.uint64).max() <= min(self.high, 2**62))
-        if flat.dtype == np.float64 and self.low == -self.high and not self.whole:
+        if is_size:
             with np.errstate(all="ignore"):
                 return bool(dot(flat, flat) ** 0.5 < self.high)
         return False

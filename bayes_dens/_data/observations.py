@@ -58,7 +58,8 @@ class Observations:
         if self.variables is not None and any(column.ndim for column in self.schema.values()):
             width = max(len(self.variables), 1)
         if self.rows.codes is None:
-            step = max(CHUNK // max(cells * width, 1), 16 * width)
+            # A chunk of vectors ends in factoring a matrix, which a longer chunk repays.
+            step = max(CHUNK * min(width, 8) // max(cells * width, 1), 16 * width)
         else:
             step = max(CHUNK // width, 16 * cells)
         if length <= step:

@@ -50,7 +50,10 @@ def _blocks(tables: Sequence[Array], origin: Array) -> Iterator[Array]:
     count = len(tables[0])
     size = len(origin)
     step = min(max(BLOCK // size, 32 * size), count)
-    buffer = np.empty((size + 1, step), order="C" if size <= _NARROW else "F")
+    # A wide table is copied in its own order, which is by columns for a DataFrame.
+    widest = max(tables, key=np.size)
+    by_rows = size > _NARROW and widest.strides[1] < widest.strides[0]
+    buffer = np.empty((size + 1, step), order="F" if by_rows else "C")
     buffer[0] = 1
     for start in range(0, count, step):
         block = buffer[:, : count - start]

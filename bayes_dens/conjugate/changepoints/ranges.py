@@ -1,5 +1,7 @@
 """The statistics of runs of consecutive rows. They are only merged, never subtracted."""
 
+from functools import partial
+
 import numpy as np
 
 from ..._numerics.types import Array
@@ -13,10 +15,10 @@ def taken(
     return statistics.map(lambda values: values[which])
 
 
-def joined(first: Statistics, second: Statistics, axis: int = 0) -> Statistics:
+def joined(first: Statistics, second: Statistics) -> Statistics:
     """Two batches, one after the other."""
     others = iter(second.arrays().values())
-    return first.map(lambda values: np.concatenate([values, next(others)], axis))
+    return first.map(lambda values: np.concatenate([values, next(others)]))
 
 
 def _with_empty(statistics: Statistics) -> Statistics:
@@ -27,13 +29,15 @@ def _with_empty(statistics: Statistics) -> Statistics:
 def all_runs(rows: Statistics) -> Statistics:
     """Entry ``[s, t]`` has the rows from ``s`` to ``t``, and none if ``s > t``."""
     count = len(rows.n)
-    # Entry [s, k] has k + 1 rows from s on. Each round doubles the lengths.
-    by_length = taken(_with_empty(rows), np.s_[:, None])
-    while (length := by_length.n.shape[1]) < count:
-        following = taken(by_length, np.minimum(np.arange(count + 1) + length, count))
-        by_length = joined(by_length, taken(by_length, np.s_[:, -1:]).merge(following), axis=1)
-    first, last = np.indices((count, count))
-    places = np.where(first <= last, first, count) * length + np.maximum(last - first, 0)
+    # Entry [k, s] has k + 1 rows from s on. Each round doubles the lengths.
+    by_length = _with_empty(rows).map(lambda values: values[None])
+    while (length := len(by_length.n)) < count:
+        later = np.minimum(np.arange(count + 1) + length, count)
+        following = by_length.map(partial(np.take, indices=later, axis=1))
+        by_length = joined(by_length, taken(by_length, np.s_[-1:]).merge(following))
+    first = np.arange(count)[:, None]
+    lengths = np.arange(count) - first
+    places = np.where(lengths < 0, count, lengths * (count + 1) + first)
     return by_length.map(lambda v: v.reshape(-1, *v.shape[2:]).take(places, axis=0))
 
 
