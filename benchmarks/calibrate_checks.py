@@ -47,6 +47,8 @@ def calibrate(wrong: bool, count: int) -> None:
             distances.append(distance)
             if not decided and (wrong or report.verdict != "agree" or report.monte_carlo_only):
                 print(f"{problem.title}, {kind}, {form}, {distance:.2g}: {report!r}", flush=True)
+        tally = ", ".join(f"{counts[v]} {v}" for v in ("agree", "disagree", "inconclusive"))
+        print(f"{problem.title}: so far {tally}", file=sys.stderr, flush=True)
     print(
         f"{len(distances)} claims, {np.sum(np.less(distances, 0.05))} within 0.05: {dict(counts)}"
     )

@@ -64,7 +64,8 @@ def read_claim(claim: object, layouts: dict[str, Layout], order: Sequence[str] =
         factors = [_factor(_subject(distribution, layouts, order), distribution, layouts)]
         title = repr(distribution)
     elif callable(claim) and not hasattr(claim, "rvs"):
-        return Claim("a log-density function", {}, _from_function(claim, list(layouts)))
+        title = "a log-density function, up to a constant and on the model's support"
+        return Claim(title, {}, _from_function(claim, list(layouts)))
     else:
         raise TypeError(
             "claim must be a distribution with its parameters, a dict of them by variable name, "

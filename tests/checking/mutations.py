@@ -6,6 +6,7 @@ import numpy as np
 import preliz as pz
 import pymc as pm
 from scipy import stats
+from scipy.special import logsumexp
 
 import bayes_dens as bd
 from bayes_dens.distributions.convert import convert
@@ -98,14 +99,19 @@ def log_density(distribution):
     )
 
 
-def total_variation(truth, claim, rng, count=20_000):
-    """The mean shortfall of the claim's density at draws from the truth; NaN if it is invalid."""
+def total_variation(truth, claim, rng, rescaled=False, count=20_000):
+    """The mean shortfall of the claim's density at draws from the truth; NaN if it is invalid.
+
+    A function stands for a density that is ``rescaled`` to mass 1 on the model's support.
+    """
     if hasattr(truth, "rvs"):
         points = truth.rvs(count, random_state=rng)
     else:
         points = truth.sample(count, random_seed=rng)
-    ratios = np.exp(log_density(claim)(points) - log_density(truth)(points))
-    return np.maximum(1 - ratios, 0).mean()
+    logs = log_density(claim)(points) - log_density(truth)(points)
+    if rescaled and np.isfinite(logs).any():
+        logs = logs - logsumexp(logs, b=1 / count)
+    return -np.expm1(np.minimum(logs, 0)).mean()
 
 
 def wrong_distributions(truth, rng, least=0.01):
@@ -121,7 +127,7 @@ def wrong_distributions(truth, rng, least=0.01):
             yield kind, wrong, distance
 
 
-def forms(problem, subject, distribution, as_function=True):
+def forms(problem, subject, distribution):
     """The claim that ``subject`` has this distribution, in each form that can say so."""
     ours = convert(distribution)
     found = {"SciPy" if hasattr(distribution, "rvs") else "ours": distribution}
@@ -132,7 +138,7 @@ def forms(problem, subject, distribution, as_function=True):
         found["PyMC"] = getattr(pm, name).dist(**{k: np.float64(v) for k, v in parameters.items()})
     claims = {form: {subject: value} for form, value in found.items()}
     names = subject if isinstance(subject, tuple) else (subject,)
-    if as_function and set(names) == set(problem.names):
+    if set(names) == set(problem.names):
         claims["function"] = lambda **at: 3 + log_density(distribution)(*map(at.get, names))
     return claims
 
@@ -149,9 +155,12 @@ def claims(problem, rng, wrong):
             continue
         if wrong:
             kind, distribution, distance = next(wrong_distributions(truth, rng))
-        # A function is judged on the model's support, where a forgotten bound is no error.
-        options = forms(problem, subject, distribution, not (wrong and hasattr(truth, "parent")))
+        options = forms(problem, subject, distribution)
         form = str(rng.choice(list(options)))
+        if wrong and form == "function":
+            distance = total_variation(as_scipy(truth), distribution, rng, rescaled=True)
+            if distance < 0.01:
+                continue
         claim = options[form]
         if isinstance(subject, str) and form != "function" and rng.random() < 0.3:
             others = {key: part for key, part in problem.truths.items() if isinstance(key, str)}
