@@ -68,6 +68,7 @@ from .nonparametric.comparison import compare_densities as compare_densities
 from .nonparametric.histogram import Histogram as Histogram
 from .nonparametric.kernel import KernelDensity as KernelDensity
 from .nonparametric.neighbors import NearestNeighbors as NearestNeighbors
+from .survival.model import WeibullShapeScale as WeibullShapeScale
 
 __all__: list[str]
 __version__: str

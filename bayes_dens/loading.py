@@ -20,6 +20,11 @@ def load(path: str | os.PathLike[str], model: Any = None) -> Any:
         from .mixtures.saving import restore
 
         return restore(tree, header)
+    if kind == "weibull":
+        from .survival import fit
+        from .survival import saving as lifetimes
+
+        return fit.WeibullFit(*lifetimes.restore(tree, header))
     name = header.get("built_on", header["model"])
     model = model or (getattr(bayes_dens, name) if name in bayes_dens.__all__ else None)
     if getattr(model, "__name__", None) != name:

@@ -1,4 +1,4 @@
-"""Formulas, changepoints and other priors, against statsmodels, ruptures, PyMC and ArviZ."""
+"""Formulas, changepoints, lifetimes and other priors, against the usual tools."""
 
 from collections.abc import Iterator
 
@@ -8,6 +8,7 @@ import pandas as pd
 import pymc as pm
 import ruptures
 import statsmodels.formula.api as smf
+from scipy import stats
 
 import bayes_dens as bd
 
@@ -64,6 +65,27 @@ def _changepoints(rng: np.random.Generator) -> Iterator[Row]:
     )
 
 
+def _lifetimes(rng: np.random.Generator) -> Iterator[Row]:
+    model = bd.WeibullShapeScale(bd.Gamma(2, 1))
+    for count in 100, 100_000:
+        times = np.minimum(10 * rng.weibull(1.5, count), ends := rng.uniform(0, 30, count))
+        yield from _lifetime_rows(model, times, times == ends)
+
+
+def _lifetime_rows(
+    model: bd.WeibullShapeScale, times: np.ndarray, censored: np.ndarray
+) -> Iterator[Row]:
+    job = f"WeibullShapeScale with its summary, {len(times):,} censored times"
+    ours = best(lambda: model.fit(times, censored=censored).summary())
+    data = stats.CensoredData.right_censored(times, censored)
+    peer = "SciPy's maximum likelihood (no intervals)"
+    yield Row(job, peer, ours, best(lambda: stats.weibull_min.fit(data, floc=0), repeats=1))
+    if len(times) <= 1000:
+        twin = model.to_pymc(times, censored=censored)
+        sampled = best(lambda: pm.sample(chains=4, model=twin, progressbar=False), repeats=1)
+        yield Row(job, "pm.sample", ours, sampled, 10)
+
+
 def _sensitivity(rng: np.random.Generator) -> Iterator[Row]:
     x = rng.normal(size=100)
     model = bd.NormalMeanVariance(bd.NormalInverseGamma(0, 1, 2, 2))
@@ -89,4 +111,5 @@ def run() -> Iterator[Row]:
     for count in 300, 1_000_000:
         yield from _formulas(rng, count)
     yield from _changepoints(rng)
+    yield from _lifetimes(rng)
     yield from _sensitivity(rng)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 import numpy as np
-from scipy.special import digamma, gammaln
+from scipy.special import digamma, gammaln, polygamma
 
 from .._data.arrays import POSITIVE
 from .._data.types import Data
@@ -204,7 +204,11 @@ class InverseGammaRoot(Transformed):
         return self.scale * np.exp(self._log_moment(1))
 
     def _var(self) -> Array:
-        relative = np.expm1(self._log_moment(2) - 2 * self._log_moment(1))
+        k = 1 / self.power
+        spread = self._log_moment(2) - 2 * self._log_moment(1)
+        # That second difference of log Γ cancels for a small step, where its limit is as good.
+        limit = k**2 * polygamma(1, self.alpha - k)
+        relative = np.expm1(np.where(k < 1e-5 * self.alpha, limit, spread))
         return np.where(self.alpha * self.power > 2, self._mean() ** 2 * relative, np.inf)
 
 

@@ -25,6 +25,7 @@ PAGES = {
     "Sampling": ("conjugacy",),
     "Decisions": ("decisions",),
     "Hierarchical models": ("hierarchical",),
+    "Survival": ("survival",),
     "Mixtures": ("mixtures",),
     "Density estimates": ("nonparametric",),
     "Errors": ("errors",),
@@ -50,6 +51,7 @@ MORE = {
     ],
     "Decisions": ["decisions.tables.Comparison", "decisions.tables.Plan"],
     "Hierarchical models": ["hierarchical.traits.PopulationPosterior"],
+    "Survival": ["survival.fit.WeibullFit"],
     "Mixtures": ["mixtures.fit.MixtureFit", "mixtures.likelihood.MaximumLikelihoodFit"],
     "Density estimates": [
         "nonparametric.histogram.HistogramFit",
@@ -62,7 +64,7 @@ BASES = "Distribution, Univariate, Joint, ConjugateModel, Family, BaseException,
 #: Members that only the package itself needs.
 PLUMBING = (
     "aligned, at_cells, by_row, digest, event_labels, from_parts, groups, map_batch, parts, raw, "
-    "relabel, setting, variables_axis"
+    "relabel, setting, variables_axis, moments, require_proper"
 )
 
 

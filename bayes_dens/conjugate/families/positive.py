@@ -51,7 +51,7 @@ def _rule(likelihood: str, worth: str = "alpha_0") -> Rule:
     return Rule(likelihood, ("alpha_n = alpha_0 + d", "beta_n = beta_0 + t"), worth)
 
 
-def _observe_weibull(
+def observe_weibull(
     x: Tensor, censored: Tensor, scale: Tensor, shape: Tensor | None = None
 ) -> None:
     """Weibull data, or without a shape exponential data, of which some is right-censored.
@@ -119,7 +119,7 @@ class GammaExponential(_Positive):
 
     @staticmethod
     def twin(x: Tensor, rate: Tensor, censored: Tensor) -> None:
-        _observe_weibull(x, censored, 1 / rate)
+        observe_weibull(x, censored, 1 / rate)
 
 
 class GammaRate(_KnownShape):
@@ -322,4 +322,4 @@ class WeibullScale(_KnownShape):
 
     @staticmethod
     def twin(x: Tensor, theta: Tensor, alpha: Tensor, censored: Tensor) -> None:
-        _observe_weibull(x, censored, theta ** (1 / alpha), alpha)
+        observe_weibull(x, censored, theta ** (1 / alpha), alpha)

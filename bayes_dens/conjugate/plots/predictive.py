@@ -23,6 +23,7 @@ from ..fitting import observe, request_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
 
     from ..fit import Fit
 
@@ -80,15 +81,26 @@ def _over_shares(ax: Axes, predictive: Categorical, codes: Array, seen: Axis | N
     return ax
 
 
-def _survival(ax: Axes, predictive: Univariate, times: Array, censored: Array, title: str) -> Axes:
-    """The predictive's survival curve over the Kaplan-Meier estimate."""
-    ends, which, leaving = np.unique(times, return_inverse=True, return_counts=True)
-    events = np.bincount(which, weights=1 - censored, minlength=len(ends))
+def draw_kaplan_meier(
+    ax: Axes, times: Array, events: Array, counts: Array, color: str
+) -> list[Line2D]:
+    """The steps, then any marks for censoring. At each time, ``counts`` subjects leave."""
+    ends, which = np.unique(times, return_inverse=True)
+    leaving = np.bincount(which, counts)
+    events = np.bincount(which, events)
     at_risk = np.cumsum(leaving[::-1])[::-1]
     survival = np.cumprod(1 - events / at_risk)
-    ax.step([0, *ends], [1, *survival], where="post", color=GREY, label="data (Kaplan-Meier)")
+    lines = ax.step(np.r_[0, ends], np.r_[1, survival], where="post", color=color, linewidth=1)
     if (marked := events < leaving).any():
-        ax.plot(ends[marked], survival[marked], "|", color="black", label="censored")
+        lines += ax.plot(ends[marked], survival[marked], "|", color=color)
+    return lines
+
+
+def _survival(ax: Axes, predictive: Univariate, times: Array, censored: Array, title: str) -> Axes:
+    """The predictive's survival curve over the Kaplan-Meier estimate."""
+    lines = draw_kaplan_meier(ax, times, 1 - censored, np.ones(len(times)), GREY)
+    for line, label in zip(lines, ("data (Kaplan-Meier)", "censored"), strict=False):
+        line.set_label(label)
     grid = np.linspace(0, 1.1 * times.max(initial=0), 200)
     ax.plot(grid, predictive.sf(grid), color=COLORS[0], linewidth=1.8, label="predictive")
     ax.set(xlabel=title, ylabel="share surviving", ylim=(0, 1.03))

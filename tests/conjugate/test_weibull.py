@@ -1,0 +1,129 @@
+"""The Weibull with an unknown shape, against a plain grid over SciPy's density, and its twin."""
+
+import pickle
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+from scipy.special import gamma, logsumexp
+
+import bayes_dens as bd
+from bayes_dens.survival.posterior import Posterior
+
+TRIAL = bd.datasets.leukaemia()
+OPTIONS = {"censored": TRIAL.censored, "by": TRIAL.treatment}
+PROPER = bd.WeibullShapeScale(bd.Gamma(2, 1), scale=20, worth=1.5)
+
+
+def on_grid(times, censored, log_prior, shapes, scales):
+    """Even points in the logarithms of both unknowns, their weights, and the log evidence."""
+    k, s = np.meshgrid(np.geomspace(*shapes, 300), np.geomspace(*scales, 1500))
+    logs = log_prior(k, s) + np.log(k * s)
+    for time, hidden in zip(times, censored, strict=True):
+        logs += (stats.weibull_min.logsf if hidden else stats.weibull_min.logpdf)(time, k, scale=s)
+    total = logsumexp(logs)
+    cell = np.log(k[0, 1] / k[0, 0]) * np.log(s[1, 0] / s[0, 0])
+    return k, s, np.exp(logs - total), total + np.log(cell)
+
+
+def proper_prior(k, s):
+    return stats.gamma.logpdf(k, 2) + stats.gengamma.logpdf(s, 1.5, -k, scale=20 * 1.5 ** (1 / k))
+
+
+@pytest.mark.parametrize(
+    ("model", "log_prior"),
+    [(PROPER, proper_prior), (bd.WeibullShapeScale("reference"), lambda k, s: -np.log(k * s))],
+)
+def test_the_posterior_is_that_of_a_plain_grid(model, log_prior):
+    rows = TRIAL[TRIAL.treatment == TRIAL.treatment[TRIAL.censored == 1].iloc[0]]
+    fit = model.fit(rows.weeks, censored=rows.censored)
+    k, s, weights, evidence = on_grid(rows.weeks, rows.censored, log_prior, (0.05, 7), (3, 1e7))
+    assert_allclose(fit.marginal("shape").mean(), (weights * k).sum(), rtol=1e-4)
+    lifetimes = {"scale": s, "median": s * np.log(2) ** (1 / k), "mean": s * gamma(1 + 1 / k)}
+    for name, values in lifetimes.items():
+        shares = [weights[values < end].sum() for end in fit.marginal(name).eti(0.9)]
+        assert_allclose(shares, [0.05, 0.95], atol=4e-3)
+    for time in 2, 20, 100:
+        expected = (weights * np.exp(-((time / s) ** k))).sum()
+        assert_allclose(fit.predictive().sf(time), expected, atol=1e-5)
+    if model is PROPER:
+        assert_allclose(fit.log_evidence, evidence, atol=1e-5)
+    draws = fit.to_arviz(10_000, random_seed=1).posterior
+    for name in "shape", "scale":
+        assert stats.kstest(draws[name].to_numpy().ravel(), fit.marginal(name).cdf).pvalue > 1e-3
+
+
+def test_a_rare_event_keeps_the_scale_smooth():
+    fit = PROPER.fit([1, 2, 3, 4], censored=[0, 0, 0, 1], weights=[30, 30, 30, 10**7])
+    draws = fit.to_arviz(10_000, random_seed=1).posterior["scale"].to_numpy().ravel()
+    assert stats.kstest(draws, fit.marginal("scale").cdf).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1e9])
+def test_units_do_not_matter(unit):
+    first = PROPER.fit(TRIAL.weeks, **OPTIONS).summary()
+    model = bd.WeibullShapeScale(bd.Gamma(2, 1), 20 * unit, 1.5)
+    second = model.fit(TRIAL.weeks * unit, **OPTIONS).summary()
+    factors = np.c_[[1, 1, unit, unit]]
+    assert_allclose(second.iloc[:, 2:5], first.iloc[:, 2:5] * factors, rtol=1e-5)
+
+
+def test_updates_weights_and_files_give_the_same_fit(tmp_path):
+    whole = PROPER.fit(TRIAL.weeks, **OPTIONS)
+    table = TRIAL.groupby(["treatment", "weeks", "censored"]).size().reset_index()
+    first, second = (rows for _, rows in table.groupby("treatment"))
+    fit = PROPER.fit(second.weeks, censored=second.censored, by=second.treatment, weights=second[0])
+    fit = fit.update(first.weeks, censored=first.censored, by=first.treatment, weights=first[0])
+    fit.save(tmp_path / "fit.nc")
+    for each in fit, bd.load(tmp_path / "fit.nc"), pickle.loads(pickle.dumps(fit)):
+        pd.testing.assert_frame_equal(each.summary(), whole.summary())
+        assert repr(each) == repr(whole) and "42 observations" in each._repr_html_()
+
+
+def test_a_comparison_agrees_with_draws():
+    fit = PROPER.fit(TRIAL.weeks, **OPTIONS)
+    first, second = fit.to_arviz(20_000, random_seed=1).posterior["shape"].to_numpy().T
+    found = fit.compare("treatment", var_name="shape").p_best
+    assert_allclose(found[0], (first > second).mean(), atol=0.008)
+    assert fit.compare("treatment").p_best.max() > 0.999
+
+
+def test_too_few_events():
+    model = bd.WeibullShapeScale(bd.Gamma(2, 1))
+    fit = model.fit([3, 5, 4, np.nan, 6], censored=[1, 1, 0, 0, 0], by=list("aabbb"))
+    assert list(fit.summary()["median"].isna()) == [True, False] * 2 and fit.n_missing.sum() == 1
+    with pytest.raises(bd.ImproperError, match="group 'a'"):
+        fit.predictive()
+    with pytest.raises(bd.ImproperError):
+        bd.WeibullShapeScale("reference").fit([5, 5, 5]).summary()
+    assert_allclose(PROPER.fit([]).marginal().eti(), bd.Gamma(2, 1).eti(), rtol=1e-4)
+    assert_allclose(PROPER.fit([]).log_evidence, 0, atol=1e-7)
+
+
+def test_the_plot_has_the_predictive_over_kaplan_meier():
+    times, censored = TRIAL.weeks.to_numpy(), TRIAL.censored.to_numpy(bool)
+    fit = PROPER.fit(times, censored=censored)
+    steps, _, curve, _ = fit.plot().lines
+    estimate = stats.ecdf(stats.CensoredData.right_censored(times, censored)).sf
+    assert_allclose(steps.get_ydata(), estimate.evaluate(steps.get_xdata()))
+    assert_allclose(curve.get_ydata(), fit.predictive().sf(curve.get_xdata()))
+    plt.close("all")
+
+
+def test_the_twin_agrees_and_catches_a_slip(monkeypatch):
+    assert PROPER.check(TRIAL.weeks, **OPTIONS, random_seed=1).verdict == "agree"
+    reference = bd.WeibullShapeScale("reference")
+    assert reference.check(TRIAL.weeks, methods=["density"], random_seed=1).verdict == "agree"
+    right = Posterior.log_joint
+    monkeypatch.setattr(Posterior, "log_joint", lambda p, k, s: right(p, k, s) + np.log(k))
+    assert reference.check(TRIAL.weeks, methods=["density"], random_seed=1).verdict == "disagree"
+
+
+def test_times_far_from_zero_are_gumbel():
+    gaps = np.random.default_rng(0).normal(size=50)
+    model = bd.WeibullShapeScale("reference")
+    near, far = (model.fit(origin + gaps).marginal("scale").std() for origin in (1e4, 1e9))
+    assert_allclose(far, near, rtol=1e-3)
