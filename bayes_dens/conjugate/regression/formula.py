@@ -23,6 +23,7 @@ from ..._data.keys import Coded
 from ..._data.netcdf import Header
 from ..._data.types import Data
 from ..._numerics.special import quiet
+from ..._numerics.types import Array
 from ...display import listing
 from .tables import column_names, read_columns
 from .terms import Terms, is_marked_categorical, parse
@@ -36,6 +37,13 @@ class Design(NamedTuple):
 
     y: pd.Series
     X: pd.DataFrame
+
+
+class _Side(NamedTuple):
+    """The columns of one side of a formula, and formulaic's account of them."""
+
+    values: Array
+    spec: formulaic.ModelSpec
 
 
 @dataclass(frozen=True)
@@ -71,10 +79,10 @@ class Formula:
         _check_size(terms, complete)
         y = _evaluate(formulaic.ModelSpec(formula=terms.response), complete)
         X = _evaluate(formulaic.ModelSpec(formula=terms.predictors), complete)
-        if y.shape[1] > 1 or _levels(y.model_spec):
+        if y.values.shape[1] > 1 or _levels(y.spec):
             raise TypeError(f"The response {terms.response} must be one column of numbers.")
-        state = _plain(y.model_spec.transform_state | X.model_spec.transform_state)
-        formula = cls(text, columns, _levels(X.model_spec), state)
+        state = _plain(y.spec.transform_state | X.spec.transform_state)
+        formula = cls(text, columns, _levels(X.spec), state)
         formula.require_known_levels(complete)
         return formula, _design(y, X, frame, complete)
 
@@ -102,8 +110,9 @@ class Formula:
     def read(self, table: Data, names: list[str]) -> pd.DataFrame:
         """Columns of a later table, as floats or categories."""
         frame = read_columns(table, names, _only_levels(self.terms, self.levels.__contains__))
-        for name, column in frame.select_dtypes("category").items():
-            if name in self.terms.reads and name not in self.levels:  # it was numbers at first
+        for name, column in frame.items():
+            was_numbers = name in self.terms.reads and name not in self.levels
+            if was_numbers and column.dtype == "category":
                 frame[name] = numeric(column.to_numpy(), f"Column {name!r}").astype(float)
         return frame
 
@@ -123,7 +132,7 @@ class Formula:
                 f"Column {frame.columns[column]!r} is missing at row {row}. Fill or drop that row."
             )
         X = self._evaluate(self.terms.predictors, frame.reset_index(drop=True))
-        return pd.DataFrame(X.to_numpy(float), frame.index, X.columns, copy=False)
+        return pd.DataFrame(X.values, frame.index, X.spec.column_names, copy=False)
 
     def require_known_levels(self, frame: pd.DataFrame) -> None:
         """Refuse a level that has no coefficient, which formulaic would take for the baseline."""
@@ -137,7 +146,7 @@ class Formula:
                     f"or listed as in C({name}, levels=[...])."
                 )
 
-    def _evaluate(self, side: formulaic.SimpleFormula, frame: pd.DataFrame) -> Any:
+    def _evaluate(self, side: formulaic.SimpleFormula, frame: pd.DataFrame) -> _Side:
         self.require_known_levels(frame)
         _check_size(self.terms, frame, self.levels)
         encoders = {
@@ -171,9 +180,10 @@ def _check_size(
         if levels is not None:
             return len(levels.get(factor, [factor]))
         names = terms.reads[factor]
-        if is_marked_categorical(factor):
+        is_column = names == [factor] or factor.startswith("Q(")
+        if is_marked_categorical(factor) or (is_column and frame[names[0]].dtype == "category"):
             return frame[names[0]].nunique()
-        return len(getattr(frame[factor].dtype, "categories", [0])) if names == [factor] else 1
+        return 1
 
     widths = {
         str(term): math.prod(width(factor.expr) for factor in term.factors)
@@ -183,31 +193,31 @@ def _check_size(
     fix = f"The term {widest!r} has {widths[widest]:,} columns."
     total = sum(widths.values())
     check_size_limit(total, "Each row of the design", f"{fix} Are its numbers text?", MAX_COLUMNS)
-    check_size_limit(2 * total * len(frame), "The design", f"{fix} Add rows in parts, by update.")
+    check_size_limit(3 * total * len(frame), "The design", f"{fix} Add rows in parts, by update.")
 
 
 @quiet
-def _evaluate(spec: formulaic.ModelSpec, frame: pd.DataFrame) -> Any:
-    """One side's columns, as formulaic's ``ModelMatrix`` of finite floats."""
+def _evaluate(spec: formulaic.ModelSpec, frame: pd.DataFrame) -> _Side:
+    """One side of a formula on complete rows."""
     frame = frame.copy(deep=False)
-    for name, column in frame.select_dtypes("category").items():
-        coded = Coded(column.cat.codes.to_numpy(), Axis(name, column.cat.categories))
-        used = coded.without_unused()  # a level without rows could not be estimated
-        frame[name] = pd.Categorical.from_codes(used.codes, used.labels.index)
+    for name, column in frame.items():
+        if isinstance(values := column.array, pd.Categorical):
+            used = Coded(values.codes, Axis(name, values.categories)).without_unused()
+            if len(used.labels) < len(values.categories):  # those could not be estimated
+                frame[name] = pd.Categorical.from_codes(used.codes, used.labels.index)
     try:
         with warnings.catch_warnings(action="ignore", category=DataMismatchWarning):
             matrix = spec.get_model_matrix(frame, output="pandas", na_action="ignore")
+        side = _Side(matrix.to_numpy(float), matrix.model_spec)
     except (FormulaicError, ValueError, TypeError) as error:
         raise ValueError(f"The formula does not fit this table: {error}") from None
-    for name, column in matrix.items():
-        values = numeric(column, f"The term {name!r}")
-        if not np.isfinite(values).all():
-            place = np.argmin(np.isfinite(values))
-            raise ValueError(
-                f"The term {name!r} is {values[place]} at row {frame.index[place]}. "
-                "Correct or drop that row."
-            )
-    return matrix
+    if not (is_finite := np.isfinite(side.values)).all():
+        row, place = np.unravel_index(is_finite.argmin(), is_finite.shape)
+        raise ValueError(
+            f"The term {side.spec.column_names[place]!r} is {side.values[row, place]} at row "
+            f"{frame.index[row]}. Correct or drop that row."
+        )
+    return side
 
 
 def _levels(spec: formulaic.ModelSpec) -> dict[str, list[Hashable]]:
@@ -215,17 +225,19 @@ def _levels(spec: formulaic.ModelSpec) -> dict[str, list[Hashable]]:
     return dict(sorted((factor.expr, list(state.levels)) for factor, state in states))
 
 
-def _design(y: Any, X: Any, frame: pd.DataFrame, complete: pd.DataFrame) -> Design:
-    """The matrices of the ``complete`` rows, put back among all rows of ``frame``."""
-    rows = complete.index if len(complete) < len(frame) else slice(None)
-    response = np.full(len(frame), np.nan)
-    response[rows] = y.iloc[:, 0]
-    matrix = np.zeros((len(frame), X.shape[1]), order="F")
-    for place, (_, column) in enumerate(X.items()):
-        matrix[rows, place] = column
+def _design(y: _Side, X: _Side, frame: pd.DataFrame, complete: pd.DataFrame) -> Design:
+    """The values for the ``complete`` rows, put back among all rows of ``frame``."""
+
+    def whole(values: Array, fill: float) -> Array:
+        if len(complete) == len(frame):
+            return values
+        filled = np.full((len(frame), values.shape[1]), fill, order="F")
+        filled[complete.index] = values
+        return filled
+
     return Design(
-        pd.Series(response, frame.index, name=y.columns[0], copy=False),
-        pd.DataFrame(matrix, frame.index, X.columns, copy=False),
+        pd.Series(whole(y.values, np.nan)[:, 0], frame.index, name=y.spec.column_names[0]),
+        pd.DataFrame(whole(X.values, 0.0), frame.index, X.spec.column_names, copy=False),
     )
 
 
