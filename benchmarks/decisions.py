@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import preliz as pz
+import pymc as pm
 import xarray as xr
 from scipy import integrate, optimize, stats
 
@@ -62,6 +63,71 @@ def _log_normal(segments: int) -> Row:
     )
 
 
+def _hurdle() -> Iterator[Row]:
+    visits = bd.datasets.checkout()
+    model = bd.Hurdle(bd.BetaBernoulli(), bd.LogNormalMeanVariance("reference"))
+
+    def by_hand() -> tuple[np.ndarray, ...]:
+        logs = np.log(visits["spend"].where(visits["spend"] > 0)).groupby(visits["design"])
+        return tuple(logs.agg(["size", "count", "mean", "var"]).to_numpy().T[..., None])
+
+    def simulate() -> None:
+        n, k, mean, variance = by_hand()
+        rng = np.random.default_rng(1)
+        sigma2 = variance * (k - 1) / rng.chisquare(k - 1, (3, DRAWS))
+        amount = np.exp(rng.normal(mean, np.sqrt(sigma2 / k)) + sigma2 / 2)
+        _report(rng.beta(1 + k, 1 + n - k, (3, DRAWS)) * amount)
+
+    def fit() -> bd.Fit:
+        return model.fit(visits["spend"], by=visits["design"])
+
+    def nuts() -> None:
+        twin = model.to_pymc(visits["spend"][:5000], by=visits["design"][:5000])
+        pm.sample(model=twin, progressbar=False, random_seed=1, compute_convergence_checks=False)
+
+    def decide_small() -> None:
+        model.fit(visits["spend"][:5000], by=visits["design"][:5000]).compare("design")
+
+    yield Row("`Hurdle` fit, 90,000 visitors", "pandas groupby", best(fit), best(by_hand))
+    yield Row(
+        "`Hurdle` fit and `compare`, 90,000 visitors",
+        "pandas + Monte Carlo, 1e5 draws each",
+        best(lambda: fit().compare("design")),
+        best(simulate),
+    )
+    job = "`Hurdle` fit and `compare`, 5,000 visitors"
+    yield Row(job, "`pm.sample`", best(decide_small), timed(nuts), 100)
+
+
+def _rope() -> Row:
+    fit = bd.BetaBinomial().fit([400, 460, 410], trials=4000, by={"arm": list("ABC")})
+    p = fit.posterior.plain
+
+    def simulate() -> None:
+        x = np.random.default_rng(1).beta(p.alpha[:, None], p.beta[:, None], (3, DRAWS))
+        _report(x)
+        np.mean(np.abs(x[1:] - x[0]) < 0.01, axis=1)
+
+    ours = best(lambda: fit.compare("arm", rope=0.01))
+    return Row(
+        "`compare` with `rope`, 3 variants", "Monte Carlo, 1e5 draws each", ours, best(simulate)
+    )
+
+
+def _plan(n: int) -> Row:
+    def simulate() -> None:
+        rng = np.random.default_rng(1)
+        for k in rng.binomial(n, [0.1, 0.11], (4000, 2)):
+            np.mean(rng.beta(1 + k[1], 1 + n - k[1], 4000) > rng.beta(1 + k[0], 1 + n - k[0], 4000))
+
+    return Row(
+        f"`plan`, 4,000 experiments of {n:,} rows an arm",
+        "Monte Carlo, 4,000 draws each",
+        best(lambda: bd.BetaBernoulli().plan({"A": 0.1, "B": 0.11}, n, random_seed=1), repeats=2),
+        timed(simulate),
+    )
+
+
 def _hdi(family: str, most: float) -> Row:
     alpha, beta = np.round(most ** np.random.default_rng(0).uniform(0.25, 1, (2, 100_000)))
     ours, theirs, some = getattr(bd, family), getattr(pz, family), 200
@@ -107,11 +173,15 @@ def _empirical(groups: int) -> Row:
 
 
 def run() -> Iterator[Row]:
-    yield _compare(1000, 20_000, target=5)
-    yield _compare(100, 100, target=5)
-    yield _compare(100, 1_000_000, target=5)
+    yield _compare(1000, 20_000, target=20)
+    yield _compare(100, 100, target=20)
+    yield _compare(100, 1_000_000, target=20)
     yield _compare(1, 20_000, target=2)
     yield _log_normal(100)
+    yield _rope()
+    yield from _hurdle()
+    yield _plan(1000)
+    yield _plan(10_000)
     yield _pair()
     yield _hdi("Beta", 1e3)
     yield _hdi("Beta", 1e6)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import stats
+from scipy import optimize, stats
 from sklearn import model_selection, neighbors
 
 import bayes_dens as bd
@@ -30,6 +30,33 @@ def _kernel(n: int, d: int, target: float) -> Row:
     ours = best(lambda: bd.KernelDensity().fit(X).pdf(places))
     peer = min(peers, key=peers.__getitem__)
     return Row(f"Kernel density, {n:,} points in {d}-D", peer, ours, peers[peer], target)
+
+
+def _cdf(n: int) -> Row:
+    x, places = (each[:, 0] for each in _sample(n, 1))
+
+    def peer() -> list[float]:
+        kde = stats.gaussian_kde(x)
+        return [kde.integrate_box_1d(-np.inf, place) for place in places]
+
+    ours = best(lambda: bd.KernelDensity().fit(x).cdf(places))
+    return Row(f"Kernel CDF, {n:,} points", "SciPy `gaussian_kde`", ours, timed(peer))
+
+
+def _quantiles(n: int) -> Row:
+    x = _sample(n, 1)[0][:, 0]
+    masses = np.linspace(0.05, 0.95, 19)
+
+    def peer() -> list[float]:
+        kde = stats.gaussian_kde(x)
+
+        def excess(place: float, q: float) -> float:
+            return kde.integrate_box_1d(-np.inf, place) - q
+
+        return [optimize.brentq(excess, -20, 20, args=(q,)) for q in masses]
+
+    ours = best(lambda: bd.KernelDensity().fit(x).ppf(masses))
+    return Row(f"19 kernel quantiles, {n:,} points", "SciPy `brentq`", ours, timed(peer))
 
 
 def _bandwidth(n: int) -> Row:
@@ -68,6 +95,10 @@ def run() -> Iterator[Row]:
     yield _kernel(100_000, 3, target=5)
     yield _kernel(300, 2, target=2)
     yield _kernel(5000, 10, target=2)
+    yield _cdf(300)
+    yield _cdf(100_000)
+    yield _quantiles(300)
+    yield _quantiles(100_000)
     yield _bandwidth(2000)
     yield _neighbours(100_000, 1)
     yield _neighbours(100_000, 3)

@@ -1,11 +1,13 @@
-"""Small classic data sets, as pandas DataFrames, with credit to those who measured them."""
+"""Small classic data sets, as pandas DataFrames, with credit; and one that is simulated."""
 
 from importlib.resources import files
 
+import numpy as np
 import pandas as pd
 
 __all__ = [
     "admissions",
+    "checkout",
     "galaxies",
     "horse_kicks",
     "leukaemia",
@@ -30,6 +32,26 @@ def admissions() -> pd.DataFrame:
     ``datasets``.
     """
     return _read("admissions")
+
+
+def checkout() -> pd.DataFrame:
+    """A simulated A/B/n test: the ``country``, ``design`` and ``spend`` of 90,000 visitors.
+
+    Under design A, 8% buy, with log-normal baskets of median 40. B sells 15% more often. C sells
+    30% more often, with baskets that are 23% smaller. The countries differ only in their traffic.
+    """
+    rng = np.random.default_rng(1)
+    count = 90_000
+    country = rng.choice(
+        ["US", "DE", "GB", "FR", "JP", "NL"], count, p=[0.4, 0.2, 0.15, 0.1, 0.1, 0.05]
+    )
+    design = rng.integers(3, size=count)
+    bought = rng.random(count) < 0.08 * np.array([1, 1.15, 1.3])[design]
+    basket = 40 * np.array([1, 1, 0.77])[design] * rng.lognormal(0, 0.8, count)
+    spend = (bought * basket).round(2)
+    return pd.DataFrame(
+        {"country": country, "design": np.array(list("ABC"))[design], "spend": spend}
+    )
 
 
 def galaxies() -> pd.DataFrame:

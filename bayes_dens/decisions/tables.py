@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Hashable, Iterable
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -11,6 +10,8 @@ import pandas as pd
 import xarray as xr
 
 from .. import display
+from .._numerics.special import quiet
+from .._numerics.types import Array
 from .._tables import Table
 
 if TYPE_CHECKING:
@@ -144,8 +145,9 @@ class Comparison(_Report):
 
     def _table(self, numbers: pd.DataFrame) -> pd.DataFrame:
         def interval(name: str, show: Callable[[float, float], str]) -> list[str]:
-            rows = numbers[[name, f"{name}_lower", f"{name}_upper"]].to_numpy(float)
-            return [_interval(show, *row) for row in rows.tolist()]
+            return _intervals(
+                show, numbers[[name, f"{name}_lower", f"{name}_upper"]].to_numpy(float)
+            )
 
         sizes = [name for name in _SIZES if name in numbers and (self[name] != self["n"]).any()]
         # Rows say nothing of the sample's size where each has its own trials or exposure.
@@ -202,7 +204,7 @@ def _chance(value: float) -> str:
 
 def _rounded(value: float, width: float | None) -> str:
     """``value`` to the second digit of ``width``."""
-    if not (width and 1e-7 < width < 1e9 and abs(value) < 1e15 and abs(value) > 1e-3 * width):
+    if not (width and 1e-7 < width < 1e9 and abs(value) < 1e15):
         return display.number(value, width, digits=3)
     decimals = 1 - int(np.floor(np.log10(width)))
     return f"{value:,.{max(decimals, 0)}f}"
@@ -212,8 +214,13 @@ def _signed(value: float, width: float | None) -> str:
     return "+" * (value > 0) + _rounded(value, width)
 
 
-def _interval(show: Callable[[float, float], str], centre: float, low: float, high: float) -> str:
-    if np.isnan(centre):
-        return ""
-    width = min(high - low, 4 * abs(centre - low), 4 * abs(high - centre))  # a tail may be long
-    return "{} ({} to {})".format(*map(show, (centre, low, high), itertools.repeat(width)))
+@quiet
+def _intervals(show: Callable[[float, float], str], rows: Array) -> list[str]:
+    """Each row ``(centre, low, high)`` as text. Rows of a like width get the same digits."""
+    centre, low, high = rows.T
+    widths = np.minimum(high - low, 4 * np.minimum(abs(centre - low), abs(high - centre)))
+    widths = np.fmax(widths / 5, np.fmin.reduce(widths, initial=np.inf))
+    return [
+        "" if np.isnan(row[0]) else "{} ({} to {})".format(*(show(x, width) for x in row))
+        for row, width in zip(rows.tolist(), widths.tolist(), strict=True)
+    ]
