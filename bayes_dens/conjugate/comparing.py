@@ -13,6 +13,7 @@ from ..display import listing
 from ..distributions.base import Distribution
 from ..distributions.joint import marginals
 from ..distributions.summary import summarize
+from ..distributions.tabulated import TooVagueError
 from ..distributions.transformed import standard_deviation
 from ..distributions.univariate import Univariate
 from .aligned import Aligned
@@ -101,9 +102,17 @@ def compare_groups(
 
     n = np.broadcast_to(aligned.statistics.n, aligned.shape).astype(int)
     present = _taking_part(aligned, dimension(aligned.labels, over)[1])
-    name, arms = quantity(aligned, var_name, present & aligned.proper)
+    proper = np.array(np.broadcast_to(aligned.proper, aligned.shape))
+    while True:
+        try:
+            name, arms = quantity(aligned, var_name, present & proper)
+            break
+        except TooVagueError as error:  # such an arm is left out, as an improper one is
+            proper.flat[error.cells] = False
+            if not (present & proper).any():
+                raise
     sizes = aligned.family.sample_sizes(aligned.statistics)
-    facts: dict[str, Any] = {"n": n, "sizes": sizes, "present": present, "proper": aligned.proper}
+    facts: dict[str, Any] = {"n": n, "sizes": sizes, "present": present, "proper": proper}
     return compare(arms, over, quantity=name, **facts, **options)
 
 

@@ -127,7 +127,9 @@ def _region(rope: Data) -> list[float]:
 
 def _estimates(arms: Univariate, ci_prob: float) -> dict[str, Array]:
     lower, upper = arms.raw.eti(ci_prob)
-    centre = _centres(arms, arms)[0]
+    centre = arms.raw.mean()
+    if np.isinf(centre).any():
+        centre = np.where(np.isinf(centre), arms.raw.ppf(0.5), centre)
     return {"estimate": centre, "estimate_lower": lower, "estimate_upper": upper}
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import special
 
 from .._data.labels import Labels, align
+from .._data.types import Data
 from .._numerics.beta import beta_tail
 from .._numerics.special import quiet
 from .._numerics.stieltjes import Factors, stieltjes
@@ -34,6 +35,9 @@ class HurdleJoint(Joint):
     """
 
     amount_family: ClassVar[type[Distribution]]
+
+    def __init__(self, **parameters: Data) -> None:
+        self._set(**parameters)
 
     @classmethod
     def of(cls, whether: Beta, amount: Distribution) -> Self:

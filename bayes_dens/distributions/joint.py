@@ -87,7 +87,7 @@ class Joint(Distribution):
         from .plots.densities import overlay, plot_joint
 
         names = list(self.variables)
-        if self.batch_shape or any(self.variables.values()):
+        if self.batch_shape or len(names) > 2 or any(self.variables.values()):
             return overlay(names[0], self[names[0]], ax, **style)
         return plot_joint(self, names, ax)
 

@@ -271,7 +271,7 @@ def regrets(groups: Sequence[Arms], sign: int = 1, of_logs: bool = False) -> Arr
             top = np.minimum(tops.max(axis=1, keepdims=True), axis.origin + _LOG_RATIO)
             breaks = np.minimum(axis.breaks, axis.place(top))
             area = stieltjes(curves, sign * breaks[:, ::sign], np.zeros_like(tops))
-            return np.exp(axis.origin) * area
+            return np.exp(axis.origin) * np.where(area > 1e100, np.inf, area)
         under, over = _mean_beyond_edges(axis)[::sign]
         return stieltjes(curves, sign * axis.breaks[:, ::sign], under + _of_others(over, np.add))
 

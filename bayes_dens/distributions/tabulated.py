@@ -33,6 +33,17 @@ _TERMS = (28, 56, 112, 224, 448)
 _ROUGH = 1e-4
 
 
+class TooVagueError(ValueError):
+    """Some ``cells`` of a batch, by flat position, cannot be tabulated."""
+
+    def __init__(self, cells: Array) -> None:
+        super().__init__(
+            "The posterior of the mean is too vague to tabulate. Add data, use a firmer prior, or "
+            "name an unknown with var_name=."
+        )
+        self.cells = cells
+
+
 class Tabulated(Univariate):
     """The distribution whose normal score, ``Φ⁻¹(cdf(x))``, is a Chebyshev ``series``.
 
@@ -88,11 +99,14 @@ class Tabulated(Univariate):
         flat = self.flattened(shape)
         scores = np.broadcast_to(score, shape).ravel()
 
-        def excess(t: Array, which: Array) -> Array:
-            some = flat.map_batch(lambda values: values[which])
-            return (some.score(some.centre + some.spread * _widen(t)) - scores[which]) / 4
+        start = _squeeze(np.nan_to_num(scores).clip(-40, 40) / 4)  # the spread is about 4 sd
 
-        t = increasing_root(excess, len(scores), bound=7.5).reshape(shape)
+        def excess(step: Array, which: Array) -> Array:
+            some = flat.map_batch(lambda values: values[which])
+            x = some.centre + some.spread * _widen(start[which] + step)
+            return (some.score(x) - scores[which]) / (4 * np.cosh(start[which]) ** 2)
+
+        t = (start + increasing_root(excess, len(scores), bound=9, tolerance=1e-9)).reshape(shape)
         return np.where(np.isinf(score), score, self.centre + self.spread * _widen(t))
 
     def _mean(self) -> Array:
@@ -102,7 +116,14 @@ class Tabulated(Univariate):
         return self.variance
 
     def _mode(self) -> Array:
-        return _highest(self)
+        return self.peak(tilt=0)
+
+    def peak(self, tilt: float) -> Array:
+        """Where ``pdf(x) exp(tilt x)`` is highest, of 401 places around the centre."""
+        steps = np.linspace(-1, 1, 401).reshape(-1, *(1,) * len(self.batch_shape))
+        x = self.centre + self.spread * steps
+        heights = np.nan_to_num(self._logpdf(x) + tilt * x, nan=-np.inf)
+        return np.take_along_axis(x, heights.argmax(axis=0)[None], axis=0)[0]
 
     def _anchor(self) -> Array:
         return self.centre
@@ -116,6 +137,10 @@ class PositiveTabulated(ExpTransformed):
     def inner(self) -> Tabulated:
         return Tabulated.from_arrays(**self.arrays)
 
+    def score(self, x: Numbers) -> Array:
+        """As `Tabulated.score`."""
+        return self.inner().score(self._backward(x))
+
     def _mean(self) -> Array:
         return self.arrays["expectation"]
 
@@ -123,18 +148,11 @@ class PositiveTabulated(ExpTransformed):
         return self.arrays["variance"]
 
     def _mode(self) -> Array:
-        return _highest(self)
+        return np.exp(self.inner().peak(tilt=-1))
 
 
 class ExpTabulated(Exponentiated, PositiveTabulated):
     """The same, where no moment is finite. Those that are given are the logarithm's."""
-
-
-def _highest(table: Univariate) -> Array:
-    """The peak of the bulk's density, among 801 quantiles."""
-    scores = np.linspace(-4, 4, 801).reshape(-1, *(1,) * len(table.batch_shape))
-    x = table.raw.ppf(special.ndtr(scores))
-    return np.take_along_axis(x, table.raw.logpdf(x).argmax(axis=0)[None], axis=0)[0]
 
 
 def _squeeze(z: Array) -> Array:
@@ -192,7 +210,9 @@ def tabulate(
     last = _squeeze((high - centre) / spread)
     series = np.zeros((len(centre), 0))
     cells = np.arange(len(centre))
-    for terms in _TERMS if np.isfinite(last - first).all() else ():
+    if not (finite := np.isfinite(last - first)).all():
+        raise TooVagueError(cells[~finite])
+    for terms in _TERMS:
         nodes = chebyshev.chebpts1(terms)
         t = first[cells] + (last - first)[cells] * (nodes[:, None] + 1) / 2
         values = scores(centre[cells] + spread[cells] * _widen(t), cells)
@@ -210,7 +230,4 @@ def tabulate(
                 "last": last,
                 "series": series,
             }
-    raise ValueError(
-        "The posterior of the mean is too vague to tabulate. Add data, use a firmer prior, or "
-        "name an unknown with var_name=."
-    )
+    raise TooVagueError(cells)

@@ -71,7 +71,7 @@ def limits_for(given: Data, data: Points, name: str) -> Array:
     size = data.values.shape[1]
     if isinstance(given, ByName):
         given = given.as_list(data) or given.entries(data, name)
-    limits = read_limits(given or (None, None), name)
+    limits = read_limits(given, name) if given else np.array([[-np.inf, np.inf]])
     if len(limits) not in (1, size):
         raise ValueError(f"{name} has {len(limits)} pairs, but X has {size} columns.")
     return np.broadcast_to(limits, (size, 2))

@@ -140,8 +140,15 @@ def test_an_arm_without_buyers_under_the_reference_prior_is_left_out():
     model = bd.Hurdle(WHETHER, bd.LogNormalMeanVariance("reference"))
     fit = model.fit(DF.spend, by=DF.arm).update([0, 0], by=pd.Series(["C", "C"], name="arm"))
     assert fit.compare("arm").p_best.isnull().values.tolist() == [False, False, True]
-    with pytest.raises(bd.ImproperError, match="0 of the rows are not 0"):
+    with pytest.raises(bd.ImproperError, match="They are too few"):
         _ = fit.posterior
+
+
+def test_so_is_one_under_a_very_vague_prior():
+    model = bd.Hurdle(WHETHER, bd.GammaExponential(bd.Gamma(1e-3, 1e-3)))
+    fit = model.fit(DF.spend, by=DF.arm)
+    more = fit.update([0, 0], by=pd.Series(["0", "0"], name="arm"))
+    assert_allclose(more.compare("arm").p_best, [np.nan, *fit.compare("arm").p_best.values])
 
 
 def test_the_twin_is_pymcs_hurdle_lognormal():
@@ -173,6 +180,7 @@ def test_export_and_plots():
     assert_allclose(SPEND.loo(DF.spend).elpd_i[0], elpd)
     fit = SPEND.fit(DF.spend, by=DF.arm)
     assert [ax.get_xlabel() for ax in fit.plot()] == ["p", "mean"]
+    assert SPEND.fit(DF.spend).posterior.plot().has_data()
     assert fit.plot_forest("mean").get_xlabel() == "mean"
 
 

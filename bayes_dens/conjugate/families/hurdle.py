@@ -12,6 +12,7 @@ from ..._data.arrays import COUNT, NON_NEGATIVE
 from ..._data.groups import Rows
 from ..._data.request import Column
 from ..._data.types import Data
+from ..._numerics.special import quiet
 from ..._numerics.types import Array, Numbers
 from ...distributions.base import Distribution
 from ...distributions.hurdle import HurdleJoint, hurdle_joint, product
@@ -130,8 +131,11 @@ class Hurdle(ConjugateModel[HurdleJoint]):
         sums = self.amount.data_sums(_of_amount(s))
         return {"the rows that are not 0": s.nonzero} | {f"{k}, if not 0": sums[k] for k in sums}
 
+    @quiet
     def remark(self, s: Statistics) -> str:
-        return f"{s.nonzero:,.0f} of the rows {'is' if s.nonzero == 1 else 'are'} not 0."
+        count = f"Rows that are not 0: {s.nonzero:,.0f}."
+        enough = self.amount.update(_of_amount(s)).raw.proper().all()
+        return count if enough else f"{count} They are too few, or all equal."
 
     def __reduce__(self) -> tuple[object, ...]:
         return _restore, (self.built_on, self.setting)
