@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 import bayes_dens as bd
 from bayes_dens.conjugate import Family, typeset
@@ -60,7 +61,7 @@ MORE = {
     ],
 }
 #: Methods that these classes define are listed once, with them, and not with every subclass.
-BASES = "Distribution, Univariate, Joint, ConjugateModel, Family, BaseException, Dataset"
+BASES = "Distribution, Univariate, Joint, ConjugateModel, Family, BaseException"
 #: Members that only the package itself needs.
 PLUMBING = (
     "aligned, at_cells, by_row, digest, event_labels, from_parts, groups, map_batch, parts, raw, "
@@ -172,7 +173,9 @@ def api_page(title: str) -> Iterator[str]:
             yield f".. autofunction:: bayes_dens.{name}\n"
             continue
         yield f".. autoclass:: bayes_dens.{name}"
-        if name not in EXAMPLES and not issubclass(thing, tuple):
+        if issubclass(thing, xr.Dataset):
+            yield "   :members: table, plot"
+        elif name not in EXAMPLES and not issubclass(thing, tuple):
             bases = ", ".join(base for base in BASES.split(", ") if base != thing.__name__)
             yield f"   :members:\n   :inherited-members: {bases}"
             stated = {*vars(Family), *Family.__annotations__} if thing is bd.ConjugateModel else ()
