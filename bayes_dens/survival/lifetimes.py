@@ -56,11 +56,12 @@ class Lifetimes:
     def merge(self, other: Lifetimes) -> Lifetimes:
         """Both sets of rows, with their groups matched by label."""
         tally = self.tally.merge(other.tally)
-        columns = [each.columns() | {"cells": each._cells_in(tally)} for each in (self, other)]
+        columns = [each.columns() | {"cells": each.cells_in(tally)} for each in (self, other)]
         joined = {key: np.append(values, columns[1][key]) for key, values in columns[0].items()}
         return Lifetimes(tally, title=self.title, **joined)
 
-    def _cells_in(self, tally: Fit[Any]) -> Array:
+    def cells_in(self, tally: Fit[Any]) -> Array:
+        """Each row's place among the groups of a fit that has these rows and more."""
         own = self.tally.groups
         if own is None or tally.groups is None or not len(self.cells):
             return self.cells

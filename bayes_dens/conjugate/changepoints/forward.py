@@ -28,6 +28,7 @@ from .ranges import all_runs, joined, taken
 
 #: The most probability that dropping one candidate can move.
 NEGLIGIBLE = 1e-16
+_LOG_NEGLIGIBLE = math.log(NEGLIGIBLE)
 _BLOCK = 64
 #: The values in a block's table of statistics that keep a step short.
 _TABLE = 2_000_000
@@ -131,9 +132,10 @@ def run_forward(family: Family[Any], rows: Statistics, hazard: float, most: int)
         best = peak[-1] + odds
 
         grown = Candidates(starts, taken(table, np.s_[:, -1]), openings, bests)
-        alive = _may_matter(family, grown, opening)
-        is_merged |= len(alive) > most and own.stop < count
-        thinned, heirs, shares = _merge(grown, alive, evidence[:, -1], own.stop, most)
+        potential = _potential(family, grown, opening)
+        potential[-1] = np.inf  # so that there is always a candidate
+        is_merged |= bool(np.sum(potential > _LOG_NEGLIGIBLE) > most and own.stop < count)
+        thinned, heirs, shares = _merge(grown, potential, evidence[:, -1], own.stop, most)
         blocks.append(Block(own, candidates.statistics, openings, total, heirs, shares))
         candidates = thinned
 
@@ -174,33 +176,35 @@ def _recursion(
     return np.concatenate([earlier, [first], total[:-1] + odds]), total
 
 
-def _may_matter(family: Family[Any], candidates: Candidates, opening: float) -> Array:
-    """The places of the candidates that are not negligible beside a change with this opening.
+def _potential(family: Family[Any], candidates: Candidates, opening: float) -> Array:
+    """A bound on each candidate's log odds against a change now, which has this opening.
 
     For any later rows, ``evidence(s..T) <= max likelihood(s..t) × evidence(t + 1..T)``.
     """
     statistics = candidates.statistics
     if type(family).maximum_likelihood is Family.maximum_likelihood:
-        return np.arange(len(candidates.starts))
+        return np.full(len(candidates.starts), np.inf)
     estimate = family.maximum_likelihood(statistics)
     peak = family.log_likelihood(statistics, *estimate if type(estimate) is tuple else [estimate])
-    negligible = np.isfinite(peak) & (candidates.opening + peak < opening + math.log(NEGLIGIBLE))
-    negligible[-1] = False
-    return np.flatnonzero(~negligible)
+    return np.where(np.isfinite(peak), candidates.opening + peak - opening, np.inf)
 
 
 def _merge(
-    candidates: Candidates, alive: Array, evidence: Array, now: int, most: int
+    candidates: Candidates, potential: Array, evidence: Array, now: int, most: int
 ) -> tuple[Candidates, Array, Array]:
-    """At ``most`` so many of the candidates that are ``alive``; and `Block`'s heirs and shares."""
+    """At ``most`` so many of the candidates that may matter; and `Block`'s heirs and shares."""
+    alive = np.flatnonzero(potential > _LOG_NEGLIGIBLE)
     logs = (candidates.opening + evidence)[alive]
     bins = np.arange(len(alive))
     if len(alive) > most:
         # The bins are even on a scale that sets apart probable starts, and ages in a large ratio.
         sizes = np.exp((logs - logs.max()) / 2)
         by_size = (np.cumsum(sizes) - sizes / 2) / sizes.sum()
-        ages = np.log(now - candidates.starts[alive])
-        by_age = (ages[0] - ages) / (ages[0] - ages[-1])
+        # Ages count for less between starts that can never be probable.
+        stakes = np.exp(np.minimum(potential[alive], 0) / 2)
+        steps = -np.diff(np.log(now - candidates.starts[alive]))
+        by_age = np.cumsum(np.r_[0, steps * np.maximum(stakes[1:], stakes[:-1])])
+        by_age /= by_age[-1]
         bins = np.unique(np.floor(most * (by_size + by_age) / 2), return_inverse=True)[1]
     firsts = np.flatnonzero(np.diff(bins, prepend=-1))
     leaders = np.lexsort((-logs, bins))[firsts]
