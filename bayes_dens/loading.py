@@ -17,9 +17,10 @@ def load(path: str | os.PathLike[str], model: Any = None) -> Any:
     """
     tree, kind, header = netcdf.read(path)
     if kind == "mixture":
+        from .mixtures.fit import MixtureFit
         from .mixtures.saving import restore
 
-        return restore(tree, header)
+        return MixtureFit(**restore(tree, header))
     if kind == "weibull":
         from .survival import fit
         from .survival import saving as lifetimes

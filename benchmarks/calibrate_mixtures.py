@@ -1,76 +1,155 @@
-"""Simulation-based calibration: ``python -m benchmarks.calibrate_mixtures [REPEATS]``.
+"""Calibration of mixtures: ``python -m benchmarks.calibrate_mixtures [REPEATS]``.
 
-Parameters are drawn from the prior with SciPy, and data from them. If ``fit`` samples the
-posterior, the rank of the truth among its draws is uniform. The quantities ranked do not depend on
-labels. Fits that did not converge are counted, and kept.
+In simulation-based calibration, parameters are drawn from the prior with SciPy, and data from them.
+If ``fit`` samples the posterior, the rank of the truth among its draws is uniform. The quantities
+ranked do not depend on labels. Coverage is that of the default prior's 95% intervals, for fixed
+true clusters. Every fit counts, whether or not it converged.
 """
 
 import sys
 import warnings
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
-from scipy import special, stats
+from scipy import optimize, stats
 
 import bayes_dens as bd
+from bayes_dens.mixtures import MixturePrior
 
-#: N, K, D, covariance, and kappa: the larger it is, the more the components overlap.
-CASES = [
-    (40, 2, 1, "full", 0.1),
-    (400, 2, 1, "full", 0.5),
-    (60, 3, 2, "full", 0.1),
-    (60, 2, 3, "diag", 0.2),
-    (100, 3, 2, "tied", 0.2),
+
+class Setting(NamedTuple):
+    """The size of a simulation. ``step`` rounds the data, and equal rows then become weights."""
+
+    n: int
+    k: int
+    d: int
+    covariance: str
+    conjugate: bool
+    step: float
+    missing: float
+
+
+SETTINGS = [
+    Setting(150, 2, 1, "full", conjugate=False, step=0.5, missing=0),
+    Setting(40, 2, 2, "full", conjugate=False, step=0.25, missing=0.15),
+    Setting(40, 3, 2, "diag", conjugate=False, step=0, missing=0.15),
+    Setting(60, 2, 2, "tied", conjugate=True, step=1, missing=0.15),
 ]
-QUANTITIES = ["log likelihood", "largest weight", "lowest mean", "largest variance"]
-ALPHA, KEPT, BINS = 2.0, 99, 10
+QUANTITIES = ["largest weight", "lowest mean", "largest variance", "least determinant"]
+ALPHA, KEPT, BINS = 2.0, 39, 8
 
 
-def quantities(X: np.ndarray, w: np.ndarray, mu: np.ndarray, cov: np.ndarray) -> np.ndarray:
-    """`QUANTITIES` for a stack of mixtures, as (S, 4)."""
-    offset = X - mu[:, :, None]
-    distance = (offset @ np.linalg.inv(cov) * offset).sum(axis=-1)
-    terms = (np.log(w) - np.linalg.slogdet(cov)[1] / 2)[..., None] - distance / 2
-    log_likelihood = special.logsumexp(terms, axis=1).sum(axis=1)
-    return np.c_[
-        log_likelihood, w.max(axis=1), mu[..., 0].min(axis=1), cov[..., -1, -1].max(axis=1)
-    ]
+def quantities(w: np.ndarray, mu: np.ndarray, cov: np.ndarray) -> np.ndarray:
+    """`QUANTITIES` of mixtures, along a last axis."""
+    parts = [w, -mu[..., 0], cov[..., -1, -1], -np.linalg.det(cov)]
+    return np.stack([part.max(axis=-1) for part in parts], axis=-1)
 
 
-def trial(
-    n: int, k: int, d: int, covariance: str, kappa: float, rng: np.random.Generator
-) -> tuple[np.ndarray, bool, bool]:
-    """The ranks of the truth, whether the fit converged, and whether it used Hamiltonian moves."""
-    nu, psi = d + 5, 4 * np.eye(d)
-    cov = stats.invwishart(nu, psi).rvs(k, rng).reshape(k, d, d)
+def components(setting: Setting, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Means and covariances from the prior that `trial` fits with."""
+    _, k, d, covariance, conjugate, *_ = setting
+    narrow, wide = np.array([0.5, 3]) + rng.exponential(d, 2)
+    psi = rng.gamma(narrow / 2, 2 * wide * rng.gamma(0.25, 4, d) / narrow, (k, d))
+    if conjugate:
+        wide, psi = 6, np.full((k, d), 4.0)
     if covariance == "diag":
-        cov = stats.invgamma((nu - d + 1) / 2, scale=2).rvs((k, d, 1), rng) * np.eye(d)
-    elif covariance == "tied":
+        cov = (psi / rng.chisquare(wide, (k, d)))[..., None] * np.eye(d)
+    else:
+        cov = stats.invwishart(wide + d - 1, np.eye(d)).rvs(k, rng).reshape(k, d, d)
+        cov *= np.sqrt(psi[:, None] * psi[..., None])
+    if covariance == "tied":
         cov[:] = cov[0]
+    if conjugate:
+        return np.array([rng.multivariate_normal(np.zeros(d), c / 0.1) for c in cov]), cov
+    return 2.5 * rng.standard_cauchy((k, d)), cov
+
+
+def trial(setting: Setting, rng: np.random.Generator) -> np.ndarray:
+    """The ranks of the truth among `KEPT` draws."""
+    n, k, d, covariance, conjugate, step, missing = setting
     w = rng.dirichlet(np.full(k, ALPHA))
-    mu = np.array([rng.multivariate_normal(np.zeros(d), c / kappa) for c in cov])
-    X = np.array([rng.multivariate_normal(mu[z], cov[z]) for z in rng.choice(k, n, p=w)])
-    prior = bd.NormalInverseWishart(np.zeros(d), kappa, nu, psi)
+    mu, cov = components(setting, rng)
+    owners = rng.choice(k, n, p=w)
+    X = mu[owners] + (np.linalg.cholesky(cov)[owners] @ rng.normal(size=(n, d, 1)))[..., 0]
+    X = step * np.round(X / step) if step else X
+    X[rng.random(X.shape) < missing] = np.nan
+    X, counts = np.unique(X, axis=0, return_counts=True)
+    prior = MixturePrior(np.zeros(d), np.ones(d))
+    if conjugate:
+        prior = bd.NormalInverseWishart(np.zeros(d), 0.1, d + 5, 4 * np.eye(d))
     mix = bd.GaussianMixture(k, covariance, prior=prior, concentration=ALPHA)
-    fit = mix.fit(X, random_seed=rng, progressbar=False)
-    kept = np.linspace(0, len(fit.thetas) - 1, KEPT).astype(int)
-    draws = [v.to_numpy().reshape(-1, *v.shape[2:])[kept] for v in fit.idata.posterior.values()]
-    below = quantities(X, *draws) < quantities(X, w[None], mu[None], cov[None])
-    return below.sum(axis=0), fit.converged, "Hamiltonian" in fit.sampler
+    fit = mix.fit(X, weights=counts, resolution=step, draws=100, random_seed=rng, progressbar=False)
+    drawn = np.concatenate(quantities(*(v.to_numpy() for v in fit.idata.posterior.values())))
+    kept = drawn[np.linspace(0, len(drawn) - 1, KEPT).astype(int)]
+    return (kept < quantities(w, mu, cov)).sum(axis=0)
+
+
+class Case(NamedTuple):
+    """Clusters' rows, means and sds, what is done to the data, and the clusters that count."""
+
+    sizes: list[int]
+    means: np.ndarray
+    sds: np.ndarray
+    k: int
+    spoil: Callable[[np.ndarray, np.random.Generator], np.ndarray] = lambda X, rng: X
+    judged: slice = slice(None)
+
+
+def _with_gaps(X: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return np.where(rng.random(X.shape) < 0.2, np.nan, X)
+
+
+def _with_indicator(X: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return np.c_[X, rng.integers(2, size=len(X))]
+
+
+TWO = np.array([[0.3], [8.6]])
+CASES = {
+    "sd 0.7, rounded to 1": Case([300, 300], TWO, np.full((2, 1), 0.7), 2, lambda X, _: X.round()),
+    "5 rows of sd 0.1 beside sd 1": Case(
+        [100, 100, 5], np.c_[[0, 8, 15]], np.c_[[1, 1, 0.1]], 3, judged=slice(2, None)
+    ),
+    "a spare component": Case([60, 60], TWO, np.ones((2, 1)), 3),
+    "20% of cells missing": Case([50, 50], TWO * [1, 0.5], np.ones((2, 2)), 2, _with_gaps),
+    "an irrelevant 0/1 column": Case([50, 50], TWO, np.ones((2, 1)), 2, _with_indicator),
+    "60 rows in 20 columns": Case([60], np.zeros((1, 20)), np.ones((1, 20)), 1),
+}
+
+
+def covered(case: Case, rng: np.random.Generator) -> list[float]:
+    """The shares of the true means and sds that lie in their intervals."""
+    owners = np.repeat(range(len(case.sizes)), case.sizes)
+    X = case.spoil(rng.normal(case.means[owners], case.sds[owners]), rng)
+    fit = bd.GaussianMixture(case.k).fit(X, draws=200, random_seed=rng, progressbar=False)
+    votes = np.zeros((len(case.sizes), case.k + 1))
+    np.add.at(votes, (owners, fit.predict(X)), 1)
+    matched = optimize.linear_sum_assignment(-votes[:, :-1])[1]
+    posterior = fit.idata.posterior
+    sds = np.sqrt(posterior["cov"].to_numpy().diagonal(0, -2, -1))
+    shares = []
+    for draws, truth in (posterior["mu"].to_numpy(), case.means), (sds, case.sds):
+        low, high = np.quantile(draws[:, :, matched, : truth.shape[1]], [0.025, 0.975], axis=(0, 1))
+        shares.append(((low < truth) & (truth < high))[case.judged].mean())
+    return shares
 
 
 def main(repeats: int) -> None:
     print(f"p-values of chi-squared tests that {repeats} ranks are uniform over {BINS} bins")
-    print("| N, K, D, covariance |", " | ".join([*QUANTITIES, "converged", "Hamiltonian"]), "|")
-    print("|---" + "|--:" * (len(QUANTITIES) + 2) + "|")
-    for index, case in enumerate(CASES):
+    print("|", ", ".join(Setting._fields), "|", " | ".join(QUANTITIES), "|")
+    print("|---" + "|--:" * len(QUANTITIES) + "|")
+    for index, setting in enumerate(SETTINGS):
         rng = np.random.default_rng(index)
-        ranks, *flags = zip(*(trial(*case, rng) for _ in range(repeats)), strict=True)
-        bins = np.transpose(ranks) * BINS // (KEPT + 1)
+        bins = np.transpose([trial(setting, rng) for _ in range(repeats)]) * BINS // (KEPT + 1)
         cells = [f"{stats.chisquare(np.bincount(b, minlength=BINS)).pvalue:.3f}" for b in bins]
-        cells += [f"{np.mean(flag):.0%}" for flag in flags]
-        print("|", ", ".join(map(str, case[:4])), "|", " | ".join(cells), "|", flush=True)
+        print("|", ", ".join(map(str, setting)), "|", " | ".join(cells), "|", flush=True)
+    print(f"\nCoverage of 95% intervals in {repeats} fits\n| Case | means | sds |\n|---|--:|--:|")
+    for index, (name, case) in enumerate(CASES.items()):
+        rng = np.random.default_rng(index)
+        means, sds = np.mean([covered(case, rng) for _ in range(repeats)], axis=0)
+        print(f"| {name} | {means:.1%} | {sds:.1%} |", flush=True)
 
 
 if __name__ == "__main__":
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        main(int(sys.argv[1]) if sys.argv[1:] else 300)
+        main(int(sys.argv[1]) if sys.argv[1:] else 100)

@@ -7,8 +7,7 @@ sides are timed from raw data to a DataTree, in a warm process, with 4 chains of
 import inspect
 import time
 import warnings
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
 
 import arviz as az
 import numpy as np
@@ -16,7 +15,9 @@ import pymc as pm
 from sklearn.mixture import GaussianMixture as Peer
 
 import bayes_dens as bd
-from bayes_dens.mixtures import preparation, search
+from bayes_dens.mixtures.kernels import conjugate
+from bayes_dens.mixtures.kernels.layout import pack
+from bayes_dens.mixtures.model import Request
 
 from .harness import Row, best, fresh, timed
 
@@ -62,7 +63,7 @@ def ours(X: np.ndarray, k: int) -> np.ndarray:
     return fit.idata.posterior["mu"].to_numpy()
 
 
-def per_thousand(sampler: Any, X: np.ndarray, k: int) -> float:
+def per_thousand(sampler: Callable[[np.ndarray, int], np.ndarray], X: np.ndarray, k: int) -> float:
     """Seconds for 1,000 effective draws.
 
     Each chain's ESS is counted alone. That spares the peer, whose chains may differ in their
@@ -96,10 +97,13 @@ def first_fit() -> Row:
 
 def em() -> Iterator[Row]:
     X = clusters(200_000, 8, 8, 3, seed=1)
-    problem, floor = preparation.read(X, 8, "full").problem, np.zeros(8)
-    theta = search.restarts(problem, floor, 1, np.random.default_rng(1))[0]
+    problem = Request.read(bd.GaussianMixture(8), X, None, None).problem
+    theta = pack(np.zeros(8), problem.rows.columns.T[:8], np.eye(8))
     peer = Peer(8, max_iter=10, tol=0, warm_start=True, random_state=1).fit(X)
-    seconds = best(lambda: search.climb(problem, theta, floor, 10, 0.0)), timed(lambda: peer.fit(X))
+    seconds = (
+        best(lambda: conjugate.em(problem.counted, theta, problem.form, np.zeros(8), 10, 0.0)),
+        timed(lambda: peer.fit(X)),
+    )
     job = "EM iteration, N = 200,000, K = 8, D = 8"
     yield Row(job, "scikit-learn", seconds[0] / 10, seconds[1] / 10, 10)
 
@@ -114,9 +118,9 @@ def em() -> Iterator[Row]:
 
 def run() -> Iterator[Row]:
     with warnings.catch_warnings(action="ignore"):
-        yield sampling(1000, 3, 1, 4, target=10)
-        yield sampling(10_000, 3, 1, 4, target=30)
-        yield sampling(2000, 3, 4, 5, target=50)
+        yield sampling(1000, 3, 1, 4, target=50)
+        yield sampling(10_000, 3, 1, 4, target=200)
+        yield sampling(2000, 3, 4, 5, target=100)
         yield sampling(1000, 3, 1, 2, target=10)
         yield first_fit()
         yield from em()

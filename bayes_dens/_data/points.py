@@ -8,7 +8,7 @@ import numpy as np
 
 from .._numerics.types import Array, Shape
 from ..display import listing
-from .arrays import MEASUREMENT, Domain, numeric, precision_of, require_exact
+from .arrays import COUNT, MEASUREMENT, Domain, floats, numeric, precision_of, require_exact
 from .axes import Axis, Names, put_in_order
 from .containers import as_variables, open_container
 from .labels import Labels, finish, labels_from
@@ -61,11 +61,13 @@ def read_points(
     dim: int | None = None,
     names: Names | None = None,
     domain: Domain = MEASUREMENT,
+    gaps: bool = False,
 ) -> Points:
     """Read a sample to fit or, given ``dim``, places at which to evaluate a fit.
 
     A sample is a vector of 1-D points or a table with a row a point. Places may have any leading
-    shape, and their columns are matched to the fit's ``names``.
+    shape, and their columns are matched to the fit's ``names``. A row that is partly missing is an
+    error, unless ``gaps`` allows it to keep its NaN.
     """
     container, is_sample = open_container(data, name), dim is None
     held = numeric(container, name, exact=is_sample)
@@ -94,12 +96,30 @@ def read_points(
         raise ValueError(f"Each point of {name} needs {want}, but its shape is {values.shape}.")
     rows, kept = values.reshape(-1, values.shape[-1]), None
     if not domain.holds(rows):
-        kept = present_rows(rows, name, own)
+        kept = ~np.isnan(rows).all(axis=1) if gaps else present_rows(rows, name, own)
         rows, places = rows[kept], np.flatnonzero(kept)
-        domain.require(rows, name, lambda row: f"row {places[row]}")
+        filled = np.where(np.isnan(rows), 0.0, rows) if gaps else rows
+        domain.require(filled, name, lambda row: f"row {places[row]}")
     coarse = precision_of(container, held) if is_sample else None
     precision = np.zeros(rows.shape[1]) + (0 if coarse is None else coarse)
     return Points(rows, own, kept, values.shape[:-1], labels_from(axes), precision)
+
+
+def read_counts(weights: Data, points: Points) -> Array:
+    """Frequency weights, one for each row that ``points`` was read from, in the rows' order."""
+    container = open_container(weights, "weights")
+    counts = floats(container, "weights")
+    if counts.ndim == 1 and container.axes and points.labels:
+        counts = put_in_order(counts, 0, container.axes[0], points.labels.axes[0], "weights")
+    if counts.shape != points.shape:
+        raise ValueError(
+            f"weights must hold one count for each of the {points.shape[0]:,} rows of X, but has "
+            f"shape {counts.shape}."
+        )
+    if points.kept is not None:  # a missing row needs no weight
+        counts = np.where(np.isnan(counts) & ~points.kept, 1.0, counts)
+    COUNT.require(counts, "weights")
+    return counts
 
 
 def present_rows(rows: Array, name: str, names: Names | None, first: int = 0) -> Array:

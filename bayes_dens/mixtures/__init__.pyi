@@ -2,5 +2,6 @@ from .distribution import NormalMixture as NormalMixture
 from .fit import MixtureFit as MixtureFit
 from .likelihood import MaximumLikelihoodFit as MaximumLikelihoodFit
 from .model import GaussianMixture as GaussianMixture
+from .prior import MixturePrior as MixturePrior
 from .selection import select_components as select_components
-from .twin import MixtureStep as MixtureStep
+from .step import MixtureStep as MixtureStep

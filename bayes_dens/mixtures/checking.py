@@ -1,29 +1,27 @@
 """The mixture sampler against closed forms."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 
 from .. import display
-from .._data.labels import Labels, index_of
-from .._numerics.mixture import log_densities
+from .._data.axes import index_of
+from .._data.labels import Labels
+from .._numerics.types import Array
 from ..checking.comparison import (
-    McmcResult,
     arviz_columns,
     blocks,
-    detectable_shift,
     judge,
     summary_table,
-    threshold,
-    trouble,
 )
 from ..checking.report import CheckReport
 from ..conjugate.families.mvnormal import MvNormalMeanCovariance
 from ..distributions.layouts import Layout, frame_layouts
 from ..ppl.draws import Draws
-from . import exact
+from .exact import enumerate_posterior
 from .fit import MixtureFit
+from .kernels.passes import log_densities
+from .problem import Problem
 
 
 class PredictiveReport(CheckReport):
@@ -37,7 +35,7 @@ class PredictiveReport(CheckReport):
     def _omitted(self) -> list[str]:
         return []
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: Axes | None = None) -> Axes:  # type: ignore[override]
         """Draw each sampled density over the exact one, with the error that chance allows."""
         from .plots import plot_predictive_check
 
@@ -47,54 +45,44 @@ class PredictiveReport(CheckReport):
 
 def against_conjugate(fit: MixtureFit, title: str, rng: np.random.Generator) -> CheckReport:
     """Compare a fit of one component with the normal-inverse-Wishart posterior."""
-    posterior = MvNormalMeanCovariance(fit.prior).fit(fit.setup.points).posterior
+    posterior = MvNormalMeanCovariance(fit.prior).fit(fit.data.points).posterior
     marginals = {name: posterior[name].plain for name in ("mu", "cov")}
-    layouts, values = (
-        frame_layouts(posterior, ("mu", "cov")),
-        fit.setup.units.parameters(fit.packed),
-    )
+    layouts = frame_layouts(posterior, ("mu", "cov"))
+    values = fit.data.units.parameters(fit.packed)._asdict()
     draws = Draws({name: values[name][:, :, 0] for name in marginals}, {})
     # A diagonal covariance has the same marginals, and zeros beside them.
     found = (block for block in blocks(layouts, marginals, draws) if block.draws.any())
     table = summary_table(found, rng)
-    result, table = judge(table, draws), table.drop(columns=["stuck", "coarse"])
     return CheckReport(
         title,
         repr(posterior),
-        table,
-        mcmc=result,
+        table.drop(columns=["stuck", "coarse"]),
+        mcmc=judge(table, draws),
         draws=draws,
         layouts=layouts,
         marginals=marginals,
     )
 
 
-def against_enumeration(fit: MixtureFit, title: str) -> CheckReport:
+def against_enumeration(problem: Problem, thetas: Array, title: str) -> CheckReport:
     """Compare the predictive density at each row, and half way from it to the mean."""
-    problem, units = fit.setup.problem, fit.setup.units
-    rows = problem.columns.T
-    places = np.unique(np.vstack([rows, (rows[::2] + rows.mean(axis=0)) / 2]), axis=0)
-    logs = log_densities(places.T.copy(), fit.thetas, problem.prior.diagonal)
-    ratios = np.exp(logs - exact.log_predictive(problem, places)).reshape(*fit.packed.shape[:2], -1)
-    axes = Labels(("place",), (index_of(range(len(places))),))
-    names = [f"density{display.array(units.centre + units.scale * place)}" for place in places]
-    table = pd.DataFrame(arviz_columns(ratios), index=names).assign(exact_mean=1.0)
+    units = problem.data.units
+    points = problem.data.points
+    places = np.unique(np.vstack([points, (points[::2] + points.mean(axis=0)) / 2]), axis=0)
+    rows = units.rows(places)
+    logs = log_densities(rows, thetas.reshape(-1, *thetas.shape[2:]), problem.form.diagonal)
+    exact = enumerate_posterior(problem, rows.columns.T).log_predictive
+    ratios = np.exp(logs - exact).reshape(*thetas.shape[:2], -1)
+    names = [f"density{display.array(place)}" for place in places]
+    table = pd.DataFrame(arviz_columns(ratios), index=names, dtype=float).assign(exact_mean=1.0)
     table["z_mean"] = (table["mean"] - 1) / table["mcse_mean"]
-    draws, z, limit = Draws({"density": ratios}, {}), table["z_mean"].abs(), threshold(len(table))
-    detectable = detectable_shift(limit, table["ess_bulk"].min())
-    if reason := trouble(table.astype(float), draws):
-        verdict = "inconclusive"
-    else:
-        verdict = "agree" if z.max() <= limit else "disagree"
-        reason = (
-            f"the largest of {len(z)} differences, in {z.idxmax()}, is {z.max():.1f} Monte Carlo "
-            f"errors; chance explains {limit:.1f}"
-        )
+    draws = Draws({"density": ratios}, {})
+    axes = Labels(("place",), (index_of(range(len(places))),))
     return PredictiveReport(
         title,
-        f"the predictive density over all {problem.k**problem.n:,} assignments, scaled to 1",
+        f"the predictive density over all {problem.k ** len(points):,} assignments, scaled to 1",
         table.drop(columns="stuck"),
-        mcmc=McmcResult(verdict, reason, float(z.max()), limit, detectable),
+        mcmc=judge(table, draws),
         draws=draws,
         layouts={"density": Layout(axes.shape, axes)},
     )

@@ -1,143 +1,275 @@
 """What every fitted mixture does, from one set of parameters or from many draws."""
 
+from __future__ import annotations
+
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .. import display
 from .._data.arguments import CI_PROB, Seed, check_size_limit, generator, sample_shape
-from .._data.labels import Labels, Names, index_of
+from .._data.axes import Names, index_of
+from .._data.labels import Labels
 from .._data.points import Points, read_points
-from .._numerics.mixture import BLOCK, mean_log_terms, unpack
+from .._data.types import Data, Values
 from .._numerics.threads import in_threads
 from .._numerics.triangular import diagonal, invert
-from .preparation import Setup
+from .._numerics.types import Array
+from .kernels.layout import unpack
+from .kernels.passes import BLOCK, mean_log_terms, memberships
+from .observations import Observations, distinct
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_COCLUSTERING_DRAWS = 1000
+_VALUES_AT_ONCE = 2**20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MixtureDensity:
-    """The average of the Gaussian mixtures in ``packed``, whose axes start with chain and draw."""
+    """The average of the Gaussian mixtures in ``packed``, whose axes start with chain and draw.
 
-    setup: Setup
-    packed: np.ndarray
+    Attributes
+    ----------
+    covariance : str
+        ``"full"``, ``"diag"`` or ``"tied"``.
+    """
+
+    data: Observations
+    covariance: str
+    packed: Array
 
     @property
-    def thetas(self) -> np.ndarray:
+    def thetas(self) -> Array:
         """The packed mixtures of all chains, one after another."""
         return self.packed.reshape(-1, *self.packed.shape[2:])
 
     @property
     def n(self) -> int:
-        """The number of rows fitted."""
-        return self.setup.problem.n
+        """The number of rows fitted, each counted as often as its weight says."""
+        return self.data.n
 
     @property
     def n_missing(self) -> int:
         """The number of wholly missing rows that were skipped."""
-        return self.setup.n_missing
+        return self.data.n_missing
 
     @property
     def n_components(self) -> int:
-        return self.setup.problem.k
-
-    @property
-    def covariance(self) -> str:
-        """``"full"``, ``"diag"`` or ``"tied"``."""
-        prior = self.setup.problem.prior
-        return "diag" if prior.diagonal else "tied" if prior.tied else "full"
+        """K."""
+        return self.packed.shape[2]
 
     @property
     def names(self) -> Names | None:
         """The names of the data's columns, if it had any."""
-        return self.setup.names
+        return self.data.names
 
     @property
-    def weights(self) -> np.ndarray:
+    def resolution(self) -> dict[Hashable, float]:
+        """The step to which each column is taken to be rounded; 0 if it is exact."""
+        return dict(zip(self.data.variables, self.data.units.resolution.tolist(), strict=True))
+
+    @property
+    def weights(self) -> Array:
         """The (K,) weights; of a posterior, their mean."""
         return np.exp(unpack(self.thetas)[0]).mean(axis=0)
 
     @property
-    def mu(self) -> np.ndarray:
+    def mu(self) -> Array:
         """The (K, D) means; of a posterior, their mean."""
-        units = self.setup.units
+        units = self.data.units
         return units.centre + units.scale * unpack(self.thetas)[1].mean(axis=0)
 
     @property
-    def cov(self) -> np.ndarray:
-        """The (K, D, D) covariances; of a posterior, their mean."""
-        return (self.setup.units.parameters(self.thetas)["cov"] / len(self.thetas)).sum(axis=0)
+    def cov(self) -> Array:
+        """The (K, D, D) covariances before rounding; of a posterior, their mean."""
+        return (self.data.units.parameters(self.thetas).cov / len(self.thetas)).sum(axis=0)
 
-    def _log_terms(self, X: Any) -> tuple[Points, np.ndarray, np.ndarray]:
+    def _read(self, X: Data) -> Points:
+        return read_points(X, dim=self.data.d, names=self.names, gaps=True)
+
+    def _log_terms(self, X: Data) -> tuple[Points, Array, Array]:
         """The points, each one's largest log E[wₖ Nₖ(x)], and all (N, K) terms over that one."""
-        problem, thetas = self.setup.problem, self.thetas
-        points = read_points(X, dim=problem.d, names=self.names)
-        n = len(points.values)
-        check_size_limit(n * problem.k, "The memberships of X", "Pass fewer rows at a time.")
-        top, terms = np.empty(n), np.empty((n, problem.k))
+        points = self._read(X)
+        thetas = self.thetas
+        units = self.data.units
+        k = self.n_components
+        check_size_limit(
+            len(points.values) * k, "The memberships of X", "Pass fewer rows at a time."
+        )
+        # Finding equal rows repays only where each is evaluated under many draws.
+        values, places = distinct(points.values, units) if len(thetas) > 1 else (points.values, ...)
+        top = np.empty(len(values))
+        terms = np.empty((len(values), k))
+        size = BLOCK // 2
 
-        def work(start: int, stop: int) -> None:
-            rows = slice(start * BLOCK // 4, stop * BLOCK // 4)
-            columns = self.setup.units.columns(points.values[rows])
-            logs = mean_log_terms(columns, thetas, problem.prior.diagonal)
-            top[rows] = logs.max(axis=0)
-            terms[rows] = np.exp(logs - top[rows]).T
+        def work(first: int, stop: int) -> None:
+            piece = slice(first * size, stop * size)
+            rows = units.rows(values[piece])
+            logs = mean_log_terms(rows, thetas, self.covariance == "diag")
+            top[piece] = logs.max(axis=0)
+            terms[piece] = np.exp(logs - top[piece]).T
+            top[piece] -= (
+                units.log_volumes(values[piece]) if rows.has_gaps else np.log(units.scale).sum()
+            )
 
-        cost = problem.k * (len(thetas) * (1 + problem.d**2 / 20) + 10) * BLOCK / 4
-        in_threads(work, math.ceil(4 * n / BLOCK), cost)
-        return points, top - self.setup.units.log_volume, terms
+        per_term = (1 + self.data.d**2 / 20) * (10 if units.resolution.any() else 1)
+        in_threads(work, math.ceil(len(values) / size), size * k * (len(thetas) * per_term + 10))
+        return points, top[places], terms[places]
 
-    def logpdf(self, X: Any) -> Any:
-        """The log density of each row of ``X``; of a posterior, the posterior predictive one."""
+    def logpdf(self, X: Data) -> Values:
+        """The log density of each row; of a posterior, the posterior predictive one.
+
+        In a rounded column it is the mean density over one step around the value. Missing cells
+        are integrated out.
+
+        Parameters
+        ----------
+        X
+            Points, with the columns that were fitted.
+
+        Returns
+        -------
+        float, ndarray or DataArray
+            One value a row, labelled if the rows are.
+        """
         points, top, terms = self._log_terms(X)
         return points.per_row(top + np.log(terms.sum(axis=1)))
 
-    def pdf(self, X: Any) -> Any:
-        """The density of each row of ``X``; see `logpdf`."""
+    def pdf(self, X: Data) -> Values:
+        """The density of each row.
+
+        Parameters
+        ----------
+        X
+            As in `logpdf`.
+
+        Returns
+        -------
+        float, ndarray or DataArray
+        """
         points, top, terms = self._log_terms(X)
         with np.errstate(over="ignore"):
             return points.per_row(np.exp(top) * terms.sum(axis=1))
 
-    def predict_proba(self, X: Any) -> Any:
-        """The probability that each row of ``X``, as a new point, comes from each component."""
+    def predict_proba(self, X: Data) -> Values:
+        """The probability that each row, as a new point, comes from each component.
+
+        Parameters
+        ----------
+        X
+            As in `logpdf`.
+
+        Returns
+        -------
+        ndarray or DataArray
+            K probabilities a row.
+        """
         points, _, terms = self._log_terms(X)
         event = points.labels and Labels(("component",), (index_of(range(self.n_components)),))
         return points.per_row(terms / terms.sum(axis=1, keepdims=True), event)
 
-    def predict(self, X: Any) -> Any:
-        """The most probable component of each row of ``X``; -1 for a missing row."""
-        points, _, terms = self._log_terms(X)
-        return points.per_row(terms.argmax(axis=1), fill=-1)
-
-    def sample(self, size: int | tuple[int, ...] | None = None, random_seed: Seed = None) -> Any:
-        """New points, of shape ``size + (D,)``, or ``size`` if a vector was fitted."""
-        shape, rng, d = sample_shape(size), generator(random_seed), self.setup.problem.d
-        check_size_limit(count := math.prod(shape) * d, "The sample", "Ask for fewer points.")
-        log_weights, mu, root = unpack(self.packed.reshape(-1, d + 1, d + 1))
-        chol, odds = invert(root), np.exp(log_weights).cumsum()
-        points, step = rng.standard_normal((count // d, d)), 2**20 // d**2
-        for start in range(0, len(points), step):
-            z = points[start : start + step]
-            chosen = odds.searchsorted(odds[-1] * rng.random(len(z)))
-            z[:] = mu[chosen] + np.einsum("nij,nj->ni", chol[chosen], z)
-        points *= self.setup.units.scale
-        points += self.setup.units.centre
-        return points.reshape(shape if self.setup.is_vector else (*shape, d))[()]
-
-    def plot(
-        self,
-        ax: Any = None,
-        *,
-        variables: Any = None,
-        kind: str = "contour",
-        ci_prob: float = CI_PROB,
-    ) -> Any:
-        """Draw the data and the fitted density, and return the axes.
+    def predict(self, X: Data) -> Values:
+        """The most probable component of each row.
 
         Parameters
         ----------
+        X
+            As in `logpdf`.
+
+        Returns
+        -------
+        int, ndarray or DataArray
+            -1 for a row that is wholly missing.
+        """
+        points, _, terms = self._log_terms(X)
+        return points.per_row(terms.argmax(axis=1), fill=-1)
+
+    def coclustering(self, X: Data) -> Values:
+        """The probability that two rows share a component, which does not depend on labels.
+
+        Parameters
+        ----------
+        X
+            N points, as in `logpdf`.
+
+        Returns
+        -------
+        ndarray or DataArray
+            (N, N), from at most 1,000 draws; NaN for a row that is wholly missing.
+        """
+        points = self._read(X)
+        if len(points.shape) != 1:
+            raise ValueError(f"X must be a table with a row a point, not of shape {points.shape}.")
+        n = points.shape[0]
+        check_size_limit(n * n, "The co-clustering matrix", "Pass fewer rows.")
+        rows = self.data.units.rows(points.values)
+        thetas = self.thetas[:: math.ceil(len(self.thetas) / _COCLUSTERING_DRAWS)].copy()
+        step = max(_VALUES_AT_ONCE // (self.n_components * max(n, 1)), 1)
+        together = np.zeros((len(points.values),) * 2)
+        for first in range(0, len(thetas), step):
+            shares = memberships(rows, thetas[first : first + step], self.covariance == "diag")
+            flat = np.concatenate(shares)
+            together += flat.T @ flat / len(thetas)
+        np.fill_diagonal(together, 1)
+        if points.kept is not None:
+            whole = np.full((len(together), n), np.nan)
+            whole[:, points.kept] = together
+            together = whole
+        labels = points.labels
+        return points.per_row(together, labels and Labels((f"{labels.dims[0]}_bis",), labels.axes))
+
+    def sample(self, size: int | tuple[int, ...] | None = None, random_seed: Seed = None) -> Array:
+        """New points from `pdf`; they are not rounded.
+
+        Parameters
+        ----------
+        size
+            How many, or their shape.
+        random_seed
+            An integer or a NumPy Generator.
+
+        Returns
+        -------
+        ndarray
+            Of shape ``size + (D,)``, or ``size`` if a vector was fitted.
+        """
+        shape = sample_shape(size)
+        rng = generator(random_seed)
+        d = self.data.d
+        centre, scale, resolution = self.data.units
+        check_size_limit(count := math.prod(shape) * d, "The sample", "Ask for fewer points.")
+        log_weights, mu, root = unpack(self.packed.reshape(-1, d + 1, d + 1))
+        chol = invert(root)
+        odds = np.exp(log_weights).cumsum()
+        points = rng.standard_normal((count // d, d))
+        step = _VALUES_AT_ONCE // d**2
+        for start in range(0, len(points), step):
+            z = points[start : start + step]
+            chosen = odds.searchsorted(odds[-1] * rng.random(len(z)))
+            z[:] = centre + scale * (mu[chosen] + np.einsum("nij,nj->ni", chol[chosen], z))
+            if resolution.any():
+                z += resolution * rng.uniform(-0.5, 0.5, z.shape)
+        return points.reshape(shape if self.data.is_vector else (*shape, d))[()]
+
+    def plot(
+        self,
+        ax: Axes | None = None,
+        *,
+        variables: Hashable | Sequence[Hashable] = None,
+        kind: str = "contour",
+        ci_prob: float = CI_PROB,
+    ) -> Axes:
+        """Draw the data and the fitted density.
+
+        Parameters
+        ----------
+        ax
+            Where to draw; by default, in a new figure.
         variables
             One or two columns, by name or position; by default the first two.
         kind
@@ -145,36 +277,42 @@ class MixtureDensity:
             ``"surface"``.
         ci_prob
             The mass of the credible band in one dimension, and of the ellipses in two.
+
+        Returns
+        -------
+        Axes
         """
         from .plots import plot_mixture
 
         return plot_mixture(self, ax, variables, kind, ci_prob)
 
-    def _status(self) -> str:
+    def _status(self) -> list[str]:
         raise NotImplementedError
 
     def _heading(self) -> list[str]:
         missing = f", {self.n_missing:,} missing" if self.n_missing else ""
         kind = f"n_components={self.n_components}, covariance={self.covariance!r}"
-        return [f"GaussianMixture({kind}) fitted to {self.n:,} rows{missing}", self._status()]
+        steps = [f"{name} to {step:.3g}" for name, step in self.resolution.items() if step]
+        rounded = f"Rounded: {', '.join(steps[:6])}{', ...' * (len(steps) > 6)}"
+        title = f"GaussianMixture({kind}) fitted to {self.n:,} rows{missing}"
+        return [title, *self._status(), *[rounded] * bool(steps)]
 
-    def _table(self) -> tuple[list[str], Iterator[list[Any]]]:
-        names, sd = self.setup.variables[:4], np.sqrt(diagonal(self.cov))
+    def _table(self) -> tuple[list[str], Iterator[list[object]]]:
+        names = self.data.variables[:4]
+        more = ["..."] * (len(names) < self.data.d)
         header = [f"{part}[{name}]" for name in names for part in ("mu", "sd")]
-        more = ["..."] * (len(names) < self.setup.problem.d)
-        pairs = (
-            zip(mu[:4], spread[:4], strict=True) for mu, spread in zip(self.mu, sd, strict=True)
-        )
-        cells = ([c for mu, s in row for c in (display.number(mu, s), float(s))] for row in pairs)
-        rows = (
-            [k, float(w), *row, *more]
-            for k, (w, row) in enumerate(zip(self.weights, cells, strict=True))
-        )
-        return ["component", "weight", *header, *more], rows
+        weights, means, sds = self.weights, self.mu, np.sqrt(diagonal(self.cov))
+
+        def row(k: int) -> list[object]:
+            pairs = zip(means[k, :4], sds[k, :4], strict=True)
+            cells = [cell for mu, sd in pairs for cell in (display.number(mu, sd), float(sd))]
+            return [k, float(weights[k]), *cells, *more]
+
+        return ["component", "weight", *header, *more], map(row, range(self.n_components))
 
     def __repr__(self) -> str:
         return "\n".join([*self._heading(), display.text_table(*self._table())])
 
     def _repr_html_(self) -> str:
-        title, status = self._heading()
-        return display.html_card(title, [status], display.html_table(*self._table()))
+        title, *lines = self._heading()
+        return display.html_card(title, lines, display.html_table(*self._table()))

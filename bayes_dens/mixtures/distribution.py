@@ -1,5 +1,6 @@
 """The compiled mixture likelihood as a distribution for any PyMC model."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,37 +10,45 @@ from pymc.distributions.dist_math import check_parameters
 from pytensor.gradient import grad_not_implemented
 from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import register_funcify_and_cache_key
+from pytensor.tensor import TensorVariable
 
-from .._numerics.mixture_pointwise import pointwise, pointwise_gradient
+from .._data.types import Data
+from .._numerics.types import Array, Shape
+from .kernels.pointwise import pointwise, pointwise_gradient
 
 
 class _Kernel(Op):
     """Calls a compiled function of the points, weights, means and roots of the precisions."""
 
     __props__ = ()
-    kernel: Any
+    kernel: Callable[..., Array]
 
-    def perform(self, node: Apply, inputs: list[np.ndarray], outputs: list[Any]) -> None:
+    def perform(self, node: Apply, inputs: list[Array], outputs: list[list[Array]]) -> None:
         outputs[0][0] = type(self).kernel(*inputs)
 
 
 class _Gradient(_Kernel):
     kernel = pointwise_gradient
 
-    def make_node(self, *inputs: Any) -> Apply:
+    def make_node(self, *inputs: TensorVariable) -> Apply:
         return Apply(self, inputs, [pt.dtensor3()])
 
 
 class _LogDensity(_Kernel):
     kernel = pointwise
 
-    def make_node(self, *inputs: Any) -> Apply:
+    def make_node(self, *inputs: TensorVariable) -> Apply:
         return Apply(self, inputs, [pt.tensor(dtype="float64", shape=inputs[0].type.shape[:1])])
 
-    def infer_shape(self, *arguments: Any) -> list[Any]:
+    def infer_shape(self, *arguments: Any) -> list[tuple[TensorVariable]]:
         return [arguments[-1][0][:1]]
 
-    def pullback(self, inputs: list[Any], outputs: list[Any], cotangents: list[Any]) -> list[Any]:
+    def pullback(
+        self,
+        inputs: list[TensorVariable],
+        outputs: list[TensorVariable],
+        cotangents: list[TensorVariable],
+    ) -> list[TensorVariable]:
         reason = "NormalMixture is for observed data; use pm.Mixture for a latent variable."
         packed = _Gradient()(*inputs, *cotangents)
         parts = packed[:, -1, -1] / inputs[1], packed[:, -1, :-1], packed[:, :-1, :-1]
@@ -48,20 +57,22 @@ class _LogDensity(_Kernel):
 
 
 @register_funcify_and_cache_key(_Kernel)
-def _compiled(op: _Kernel, **context: Any) -> tuple[Any, str]:
+def _compiled(op: _Kernel, **context: object) -> tuple[Callable[..., Array], str]:
     from .. import __version__
 
     kernel = type(op).kernel
     return kernel, f"{__version__} {kernel.__module__} {kernel.__name__}"
 
 
-def _unbatched(value: Any, ndim: int) -> Any:
+def unbatched(value: TensorVariable, ndim: int) -> TensorVariable:
     """Drop the axes of length 1 that PyMC puts before parameters."""
     return value[(0,) * (value.ndim - ndim)].astype("float64")
 
 
-def _logp(points: Any, w: Any, mu: Any, root: Any) -> Any:
-    w, mu, root = _unbatched(w, 1), _unbatched(mu, 2), _unbatched(root, 3)
+def _logp(
+    points: TensorVariable, w: TensorVariable, mu: TensorVariable, root: TensorVariable
+) -> TensorVariable:
+    w, mu, root = unbatched(w, 1), unbatched(mu, 2), unbatched(root, 3)
     rows = points.reshape((-1, points.shape[-1])).astype("float64")
     return check_parameters(
         _LogDensity()(rows, w, mu, root).reshape(tuple(points.shape)[:-1]),
@@ -72,31 +83,35 @@ def _logp(points: Any, w: Any, mu: Any, root: Any) -> Any:
     )
 
 
-def _random(w: Any, mu: Any, root: Any, rng: np.random.Generator, size: Any) -> np.ndarray:
-    mu, root = mu.reshape(mu.shape[-2:]), root.reshape(root.shape[-3:])
+def draw_points(w: Array, mu: Array, root: Array, rng: np.random.Generator, size: Shape) -> Array:
+    """Points from one mixture, whose parameters may have leading axes of length 1."""
+    mu = mu.reshape(mu.shape[-2:])
+    root = root.reshape(root.shape[-3:])
     chosen = rng.choice(len(mu), size, p=w.ravel())
-    noise = rng.standard_normal((*np.shape(chosen), mu.shape[1], 1))
+    noise = rng.standard_normal(mu[chosen].shape)[..., None]
     return mu[chosen] + np.linalg.solve(root[chosen], noise)[..., 0]
 
 
-def _scalar_logp(x: Any, *parameters: Any) -> Any:
+def _scalar_logp(x: TensorVariable, *parameters: TensorVariable) -> TensorVariable:
     return _logp(x[..., None], *parameters)
 
 
-def _scalar_random(w: Any, mu: Any, root: Any, rng: np.random.Generator, size: Any) -> np.ndarray:
-    return _random(w, mu, root, rng, size)[..., 0]
+def _scalar_random(
+    w: Array, mu: Array, root: Array, rng: np.random.Generator, size: Shape
+) -> Array:
+    return draw_points(w, mu, root, rng, size)[..., 0]
 
 
 def NormalMixture(
     name: str,
-    w: Any,
-    mu: Any,
-    sigma: Any = None,
+    w: Data,
+    mu: Data,
+    sigma: Data = None,
     *,
-    cov: Any = None,
-    chol: Any = None,
-    **kwargs: Any,
-) -> Any:
+    cov: Data = None,
+    chol: Data = None,
+    **kwargs: object,
+) -> TensorVariable:
     """Add observations with density Σₖ wₖ N(μₖ, Σₖ) to the PyMC model in context.
 
     It has the log density and gradient of ``pm.NormalMixture``, or of ``pm.Mixture`` of
@@ -104,6 +119,8 @@ def NormalMixture(
 
     Parameters
     ----------
+    name
+        The name of the variable in the model.
     w
         K weights that sum to 1.
     mu
@@ -113,12 +130,17 @@ def NormalMixture(
         or their lower Cholesky factors.
     **kwargs
         ``observed``, ``dims`` and whatever else a PyMC distribution takes.
+
+    Returns
+    -------
+    TensorVariable
     """
     w, mu = pt.as_tensor(w), pt.as_tensor(mu)
     given = [pt.as_tensor(value) for value in (sigma, cov, chol) if value is not None]
     if len(given) != 1:
         raise TypeError(f"NormalMixture takes one of sigma, cov and chol, not {len(given)}.")
-    spread, scalar = given[0].astype("float64"), mu.ndim == 1
+    spread = given[0].astype("float64")
+    scalar = mu.ndim == 1
     allowed = range(mu.ndim + 1) if sigma is not None else () if scalar else (2, 3)
     if w.ndim != 1 or mu.ndim not in (1, 2) or spread.ndim not in allowed:
         raise ValueError(
@@ -136,7 +158,14 @@ def NormalMixture(
     return observe(name, w, mu, root, scalar, **kwargs)
 
 
-def observe(name: str, w: Any, mu: Any, root: Any, scalar: bool = False, **kwargs: Any) -> Any:
+def observe(
+    name: str,
+    w: TensorVariable,
+    mu: TensorVariable,
+    root: TensorVariable,
+    scalar: bool = False,
+    **kwargs: object,
+) -> TensorVariable:
     """`NormalMixture` with (K, D) means, and lower triangular R for the precisions RᵀR."""
     return pm.CustomDist(
         name,
@@ -144,7 +173,7 @@ def observe(name: str, w: Any, mu: Any, root: Any, scalar: bool = False, **kwarg
         mu,
         root,
         logp=_scalar_logp if scalar else _logp,
-        random=_scalar_random if scalar else _random,
+        random=_scalar_random if scalar else draw_points,
         signature="(k),(k,d),(k,d,d)->" + ("()" if scalar else "(d)"),
         class_name="NormalMixture",
         **kwargs,

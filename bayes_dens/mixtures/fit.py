@@ -1,18 +1,27 @@
 """The posterior of a Gaussian mixture."""
 
+from __future__ import annotations
+
 import os
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .._data.arguments import CI_PROB, check_size_limit
-from .._numerics.mixture import log_densities
-from ..display import listing
+from .._data.axes import index_of
+from .._numerics.types import Array
 from .density import MixtureDensity
 from .diagnostics import MAX_RHAT, MIN_ESS_A_CHAIN, Diagnosis
-from .prior import in_data_units
+from .kernels.passes import log_densities
+from .observations import distinct
+from .prior import AnyPrior
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+    from arviz_stats.utils import ELPDDataLOO
 
 _DIMS = {
     "weights": ("chain", "draw", "component"),
@@ -27,14 +36,22 @@ class MixtureFit(MixtureDensity):
 
     Attributes
     ----------
+    prior : MixturePrior or NormalInverseWishart
+        The prior of the components, in the data's units. ``prior=`` takes it back.
+    concentration : float
+        The parameter of the weights' Dirichlet prior.
     diagnosis
         The worst ``rhat`` and bulk ``ess`` of any parameter.
     sampler : str
         The moves that were used.
     """
 
+    prior: AnyPrior
+    concentration: float
     diagnosis: Diagnosis
     sampler: str
+    #: What a fit from a file of format 1 added to tied rows, which its likelihood was given.
+    spread: Array | None = None
 
     @property
     def converged(self) -> bool:
@@ -47,10 +64,10 @@ class MixtureFit(MixtureDensity):
         rhat, ess, converged, stuck = self.diagnosis
         if stuck:
             return (
-                f"The chains did not converge: they stayed in different modes (R-hat {rhat:.2f}). "
-                f"The data splits into {self.n_components} components in several ways, so the "
-                "summary is not one clustering. This mostly means too few components: compare "
-                "other numbers with select_components. fit.idata.sel(chain=[0]) holds one mode."
+                f"The chains did not converge: they stayed in different modes (R-hat {rhat:.2f}), "
+                "so the masses in fit.modes cannot be trusted. The data splits into "
+                f"{self.n_components} components in several ways, which mostly means too few "
+                "components: compare other numbers with select_components."
             )
         if converged:
             return ""
@@ -60,81 +77,129 @@ class MixtureFit(MixtureDensity):
             "Raise draws. If components overlap or are nearly empty, use fewer of them."
         )
 
-    @property
-    def prior(self) -> Any:
-        """The NormalInverseWishart prior of each component, in the data's units.
+    @cached_property
+    def modes(self) -> pd.DataFrame:
+        """The rival ways to divide the rows: the ``mass`` of each, its ``mcse``, and its means."""
+        from .modes import modes
 
-        If the components differ much in width, it is a batch, and each has one of them at random.
-        """
-        return in_data_units(self.setup.problem.prior, self.names, self.setup.units)
+        return modes(self)
 
     @cached_property
-    def idata(self) -> Any:
+    def idata(self) -> xr.DataTree:
         """A DataTree with the observed data and a posterior of ``weights``, ``mu`` and ``cov``."""
         import xarray as xr
 
-        coords, (chains, draws) = self.setup.coords, self.packed.shape[:2]
-        observed = xr.DataArray(
-            self.setup.points, {"row": coords.pop("row"), "feature": coords["feature"]}
-        )
-        values = self.setup.units.parameters(self.packed)
+        features = index_of(self.data.variables)
+        coords = dict(zip(_DIMS["weights"], map(np.arange, self.packed.shape), strict=False))
+        values = self.data.units.parameters(self.packed)._asdict()
         posterior = xr.Dataset(
             {name: (dims, values[name]) for name, dims in _DIMS.items()},
-            {"chain": np.arange(chains), "draw": np.arange(draws), **coords},
+            coords | {"feature": features, "feature_bis": features},
             {"inference_library": "bayes_dens", "sampler": self.sampler},
         )
+        observed = xr.DataArray(self.data.repeated, {"row": np.arange(self.n), "feature": features})
         return xr.DataTree.from_dict(
             {"posterior": posterior, "observed_data": observed.to_dataset(name="x")}
         )
 
-    def log_likelihood(self, rows: slice = slice(None)) -> np.ndarray:
-        """The log density of the fitted ``rows`` under each draw, as (chain, draw, row)."""
-        problem = self.setup.problem
-        columns = np.ascontiguousarray(problem.columns[:, rows])
-        fix = "Use loo(), which works through the rows in pieces."
-        check_size_limit(len(self.thetas) * columns.shape[1], "The pointwise log likelihood", fix)
-        values = log_densities(columns, self.thetas, problem.prior.diagonal)
-        values -= self.setup.units.log_volume
+    def _scored(self) -> tuple[Array, Array]:
+        """The distinct rows that the likelihood saw, and where each fitted row is among them."""
+        points = self.data.points if self.spread is None else self.data.points + self.spread
+        points, places = distinct(points, self.data.units)
+        return points, places.repeat(self.data.counts)
+
+    def _log_likelihood(self, points: Array) -> Array:
+        units = self.data.units
+        values = log_densities(units.rows(points), self.thetas, self.covariance == "diag")
+        values -= units.log_volumes(points)
         return values.reshape(*self.packed.shape[:2], -1)
 
-    def to_arviz(self) -> Any:
-        """`idata` with a ``log_likelihood`` group, which takes 8 bytes a draw and row."""
+    def log_likelihood(self, rows: slice = slice(None)) -> Array:
+        """The log density of fitted rows under each draw.
+
+        Parameters
+        ----------
+        rows
+            Which of the rows in ``idata.observed_data``.
+
+        Returns
+        -------
+        ndarray
+            Of shape (chain, draw, row).
+        """
+        points, places = self._scored()
+        used, places = np.unique(places[rows], return_inverse=True)
+        fix = "Use loo(), which works through the rows in pieces."
+        check_size_limit(len(self.thetas) * len(places), "The pointwise log likelihood", fix)
+        values = self._log_likelihood(points[used])
+        return values if np.array_equal(places, np.arange(len(used))) else values.take(places, 2)
+
+    def to_arviz(self) -> xr.DataTree:
+        """`idata` with a ``log_likelihood`` group, which takes 8 bytes a draw and row.
+
+        Returns
+        -------
+        DataTree
+        """
         import xarray as xr
 
-        values, tree = self.log_likelihood(), self.idata.copy()
-        coords = {
-            dim: np.arange(n) for dim, n in zip(("chain", "draw", "row"), values.shape, strict=True)
-        }
+        values = self.log_likelihood()
+        coords = dict(zip(("chain", "draw", "row"), map(np.arange, values.shape), strict=True))
+        tree = self.idata.copy()
         tree["log_likelihood"] = xr.DataArray(values, coords).to_dataset(name="x")
         return tree
 
-    def loo(self) -> Any:
-        """ArviZ's PSIS-LOO, pointwise, without holding the whole log likelihood."""
+    def loo(self) -> ELPDDataLOO:
+        """ArviZ's PSIS-LOO, without holding the whole log likelihood.
+
+        Returns
+        -------
+        ELPDData
+            As from ``az.loo(..., pointwise=True)``.
+        """
         from .loo import loo
 
-        return loo(self)
+        return loo(self._log_likelihood, *self._scored())
 
-    def summary(self, ci_prob: float = CI_PROB, ci_kind: str = "eti") -> Any:
-        """``az.summary`` of the weights, means and distinct covariance entries, unrounded."""
+    def summary(self, ci_prob: float = CI_PROB, ci_kind: str = "eti") -> pd.DataFrame:
+        """``az.summary`` of the weights, means and distinct covariance entries, unrounded.
+
+        Parameters
+        ----------
+        ci_prob
+            The mass of the intervals.
+        ci_kind
+            ``"eti"`` or ``"hdi"``.
+
+        Returns
+        -------
+        DataFrame
+        """
         from .summary import summarise
 
         return summarise(self, ci_prob, ci_kind)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the draws and the data to a netCDF file that ``bd.load`` reads."""
+        """Write the draws and the data to a netCDF file that ``bd.load`` reads.
+
+        Parameters
+        ----------
+        path
+            The file, which is replaced if it exists.
+        """
         from .saving import save
 
         save(self, path)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in self.__dict__.items() if key != "idata"}
+    def __getstate__(self) -> dict[str, object]:
+        return {key: value for key, value in vars(self).items() if key != "idata"}
 
-    def _status(self) -> str:
+    def _status(self) -> list[str]:
         chains, draws = self.packed.shape[:2]
         state = "converged" if self.converged else "NOT converged"
         worst = f"R-hat {self.diagnosis.rhat:.3f}, ESS {self.diagnosis.ess:,.0f}"
-        status = f"Posterior means from {chains} chains of {draws:,} draws; {state} ({worst})"
-        if self.setup.offsets is None:
-            return status
-        coarse = [self.setup.variables[j] for j in np.flatnonzero(self.setup.offsets.any(axis=1))]
-        return f"{status}; ties in column {listing(coarse)} spread to undo rounding"
+        lines = [f"Posterior means from {chains} chains of {draws:,} draws; {state} ({worst})"]
+        if len(self.modes) > 1:
+            masses = ", ".join(f"{mass:.0%}" for mass in self.modes["mass"][:5])
+            lines.append(f"They blend {len(self.modes)} rival solutions ({masses}): see .modes")
+        return lines

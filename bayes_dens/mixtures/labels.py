@@ -2,18 +2,20 @@
 
 import numpy as np
 
-from .._numerics.mixture_labels import match_all
+from .._numerics.types import Array
+from .kernels.labels import match_all
 
 _ROUNDS = 5
 
 
-def align(draws: np.ndarray, reference: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def align(draws: Array, reference: Array) -> tuple[Array, Array]:
     """Match packed draws to ``reference``, then to their own average until nothing changes.
 
     Returns the draws and that average, with components in the order of their first mean.
     """
     flat = draws.reshape(-1, *reference.shape)
-    rows, unchanged = np.arange(len(flat))[:, None], np.arange(len(reference))
+    rows = np.arange(len(flat))[:, None]
+    unchanged = np.arange(len(reference))
     for attempt in range(_ROUNDS):
         orders = match_all(flat, reference)
         if attempt and (orders == unchanged).all():
@@ -26,7 +28,7 @@ def align(draws: np.ndarray, reference: np.ndarray) -> tuple[np.ndarray, np.ndar
     return flat.take(order, axis=1).reshape(draws.shape), reference[order]
 
 
-def average(draws: np.ndarray) -> np.ndarray:
+def average(draws: Array) -> Array:
     """The mean of (S, K, ...) packed draws. A component counts for as much as its weight."""
     weights = np.exp(draws[..., -1, -1]) + 1e-300
     mean = np.einsum("sk,skij->kij", weights / weights.sum(axis=0), draws)

@@ -6,16 +6,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._numerics.mixture import unpack
 from .._numerics.triangular import diagonal
+from .._numerics.types import Array
 from .density import MixtureDensity
-from .preparation import Setup, total_covariance
-from .problem import Problem
-from .rounding import rounding_variance
-from .search import climb, divided, relocations, restarts
+from .kernels.chain import FEW_VALUES
+from .kernels.conjugate import em
+from .kernels.layout import unpack
+from .problem import Problem, form_of, free_entries
+from .search import Found, explore
 
 #: How many of the best short runs are carried on to convergence.
 _FINALISTS = 3
+_SHORT_RUN = 60
+#: The least standardised variance in an exact column, where the likelihood has no bound.
+_LEAST_VARIANCE = 1e-14
+#: The least sd in a rounded one, in steps. A narrower component gains under 1e-4 a row.
+_LEAST_SD = 1 / 8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,7 +40,8 @@ class MaximumLikelihoodFit(MixtureDensity):
 
     @property
     def n_parameters(self) -> int:
-        return len(self.setup.problem.free())
+        """The number of free weights, means and covariance entries."""
+        return len(free_entries(self.n_components, self.data.d, form_of(self.covariance)))
 
     @property
     def aic(self) -> float:
@@ -46,43 +53,48 @@ class MaximumLikelihoodFit(MixtureDensity):
         """p log N − 2 log L; lower is better."""
         return self.n_parameters * math.log(self.n) - 2 * self.log_likelihood
 
-    def _status(self) -> str:
+    def _status(self) -> list[str]:
         state = "" if self.converged else "; NOT converged"
-        return f"Maximum likelihood: log likelihood {self.log_likelihood:.3f}{state}"
+        return [f"Maximum likelihood: log likelihood {self.log_likelihood:.3f}{state}"]
 
 
 def maximise(
-    setup: Setup, n_init: int, max_iter: int, rng: np.random.Generator
+    problem: Problem, n_init: int, max_iter: int, rng: np.random.Generator
 ) -> MaximumLikelihoodFit:
     """The best of ``n_init`` EM runs, preferring those in which no component has collapsed."""
-    problem = setup.problem
-    if problem.k > problem.n:
+    data, rows, form = problem.data, problem.counted, problem.form
+    if problem.k > data.n:
         raise ValueError(
-            f"n_components is {problem.k}, but X has only {problem.n} rows. Use fewer components."
+            f"n_components is {problem.k}, but X has only {data.n} rows. Use fewer components."
         )
-    floor = rounding_variance(problem.columns)
-    total_covariance(setup, floor)
-    # The likelihood is unbounded, and a component on a single point needs some width.
-    floor = np.maximum(floor, 1e-14)
+    floor = np.maximum((_LEAST_SD * rows.steps) ** 2, _LEAST_VARIANCE)
+    cost = problem.pass_cost(rows)
 
-    def merit(theta: np.ndarray) -> float:
-        return -np.inf if _collapsed(problem, theta, floor) else problem.expect(theta)[0]
+    def climb(theta: Array, steps: int, tolerance: float) -> Found[bool]:
+        """EM in pieces short enough for Ctrl-C. A collapsed run has no merit."""
+        piece = max(int(3e7 / cost), 4)
+        for done in range(0, steps, piece):
+            theta, converged = em(rows, theta, form, floor, min(piece, steps - done), tolerance)
+            if converged:
+                break
+        merit = -np.inf if _collapsed(problem, theta) else problem.expect(theta)[0]
+        return Found(theta, merit, converged)
 
-    runs = [*restarts(problem, floor, n_init, rng), divided(problem, floor)]
-    runs += relocations(problem, max(runs, key=merit), floor, merit)
-    finished: list[tuple[bool, float, np.ndarray, bool]] = []
-    for theta in sorted(runs, key=merit, reverse=True):
-        theta, converged = climb(problem, theta, floor, max_iter, 1e-10 * problem.n)
-        sound = not _collapsed(problem, theta, floor)
-        finished.append((sound, problem.expect(theta)[0], theta, converged))
-        if sum(run[0] for run in finished) == _FINALISTS:
+    runs = explore(problem, lambda theta, _: climb(theta, _SHORT_RUN, 0.01), 20 * cost, n_init, rng)
+    # In a column of few values the likelihood has a plateau, along which EM would creep for ever.
+    tolerance = data.n * (1e-7 if rows.steps.max() > FEW_VALUES else 1e-10)
+    finished: list[Found[bool]] = []
+    for run in runs:
+        finished.append(climb(run.theta, max_iter, tolerance))
+        if sum(each.merit > -np.inf for each in finished) == _FINALISTS:
             break
-    sound, log_likelihood, theta, converged = max(finished, key=lambda run: run[:2])
-    if not sound:
+    theta, merit, converged = max(
+        finished, key=lambda run: (run.merit, problem.expect(run.theta)[0])
+    )
+    if merit == -np.inf:
         warnings.warn(
-            "In every EM run a component shrank onto tied or too few points, where the likelihood "
-            "has no maximum, so its width was held at a floor. Use fewer components, leave out "
-            "columns with few distinct values, or use fit(), which allows for rounding.",
+            "In every EM run a component shrank onto too few points, where the likelihood has no "
+            "maximum, so its width was held at a floor. Use fewer components, or use fit().",
             stacklevel=3,
         )
     elif not converged:
@@ -92,12 +104,14 @@ def maximise(
             stacklevel=3,
         )
     theta = theta[theta[:, -1, 0].argsort()]
-    log_likelihood -= problem.n * setup.units.log_volume
-    return MaximumLikelihoodFit(setup, theta[None, None], log_likelihood, converged)
+    log_likelihood = problem.expect(theta)[0] - data.log_volume
+    covariance = "diag" if form.diagonal else "tied" if form.tied else "full"
+    return MaximumLikelihoodFit(data, covariance, theta[None, None], log_likelihood, converged)
 
 
-def _collapsed(problem: Problem, theta: np.ndarray, floor: np.ndarray) -> bool:
+def _collapsed(problem: Problem, theta: Array) -> bool:
+    """Whether a component has too few rows for its covariance, or no width in an exact column."""
     log_weights, _, root = unpack(theta)
-    needed = 0.5 if problem.prior.tied else 1.5 if problem.prior.diagonal else problem.d + 0.5
-    held = diagonal(root) ** 2 * floor > 0.999
-    return bool(held.any() or problem.n * np.exp(log_weights.min()) < needed)
+    needed = 0.5 if problem.form.tied else 1.5 if problem.form.diagonal else problem.d + 0.5
+    held = diagonal(root) ** 2 * _LEAST_VARIANCE > 0.999
+    return bool(held.any() or problem.data.n * np.exp(log_weights.min()) < needed)

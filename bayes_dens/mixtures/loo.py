@@ -1,36 +1,43 @@
 """PSIS-LOO through ArviZ, a few rows at a time."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
 import numpy as np
 import xarray as xr
 from arviz_stats.base import array_stats
 from arviz_stats.utils import ELPDDataLOO
 
-from .diagnostics import autocorrelation_time
-
-if TYPE_CHECKING:
-    from .fit import MixtureFit
+from .._numerics.types import Array
+from .diagnostics import autocorrelation_times
 
 _VALUES_AT_ONCE = 2**20
 _ROWS_FOR_EFFICIENCY = 20
 
 
-def loo(fit: "MixtureFit") -> ELPDDataLOO:
-    """What ``az.loo(..., pointwise=True)`` gives, without its table of log weights."""
-    size, n = len(fit.thetas), fit.n
+def loo(log_likelihood: Callable[[Array], Array], points: Array, places: Array) -> ELPDDataLOO:
+    """What ``az.loo(..., pointwise=True)`` gives for the rows ``points[places]``.
+
+    ``log_likelihood`` turns points into an array of shape (chain, draw, point).
+    """
     # The likelihood does not depend on labels, so it may mix better than the parameters do.
-    probe = fit.log_likelihood(slice(None, None, max(n // _ROWS_FOR_EFFICIENCY, 1)))
-    efficiency = float(np.mean(1 / autocorrelation_time(np.moveaxis(probe, 2, 0))))
-    elpd, pareto_k, within_sample = np.empty((3, n))
+    probe = log_likelihood(points[places[:: max(len(places) // _ROWS_FOR_EFFICIENCY, 1)]])
+    efficiency = float(np.mean(1 / autocorrelation_times(np.exp(probe - probe.max(axis=(0, 1))))))
+    size = probe[..., 0].size
+    results = np.empty((3, len(points)))
     step = max(_VALUES_AT_ONCE // size, 1)
-    for start in range(0, n, step):
-        rows = slice(start, start + step)
-        values = np.ascontiguousarray(fit.log_likelihood(rows).reshape(size, -1).T)
-        log_weights, pareto_k[rows] = array_stats.psislw(values, r_eff=efficiency)
-        elpd[rows] = _log_sum(values + log_weights)
-        within_sample[rows] = _log_sum(values) - np.log(size)
-    good_k, coords = min(1 - 1 / np.log10(size), 0.7), {"row": np.arange(n)}
+    for start in range(0, len(points), step):
+        piece = slice(start, start + step)
+        values = np.ascontiguousarray(log_likelihood(points[piece]).reshape(size, -1).T)
+        log_weights, pareto_k = array_stats.psislw(values, r_eff=efficiency)
+        results[:, piece] = (
+            _log_sum(values + log_weights),
+            pareto_k,
+            _log_sum(values) - np.log(size),
+        )
+    elpd, pareto_k, within_sample = results[:, places]
+    n = len(places)
+    good_k = min(1 - 1 / np.log10(size), 0.7)
+    coords = {"row": np.arange(n)}
     return ELPDDataLOO(
         elpd=float(elpd.sum()),
         se=float(np.sqrt(n * elpd.var(ddof=int(n > 1)))),
@@ -45,7 +52,7 @@ def loo(fit: "MixtureFit") -> ELPDDataLOO:
     )
 
 
-def _log_sum(values: np.ndarray) -> np.ndarray:
+def _log_sum(values: Array) -> Array:
     """Several times faster than SciPy's ``logsumexp``, which allows for signs and infinities."""
     top = values.max(axis=1)
     return top + np.log(np.exp(values - top[:, None]).sum(axis=1))

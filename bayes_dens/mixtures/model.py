@@ -4,27 +4,40 @@ from __future__ import annotations
 
 import numbers
 import warnings
-from contextlib import closing
-from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from .._data.arguments import Seed, check_size_limit, choice, generator, whole_number
-from . import preparation
+from .._data.points import read_points
+from .._data.types import Data
+from ..distributions.mvjoint import NormalInverseWishart
+from . import observations
 from .exact import require_small
 from .fit import MixtureFit
+from .kernels.chain import Draws
 from .likelihood import MaximumLikelihoodFit, maximise
-from .prior import read_prior
-from .progress import Progress
-from .sampler import TUNE
+from .prior import AnyPrior, MixturePrior, for_columns, read_prior
+from .problem import Problem, form_of, kernel_prior
+from .tuning import TUNE
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+    from ..checking.report import CheckReport
 
 MAX_COMPONENTS = 100
 #: The most numbers in the packed draws, of which sampling holds a few copies: 800 MB.
 MAX_DRAWN = 100_000_000
+#: The most cells that ``weights`` may stand for, since sampling gives each a value of its own.
+MAX_REPEATED = 20_000_000
 
 
 @dataclass(frozen=True)
 class GaussianMixture:
-    """x ~ Σₖ wₖ N(μₖ, Σₖ), with w ~ Dirichlet and each (μₖ, Σₖ) ~ NormalInverseWishart.
+    """x ~ Σₖ wₖ N(μₖ, Σₖ), with Dirichlet weights and one prior for all components.
 
     Parameters
     ----------
@@ -35,7 +48,8 @@ class GaussianMixture:
         covariance that all components share.
     prior
         The NormalInverseWishart of every component, in the data's units; in one dimension also a
-        NormalInverseGamma or NormalGamma. The default is weak and takes its scale from the data.
+        NormalInverseGamma or NormalGamma. The default is a `MixturePrior` with the data's median
+        and spread, which learns how wide and how alike the components are.
     concentration
         The parameter of the symmetric Dirichlet prior on the weights.
 
@@ -52,7 +66,7 @@ class GaussianMixture:
     n_components: int
     covariance: str = "full"
     _: KW_ONLY
-    prior: Any = None
+    prior: Data = None
     concentration: float = 1.0
 
     def __post_init__(self) -> None:
@@ -61,102 +75,195 @@ class GaussianMixture:
             raise TypeError(f"concentration must be one number, not {self.concentration!r}.")
         if not 1e-6 <= self.concentration <= 1e12:
             raise ValueError(f"concentration must be from 1e-6 to 1e12, not {self.concentration}.")
-        self.__dict__.update(
-            n_components=whole_number(self.n_components, "n_components", 1, MAX_COMPONENTS),
-            prior=None if self.prior is None else read_prior(self.prior),
-            concentration=float(self.concentration),
-        )
-
-    def _read(self, X: Any) -> preparation.Setup:
-        data = preparation.read(X, self.n_components, self.covariance, self.prior)
-        return preparation.without_coarse_ties(data) if self.prior is None else data
-
-    def _fit(
-        self,
-        data: preparation.Setup,
-        draws: int = 1000,
-        tune: int = TUNE,
-        chains: int = 4,
-        random_seed: Seed = None,
-        progressbar: bool = True,
-        scoring: bool = False,
-    ) -> MixtureFit:
-        """`fit` without its warning, for callers that report convergence in their own way."""
-        draws, tune = whole_number(draws, "draws", 20), whole_number(tune, "tune", 0)
-        chains, rng = whole_number(chains, "chains", 1, 1000), generator(random_seed)
-        size = chains * max(draws, tune) * self.n_components * (data.problem.d + 1) ** 2
-        fix = "Ask for fewer draws, chains or components, or use fewer columns."
-        check_size_limit(size, "The posterior draws", fix, MAX_DRAWN)
-        with closing(Progress(progressbar, f"K = {self.n_components}")) as progress:
-            setup = preparation.with_prior(data, self.prior, self.concentration)
-            from .sampling import sample
-
-            return MixtureFit(setup, *sample(setup, draws, tune, chains, rng, progress, scoring))
+        count = whole_number(self.n_components, "n_components", 1, MAX_COMPONENTS)
+        object.__setattr__(self, "n_components", count)
+        object.__setattr__(self, "prior", None if self.prior is None else read_prior(self.prior))
+        object.__setattr__(self, "concentration", float(self.concentration))
 
     def fit(
         self,
-        X: Any,
+        X: Data,
         *,
+        weights: Data = None,
+        resolution: Data = None,
         draws: int = 1000,
         tune: int = TUNE,
         chains: int = 4,
         random_seed: Seed = None,
         progressbar: bool = True,
     ) -> MixtureFit:
-        """Sample the posterior of `to_pymc`'s model, and warn unless the chains converge.
-
-        The draws come from ``pm.sample`` with `MixtureStep`.
+        """Sample `to_pymc`'s model with ``pm.sample``, and warn unless the chains converge.
 
         Parameters
         ----------
         X
-            A vector of numbers, or a table with a row a point.
+            A vector of numbers, or a table with a row a point. Missing cells are integrated out.
+        weights
+            How often each row occurs, such as the counts of a histogram's bins.
+        resolution
+            The step to which values were rounded, or 0 for exact ones: one number, one for each
+            column, or a dict for some. By default it is found for each column that has ties.
         draws, tune
             Kept and warm-up steps of each chain. Slow chains are thinned to give ``draws``.
+        chains
+            The number of chains to keep.
+        random_seed
+            An integer or a NumPy Generator.
         progressbar
             Show a bar once the fit has taken half a second.
+
+        Returns
+        -------
+        MixtureFit
         """
-        fit = self._fit(self._read(X), draws, tune, chains, random_seed, progressbar)
+        request = Request.read(self, X, weights, resolution)
+        fit = request.sample(draws, tune, chains, generator(random_seed), progressbar)[0]
         if not fit.converged:
             warnings.warn(fit.advice, stacklevel=2)
         return fit
 
     def fit_ml(
-        self, X: Any, *, n_init: int = 20, max_iter: int = 10_000, random_seed: Seed = None
+        self,
+        X: Data,
+        *,
+        weights: Data = None,
+        resolution: Data = None,
+        n_init: int = 20,
+        max_iter: int = 10_000,
+        random_seed: Seed = None,
     ) -> MaximumLikelihoodFit:
-        """Maximise the likelihood by EM from ``n_init`` starts. The prior plays no part.
+        """Maximise the likelihood of `fit` by EM. The prior plays no part.
 
+        Parameters
+        ----------
+        X, weights, resolution, random_seed
+            As in `fit`.
+        n_init, max_iter
+            The number of starts, and the most EM steps from one.
+
+        Returns
+        -------
+        MaximumLikelihoodFit
+
+        Examples
+        --------
         >>> import bayes_dens as bd
         >>> bd.GaussianMixture(2).fit_ml(bd.datasets.old_faithful(), random_seed=1).log_likelihood
         -1130.264
         """
-        n_init, max_iter = (
-            whole_number(n_init, "n_init", 1, 10_000),
-            whole_number(max_iter, "max_iter", 1),
-        )
-        data = preparation.read(X, self.n_components, self.covariance)
-        return maximise(data, n_init, max_iter, generator(random_seed))
+        n_init = whole_number(n_init, "n_init", 1, 10_000)
+        max_iter = whole_number(max_iter, "max_iter", 1)
+        request = Request.read(replace(self, prior=None), X, weights, resolution)
+        return maximise(request.problem, n_init, max_iter, generator(random_seed))
 
-    def to_pymc(self, X: Any) -> Any:
-        """The posterior as a ``pm.Model``, with ``weights``, ``mu`` and ``cov`` in data units."""
+    def to_pymc(self, X: Data, *, weights: Data = None, resolution: Data = None) -> pm.Model:
+        """The model that `fit` samples.
+
+        Parameters
+        ----------
+        X, weights, resolution
+            As in `fit`.
+
+        Returns
+        -------
+        pymc.Model
+            With ``weights``, ``mu`` and ``cov`` in the data's units, and the data as ``x``.
+        """
+        request = Request.read(self, X, weights, resolution)
+        request.require_few_repeats()
         from .twin import build
 
-        return build(preparation.with_prior(self._read(X), self.prior, self.concentration))
+        return build(request.problem)
 
-    def check(self, X: Any, *, draws: int = 4000, random_seed: Seed = None) -> Any:
-        """Compare `fit` with the exact posterior, and return a `CheckReport`.
+    def check(self, X: Data, *, draws: int = 4000, random_seed: Seed = None) -> CheckReport:
+        """Compare `fit` with the exact posterior under a conjugate prior, taking ``X`` as exact.
 
         With one component that is the conjugate posterior. With more it is the predictive density
-        summed over all Kᴺ assignments, so ``X`` may have 20 rows at K = 2, and 12 at K = 3.
+        summed over all Kᴺ assignments, so ``X`` may have 20 rows at K = 2, and 12 at K = 3. A
+        `MixturePrior` has no closed form, and gives way to a NormalInverseWishart of its units.
+
+        Parameters
+        ----------
+        X, draws, random_seed
+            As in `fit`, but no row may be partly missing.
+
+        Returns
+        -------
+        CheckReport
         """
-        data, rng = self._read(X), generator(random_seed)
-        require_small(data.problem.n, self.n_components, data.problem.d)
+        n, d = read_points(X).values.shape
+        require_small(n, d, self.n_components)
+        request = Request.read(self, X, None, 0)
+        if isinstance(request.prior, MixturePrior):
+            centre, scale, _ = request.data.units
+            prior = NormalInverseWishart(centre, 0.1, len(scale) + 4, np.diag(scale**2))
+            request = replace(request, model=replace(self, prior=prior))
+        rng = generator(random_seed)
+        fit = request.sample(draws, TUNE, 4, rng, progressbar=False)[0]
         from .checking import against_conjugate, against_enumeration
 
-        fit = self._fit(data, draws, random_seed=rng, progressbar=False)
         title = f"GaussianMixture({self.n_components}, {self.covariance!r})"
-        return (
-            against_enumeration(fit, title)
-            if self.n_components > 1
-            else against_conjugate(fit, title, rng)
+        if self.n_components == 1:
+            return against_conjugate(fit, title, rng)
+        return against_enumeration(request.problem, fit.packed, title)
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """A model and the data that it is to be fitted to."""
+
+    model: GaussianMixture
+    data: observations.Observations
+
+    @classmethod
+    def read(cls, model: GaussianMixture, X: Data, weights: Data, resolution: Data) -> Request:
+        is_diagonal = form_of(model.covariance).diagonal
+        return cls(model, observations.read(X, weights, resolution, model.prior, is_diagonal))
+
+    @cached_property
+    def prior(self) -> AnyPrior:
+        """The prior, in the data's units and the order of its columns."""
+        data = self.data
+        if self.model.prior is None:
+            return MixturePrior(data.units.centre, data.units.scale, data.names)
+        return for_columns(self.model.prior, data.d, data.names)
+
+    @cached_property
+    def problem(self) -> Problem:
+        model = self.model
+        given = None if isinstance(self.prior, MixturePrior) else self.prior
+        form = form_of(model.covariance)
+        prior = kernel_prior(given, model.concentration, model.n_components, form, self.data.units)
+        return Problem(self.data, prior)
+
+    def require_few_repeats(self) -> None:
+        added = (self.data.n - len(self.data.points)) * self.data.d
+        fix = "Use fit_ml, which takes any weights; with so many rows the posterior is a point."
+        check_size_limit(added, "The repeats that weights stand for", fix, MAX_REPEATED)
+
+    def sample(
+        self,
+        draws: int,
+        tune: int,
+        chains: int,
+        rng: np.random.Generator,
+        progressbar: bool,
+        scoring: bool = False,
+    ) -> tuple[MixtureFit, Draws]:
+        """The fit, and its draws with their hyperparameters."""
+        draws = whole_number(draws, "draws", 20)
+        tune = whole_number(tune, "tune", 0)
+        chains = whole_number(chains, "chains", 1, 1000)
+        problem = self.problem
+        size = chains * max(draws, tune) * problem.k * (problem.d + 1) ** 2
+        fix = "Ask for fewer draws, chains or components, or use fewer columns."
+        check_size_limit(size, "The posterior draws", fix, MAX_DRAWN)
+        self.require_few_repeats()
+        from .sampling import sample
+
+        drawn, diagnosis, sampler = sample(problem, draws, tune, chains, rng, progressbar, scoring)
+        covariance, concentration = self.model.covariance, self.model.concentration
+        fit = MixtureFit(
+            self.data, covariance, drawn.theta, self.prior, concentration, diagnosis, sampler
         )
+        return fit, drawn

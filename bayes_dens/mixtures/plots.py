@@ -1,20 +1,32 @@
 """A fitted Gaussian mixture over its data, in one or two variables."""
 
+from __future__ import annotations
+
 import math
 import numbers
-from typing import Any
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
 
 from .._data.arguments import choice, probability
-from .._numerics.mixture import log_densities, mean_log_terms, pack, unpack
 from .._numerics.posdef import PosDef
 from .._numerics.triangular import invert
+from .._numerics.types import Array
 from .._plotting import COLORS, GREY, nth_style, one_axes, text
 from ..display import listing
 from ..distributions.mvnormal import MvNormal
-from .density import MixtureDensity
+from .kernels.layout import pack, unpack
+from .kernels.passes import log_densities, mean_log_terms
 from .labels import average
+from .observations import Units
+
+if TYPE_CHECKING:
+    from mpl_toolkits.mplot3d import Axes3D
+
+    from .density import MixtureDensity
 
 _MOST_DRAWS, _MOST_POINTS = 500, 5000
 
@@ -23,34 +35,46 @@ class _View:
     """The mixture's marginal in the chosen variables. Places and densities are in data units."""
 
     def __init__(self, fit: MixtureDensity, chosen: list[int]) -> None:
-        self.points, units = fit.setup.points[:, chosen], fit.setup.units
-        self.units = type(units)(units.centre[chosen], units.scale[chosen])
+        self.seen = ~np.isnan(fit.data.points[:, chosen]).any(axis=1)
+        if not self.seen.any():
+            raise ValueError("No row has a value in both variables. Plot them one at a time.")
+        self.points = fit.data.points[self.seen][:, chosen]
+        self.counts = fit.data.counts[self.seen]
+        self.units = Units(*(field[chosen] for field in fit.data.units))
+        self.log_volume = np.log(self.units.scale).sum()
         log_weights, mu, root = unpack(fit.thetas[:: math.ceil(len(fit.thetas) / _MOST_DRAWS)])
         marginal = PosDef(invert(root)).take(chosen)
         self.thetas = pack(log_weights, mu[..., chosen], marginal.whitener())
         self.typical = self.units.parameters(average(self.thetas))
 
-    def axis(self, j: int, count: int) -> np.ndarray:
+    def axis(self, j: int, count: int) -> Array:
         """Places along the j-th variable: even, and closer within each component."""
         low, high = self.points[:, j].min(), self.points[:, j].max()
-        sd = np.sqrt(self.typical["cov"][:, j, j])
+        sd = np.sqrt(self.typical.cov[:, j, j])
         margin = max(0.08 * (high - low), 2 * sd.min())
-        close = (self.typical["mu"][:, j] + np.linspace(-4, 4, count // 5)[:, None] * sd).ravel()
+        close = (self.typical.mu[:, j] + np.linspace(-4, 4, count // 5)[:, None] * sd).ravel()
         even = np.linspace(low - margin, high + margin, count)
         return np.unique(np.append(even, close.clip(even[0], even[-1])))
 
-    def terms(self, places: np.ndarray) -> np.ndarray:
+    def terms(self, places: Array) -> Array:
         """Each component's part of the density at (N, D) places, as (K, N)."""
-        logs = mean_log_terms(self.units.columns(places), self.thetas, False)
-        return np.exp(logs - self.units.log_volume)
+        logs = mean_log_terms(self.units.rows(places), self.thetas, False)
+        return np.exp(logs - self.log_volume)
 
     def legend(self, k: int) -> str:
-        return f"component {k} ({self.typical['weights'][k]:.0%})"
+        return f"component {k} ({self.typical.weights[k]:.0%})"
 
 
-def plot_mixture(fit: MixtureDensity, ax: Any, variables: Any, kind: str, ci_prob: float) -> Any:
+def plot_mixture(
+    fit: MixtureDensity,
+    ax: Axes | None,
+    variables: Hashable | Sequence[Hashable],
+    kind: str,
+    ci_prob: float,
+) -> Axes:
     """See `MixtureDensity.plot`."""
-    kind, ci_prob = choice(kind, "kind", ("contour", "surface")), probability(ci_prob, "ci_prob")
+    kind = choice(kind, "kind", ("contour", "surface"))
+    ci_prob = probability(ci_prob, "ci_prob")
     chosen = _positions(fit, variables)
     labels = [text(fit.names[j]) if fit.names else f"x[{j}]" for j in chosen]
     if kind == "surface" and len(chosen) == 1:
@@ -62,38 +86,40 @@ def plot_mixture(fit: MixtureDensity, ax: Any, variables: Any, kind: str, ci_pro
     if len(chosen) == 1:
         _curve(ax, view, ci_prob)
     elif kind == "surface":
-        x, y, density = _grid(view, 50)
-        ax.plot_surface(
-            x, y, density, cmap="viridis", rstride=1, cstride=1, linewidth=0, antialiased=False
-        )
-        ax.set_zlabel("density")
-        ax.set_box_aspect(None, zoom=0.9)
+        _surface(ax, view)
     else:
         _contours(ax, view, fit, ci_prob)
     ax.set(xlabel=labels[0], ylabel=[*labels, "density"][1])
     return ax
 
 
-def _positions(fit: MixtureDensity, variables: Any) -> list[int]:
-    names = list(fit.setup.variables)
+def _positions(fit: MixtureDensity, variables: Hashable | Sequence[Hashable]) -> list[int]:
+    names = list(fit.data.variables)
     if variables is None:
         return list(range(len(names)))[:2]
     keys = list(variables) if isinstance(variables, list | tuple | range) else [variables]
-    found = [names.index(key) if key in names else key for key in keys]
-    known = all(isinstance(j, numbers.Integral) and 0 <= int(j) < len(names) for j in found)
-    if not known or len(found) not in (1, 2) or len(set(found)) < len(found):
+    places = [names.index(key) if key in names else key for key in keys]
+    found = [int(j) for j in places if isinstance(j, numbers.Integral) and 0 <= int(j) < len(names)]
+    if len(keys) not in (1, 2) or len(set(found)) < len(keys):
         raise ValueError(f"variables must be one or two of {listing(names)}, not {variables!r}.")
     return found
 
 
-def _curve(ax: Any, view: _View, ci_prob: float) -> None:
-    x, data = view.axis(0, 300), view.points[:, 0]
-    ax.hist(data, _edges(data), density=True, color="0.87", label="data")
+def _curve(ax: Axes, view: _View, ci_prob: float) -> None:
+    x = view.axis(0, 300)
+    ax.hist(
+        view.points[:, 0],
+        _edges(view).tolist(),
+        weights=view.counts,
+        density=True,
+        color="0.87",
+        label="data",
+    )
     terms = view.terms(x[:, None])
     if len(view.thetas) > 1:
-        logs = log_densities(view.units.columns(x[:, None]), view.thetas, False)
+        logs = log_densities(view.units.rows(x[:, None]), view.thetas, False)
         band = np.quantile(
-            np.exp(logs - view.units.log_volume), [(1 - ci_prob) / 2, (1 + ci_prob) / 2], axis=0
+            np.exp(logs - view.log_volume), [(1 - ci_prob) / 2, (1 + ci_prob) / 2], axis=0
         )
         ax.fill_between(
             x, *band, color=GREY, alpha=0.35, lw=0, label=f"{100 * ci_prob:g}% credible band"
@@ -105,30 +131,45 @@ def _curve(ax: Any, view: _View, ci_prob: float) -> None:
     ax.legend(frameon=False, fontsize="small")
 
 
-def _edges(data: np.ndarray) -> np.ndarray:
+def _edges(view: _View) -> Array:
     """Bin edges that hold the same number of a rounded variable's possible values."""
-    values = np.unique(data)
+    values = np.unique(view.points)
     if len(values) == 1:
-        return np.histogram_bin_edges(data, 1)
-    gap, span = np.diff(values).min(), values[-1] - values[0]
-    width = gap * max(round(span / gap / min(3 * len(data) ** 0.4, 100)), 1)
+        return np.histogram_bin_edges(values, 1)
+    gap = view.units.resolution[0] or np.diff(values).min()
+    span = values[-1] - values[0]
+    width = gap * max(round(span / gap / min(3 * view.counts.sum() ** 0.4, 100)), 1)
     return values[0] - gap / 2 + width * np.arange((span + gap / 2) // width + 2)
 
 
-def _grid(view: _View, count: int) -> tuple[np.ndarray, ...]:
+def _grid(view: _View, count: int) -> tuple[Array, ...]:
     x, y = np.meshgrid(view.axis(0, count), view.axis(1, count))
     return x, y, view.terms(np.column_stack([x.ravel(), y.ravel()])).sum(axis=0).reshape(x.shape)
 
 
-def _contours(ax: Any, view: _View, fit: MixtureDensity, ci_prob: float) -> None:
+def _surface(ax: Axes3D, view: _View) -> None:
+    x, y, density = _grid(view, 50)
+    ax.plot_surface(
+        x, y, density, cmap="viridis", rstride=1, cstride=1, linewidth=0, antialiased=False
+    )
+    ax.set_zlabel("density")
+    ax.set_box_aspect(None, zoom=0.9)
+
+
+def _contours(ax: Axes, view: _View, fit: MixtureDensity, ci_prob: float) -> None:
     x, y, density = _grid(view, 70)
     levels = density.max() * np.geomspace(0.02, 0.8, 6)
     ax.contour(x, y, density, levels, colors=GREY, linewidths=0.6, alpha=0.6)
-    shown = slice(None, None, math.ceil(fit.n / _MOST_POINTS))
-    members, points = fit.predict(fit.setup.points[shown]), view.points[shown]
-    for k, (mu, cov) in enumerate(zip(view.typical["mu"], view.typical["cov"], strict=True)):
+    shown = slice(None, None, math.ceil(len(view.points) / _MOST_POINTS))
+    members = fit.predict(fit.data.points[view.seen][shown])
+    points = view.points[shown]
+    sizes = 9 * np.minimum(view.counts[shown] / view.counts.mean(), 20)
+    for k, (mu, cov) in enumerate(zip(view.typical.mu, view.typical.cov, strict=True)):
         color = COLORS[k % len(COLORS)]
-        ax.scatter(*points[members == k].T, s=9, color=color, alpha=0.6, linewidths=0)
+        own = members == k
+        ax.scatter(
+            points[own, 0], points[own, 1], s=sizes[own], color=color, alpha=0.6, linewidths=0
+        )
         ax.plot(*MvNormal(mu, cov).ellipse(ci_prob).T, label=view.legend(k), **nth_style(k))
     ax.set(xlim=(x.min(), x.max()), ylim=(y.min(), y.max()))
     ax.legend(
@@ -139,7 +180,7 @@ def _contours(ax: Any, view: _View, fit: MixtureDensity, ci_prob: float) -> None
     )
 
 
-def plot_predictive_check(table: Any, limit: float, ax: Any) -> Any:
+def plot_predictive_check(table: pd.DataFrame, limit: float, ax: Axes | None) -> Axes:
     """The sampled predictive density over the exact one, with ``limit`` Monte Carlo errors."""
     ax = one_axes(ax)
     ax.axhline(1, color=GREY, linewidth=1)

@@ -1,89 +1,103 @@
-"""The default prior, and users' priors in standardised coordinates."""
+"""The priors that a mixture takes, in the data's units."""
 
-from typing import Any
+from __future__ import annotations
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from .. import display, distributions
-from .._data.labels import Names, positions
-from .._numerics.mixture_updates import Prior
+from .. import display
+from .._data.arrays import MEASUREMENT, POSITIVE
+from .._data.axes import Axis, Names, put_in_order
+from .._data.labels import Split, align, names_from, split
+from .._data.types import Data
+from .._numerics.types import Array
 from ..distributions.convert import convert
-from .preliminary import preliminary
-from .problem import Problem, Units, symmetric
+from ..distributions.joint import NormalGamma, NormalInverseGamma
+from ..distributions.mvjoint import NormalInverseWishart
 
 
-def default_prior(
-    flat: Problem, total: np.ndarray, floor: np.ndarray
-) -> tuple[Prior, list[np.ndarray]]:
-    """nu = 2 D + 1, psi = D W and kappa = D / Δ², and the EM run that gave W.
+@dataclass(frozen=True, init=False, repr=False)
+class MixturePrior:
+    """The default prior of `GaussianMixture`, which learns the components' common scale.
 
-    W is the covariance of a typical component, and so the prior mean of each; Δ is the distance
-    under W from the data's mean to its farthest row. A prior scaled to the ``total`` covariance
-    would widen components that are far apart, and a vaguer one merges them in many dimensions.
-    Components too unlike to share a W get one each, as kinds. Nothing here is random.
+    Each mean is Cauchy(location, 2.5 unit). The variances in a column are a common scale, of the
+    order of unit², times an F variable whose two degrees of freedom are learned too.
+
+    Parameters
+    ----------
+    location, unit
+        A number for each column. Labelled ones are matched to the data's columns by name.
+    names
+        The columns that plain arrays refer to.
+
+    Examples
+    --------
+    >>> MixturePrior([3, 70], [1, 15])
+    MixturePrior(location=[3, 70], unit=[1, 15])
     """
-    theta, widths = preliminary(flat, total, floor)
-    reach = np.array([w.squared_distance(flat.columns.T, flat.prior.mu).max() for w in widths])
-    psi = flat.block * symmetric(np.tril([within.matrix() for within in widths]))
-    prior = flat.prior._replace(kappa=flat.block / reach, nu=2.0 * flat.block + 1, psi=psi)
-    spare = np.repeat(theta[:1], flat.k - len(theta), axis=0)
-    spare[:, -1, -1] = -700
-    return prior, [np.concatenate([theta, spare])]
 
+    location: tuple[float, ...]
+    unit: tuple[float, ...]
+    names: Names | None
 
-def read_prior(prior: Any) -> Any:
-    """A component's prior as a NormalInverseWishart."""
-    found: Any = convert(prior)
-    scalar = isinstance(found, distributions.NormalGamma | distributions.NormalInverseGamma)
-    if not (scalar or isinstance(found, distributions.NormalInverseWishart)) or found.batch_shape:
-        raise TypeError(
-            "prior must be one NormalInverseWishart for all components or, in one dimension, a "
-            f"NormalInverseGamma or NormalGamma, not {repr(prior)[:80]}."
+    def __init__(self, location: Data, unit: Data, names: Data = None) -> None:
+        parts = {"location": _vector(location, "location"), "unit": _vector(unit, "unit")}
+        if names is not None:
+            names = names_from(names, "names")
+            given = Split(np.zeros(len(names or ())), None, Axis.of_names(names, 0), 1)
+            parts = {"names": given} | parts
+        arrays, _, names = align(parts)
+        if any(array.shape != arrays["unit"].shape or array.ndim > 1 for array in arrays.values()):
+            raise ValueError("location, unit and names must each have one entry a column.")
+        MEASUREMENT.require(arrays["location"], "location")
+        POSITIVE.require(arrays["unit"], "unit")
+        object.__setattr__(self, "location", tuple(arrays["location"].tolist()))
+        object.__setattr__(self, "unit", tuple(arrays["unit"].tolist()))
+        object.__setattr__(self, "names", names)
+
+    @property
+    def size(self) -> int:
+        """The number of columns."""
+        return len(self.unit)
+
+    def __repr__(self) -> str:
+        names = f", names={list(self.names)}" if self.names else ""
+        location = display.array(np.array(self.location), min(self.unit))
+        return (
+            f"MixturePrior(location={location}, unit={display.array(np.array(self.unit))}{names})"
         )
-    if scalar:
-        return distributions.NormalInverseWishart(
-            [found.mu], found.kappa, 2 * found.alpha, [[2 * found.beta]]
-        )
-    return found.plain
 
 
-def arranged(prior: Any, d: int, names: Names | None) -> tuple[np.ndarray, np.ndarray]:
-    """The ``mu`` and ``psi`` of a user's prior, in the order of the data's columns."""
+type AnyPrior = MixturePrior | NormalInverseWishart
+
+
+def _vector(value: Data, name: str) -> Split:
+    return split([value] if np.isscalar(value) else value, name, 1)
+
+
+def read_prior(prior: Data) -> AnyPrior:
+    """A ``prior=`` argument."""
+    if isinstance(prior, MixturePrior):
+        return prior
+    found = convert(prior)
+    if isinstance(found, NormalGamma | NormalInverseGamma) and not found.batch_shape:
+        return NormalInverseWishart([found.mu], found.kappa, 2 * found.alpha, [[2 * found.beta]])
+    if isinstance(found, NormalInverseWishart) and not found.batch_shape:
+        return found.plain
+    raise TypeError(
+        "prior must be one NormalInverseWishart for all components (in one dimension also a "
+        f"NormalInverseGamma or NormalGamma) or a MixturePrior, not {repr(prior)[:80]}."
+    )
+
+
+def for_columns(prior: AnyPrior, d: int, names: Names | None) -> AnyPrior:
+    """``prior`` with its variables in the order of the data's ``d`` columns, and their names."""
     if prior.size != d:
         raise ValueError(f"prior is for {prior.size} variables, but X has {d} columns.")
-    order = np.arange(d)
-    if prior.names and names:
-        order = np.asarray(positions(prior.names, names, "the variables of prior"))
-    return prior.mu[order], prior.psi[np.ix_(order, order)]
-
-
-def standardised(prior: Any, names: Names | None, units: Units, shape: Prior) -> Prior:
-    """A user's prior for the kernels. A diagonal covariance takes its variances' marginals."""
-    d = len(units.scale)
-    mu, psi = arranged(prior, d, names)
-    widths = np.sqrt(np.diag(psi)) / units.scale
-    gaps = np.abs(mu - units.centre) / units.scale
-    if not (widths.min() > 1e-30 and max(widths.max(), gaps.max()) < 1e30):
-        raise ValueError(
-            f"prior has mu {display.array(mu)} and psi {display.array(psi)}, over 1e30 times off "
-            f"the spread of X, {display.array(units.scale)}. Give it in the units of X."
-        )
-    psi = psi / units.scale / units.scale[:, None]
-    return shape._replace(
-        mu=(mu - units.centre) / units.scale,
-        kappa=np.array([prior.kappa], float),
-        nu=float(prior.nu) - (d - 1) * shape.diagonal,
-        psi=np.ascontiguousarray(np.diag(np.diag(psi)) if shape.diagonal else psi)[None],
-    )
-
-
-def in_data_units(prior: Prior, names: Names | None, units: Units) -> Any:
-    """The inverse of `standardised`. Several kinds make a batch."""
-    kinds = slice(None) if len(prior.kappa) > 1 else 0
-    return distributions.NormalInverseWishart(
-        units.centre + units.scale * prior.mu,
-        prior.kappa[kinds],
-        prior.nu + (len(units.scale) - 1) * prior.diagonal,
-        prior.psi[kinds] * units.scale * units.scale[:, None],
-        names=names,
-    )
+    have = Axis.of_names(prior.names, d)
+    order = put_in_order(np.arange(d), 0, have, Axis.of_names(names, d), "the variables of prior")
+    if isinstance(prior, MixturePrior):
+        return MixturePrior(np.take(prior.location, order), np.take(prior.unit, order), names)
+    psi: Array = prior.psi[np.ix_(order, order)]
+    return NormalInverseWishart(prior.mu[order], prior.kappa, prior.nu, psi, names=names)

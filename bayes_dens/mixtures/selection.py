@@ -1,41 +1,58 @@
 """Choosing the number of components."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.special import softmax
 
 from .._data.arguments import Seed, generator
+from .._data.types import Data
 from ..display import listing
-from .model import MAX_COMPONENTS, GaussianMixture
-from .sampler import TUNE
+from .evidence import Estimate, by_bridge, gain_over_one_fewer, pooled
+from .model import MAX_COMPONENTS, GaussianMixture, Request
+from .tuning import TUNE
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def select_components(
-    X: Any,
+    X: Data,
     n_components: Iterable[int] = range(1, 7),
     covariance: str = "full",
     *,
-    prior: Any = None,
+    weights: Data = None,
+    resolution: Data = None,
+    prior: Data = None,
     concentration: float = 1.0,
     draws: int = 1000,
     tune: int = TUNE,
     chains: int = 4,
     random_seed: Seed = None,
     progressbar: bool = True,
-) -> Any:
-    """Fit a `GaussianMixture` for each K in ``n_components``, and rank them by PSIS-LOO.
+) -> pd.DataFrame:
+    """Fit a `GaussianMixture` for each K in ``n_components``, and say how probable each is.
 
-    Spare components cost little, so scores level off rather than fall: take the smallest K whose
-    ``elpd_diff`` is within a few ``dse`` of zero.
+    Parameters
+    ----------
+    X, weights, resolution, draws, tune, chains, random_seed, progressbar
+        As in `GaussianMixture.fit`.
+    n_components
+        The numbers to try, which are taken to be equally probable beforehand.
+    covariance, prior, concentration
+        As in `GaussianMixture`.
 
     Returns
     -------
     DataFrame
-        ``az.compare``'s table, unrounded, indexed by K with the best first. Two more columns, which
+        Indexed by K, with the most probable first: ``probability``, ``log_evidence`` and its Monte
+        Carlo error ``log_evidence_mcse``; then ``az.compare``'s columns for PSIS-LOO. The last two
         also raise warnings: ``converged``, which is judged on the density rather than on the
         components, and ``high_pareto_k``, the number of rows of ``X`` at which PSIS is unreliable.
     """
@@ -52,33 +69,43 @@ def select_components(
     ks = [model.n_components for model in models]
     if not ks or len(set(ks)) < len(ks):
         raise ValueError(f"n_components must hold distinct numbers, like range(1, 7), not {ks}.")
-    # Scores compare only on the same rows, so ties are spread for all or none.
-    reader = min(models, key=lambda model: (model.n_components == 1, model.n_components))
-    data, rng = reader._read(X), generator(random_seed)
+    request = Request.read(models[0], X, weights, resolution)
+    rng = generator(random_seed)
+    evidence: dict[int, Estimate] = {}
     scores, converged = {}, {}
-    for k, model in zip(ks, models, strict=True):
-        same = replace(data, problem=replace(data.problem, k=k))
-        fit = model._fit(same, draws, tune, chains, rng, progressbar, scoring=True)
-        scores[k], converged[k] = fit.loo(), fit.converged
+    for k, model in sorted(zip(ks, models, strict=True)):
+        each = replace(request, model=model)
+        fit, drawn = each.sample(draws, tune, chains, rng, progressbar, scoring=True)
+        scores[k] = fit.loo()
+        converged[k] = fit.converged
+        evidence[k] = by_bridge(each.problem, drawn, rng)
+        if k - 1 in evidence and (gain := gain_over_one_fewer(each.problem, drawn.theta)):
+            value, error = evidence[k - 1]
+            linked = Estimate(value + gain.value, np.hypot(error, gain.error))
+            evidence[k] = pooled(evidence[k], linked)
+
     # ArviZ exponentiates pointwise scores, which overflows in some units. Only differences count.
     top = np.max([score.elpd_i for score in scores.values()], axis=0)
     centred = {k: replace(score, elpd_i=score.elpd_i - top) for k, score in scores.items()}
-    table = compare(centred, round_to="none").rename_axis("n_components")
-    table["converged"] = [converged[k] for k in table.index]
-    table["high_pareto_k"] = [
-        int((scores[k].pareto_k > scores[k].good_k).sum()) for k in table.index
-    ]
+    order = sorted(ks, key=lambda k: -evidence[k].value)
+    table = compare(centred, round_to="none").loc[order].rename_axis("n_components")
+    values, errors = np.transpose([evidence[k] for k in order])
+    table.insert(0, "probability", softmax(values))
+    table.insert(1, "log_evidence", values)
+    table.insert(2, "log_evidence_mcse", errors)
+    table["converged"] = [converged[k] for k in order]
+    table["high_pareto_k"] = [int((scores[k].pareto_k > scores[k].good_k).sum()) for k in order]
     if failed := [k for k in ks if not converged[k]]:
         warnings.warn(
-            f"The chains did not converge for K = {listing(failed)}, so those scores are rough. "
+            f"The chains did not converge for K = {listing(failed)}, so those rows are rough. "
             "Fit such a K alone to see why.",
             stacklevel=2,
         )
     if doubtful := [k for k in ks if scores[k].warning]:
         warnings.warn(
             f"Pareto k is above {scores[doubtful[0]].good_k:.2f} at some rows for K = "
-            f"{listing(doubtful)}, so those scores may be too high. Such rows are outliers, or "
-            "nearly alone in a component.",
+            f"{listing(doubtful)}, so those leave-one-out scores may be too high. Such rows are "
+            "outliers, or nearly alone in a component. The evidence is not affected.",
             stacklevel=2,
         )
     return table

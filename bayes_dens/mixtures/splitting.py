@@ -6,55 +6,56 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import entr
 
-from .._numerics.mixture import mean_log_terms, pack
 from .._numerics.triangular import cholesky, invert
-from .problem import Problem
+from .._numerics.types import Array
+from .kernels.layout import Rows, pack
+from .kernels.passes import log_terms
 
 _MOST_ROWS = 1000
+#: A smaller range has a square too near the smallest float.
+_SMALLEST_RANGE = 1e-140
 
 
 class Cut(NamedTuple):
-    """A mixture after a cut, the rough log likelihood gained, and whether that is beyond chance."""
+    """A mixture after a cut, and the rough log likelihood gained."""
 
-    theta: np.ndarray
+    theta: Array
     gain: float
-    clear: bool
 
 
-def splits(problem: Problem, theta: np.ndarray) -> list[Cut]:
-    """``theta`` with each component cut in turn."""
-    owner = mean_log_terms(problem.columns, theta[None], problem.prior.diagonal).argmax(axis=0)
+def splits(sketch: Rows, theta: Array, diagonal: bool) -> list[Cut]:
+    """``theta`` with each component cut in turn. The rows of ``sketch`` are exact and complete."""
+    owner = log_terms(sketch, theta[None], diagonal)[0].argmax(axis=0)
     found = []
     for k, part in enumerate(theta):
         members = np.flatnonzero(owner == k)
-        rows = problem.columns[:, members[:: max(math.ceil(len(members) / _MOST_ROWS), 1)]]
-        gain, halves = -np.inf, np.stack([part, part])
+        rows = sketch.columns[:, members[:: max(math.ceil(len(members) / _MOST_ROWS), 1)]]
+        gain = -np.inf
+        halves = np.stack([part, part])
         halves[:, -1, -1] -= math.log(2)
-        if len(members) > 2 and np.ptp(rows, axis=1).any():
+        if len(members) > 2 and np.ptp(rows, axis=1).max() > _SMALLEST_RANGE:
             gain, left = _best_cut(rows)
-            halves = _halves(rows, left, problem.prior.diagonal)
+            halves = _halves(rows, left, diagonal)
             halves[:, -1, -1] += part[-1, -1]
-        # On m Gaussian rows the gain a row has a standard deviation of about 0.5 / √m.
-        m = max(rows.shape[1], 1)
-        clear = gain > 2 / math.sqrt(m) + 2 * math.log(problem.n) / m
         cut = np.concatenate([np.delete(theta, k, axis=0), halves])
-        found.append(Cut(cut, gain * max(len(members), 1), clear))
+        found.append(Cut(cut, gain * max(len(members), 1)))
     return found
 
 
-def with_outlier(problem: Problem, theta: np.ndarray) -> np.ndarray:
+def with_outlier(rows: Rows, theta: Array, diagonal: bool) -> Array:
     """``theta`` and one more component, on the row that it explains worst."""
-    terms = mean_log_terms(problem.columns, theta[None], problem.prior.diagonal)
+    terms = log_terms(rows, theta[None], diagonal)[0]
     row = terms.max(axis=0).argmin()
     extra = theta[[terms[:, row].argmax()]]
-    extra[0, -1] = *problem.columns[:, row], -math.log(problem.n)
+    extra[0, -1] = *np.nan_to_num(rows.columns[:, row]), -math.log(terms.shape[1])
     return np.concatenate([theta, extra])
 
 
-def _best_cut(rows: np.ndarray) -> tuple[float, np.ndarray]:
+def _best_cut(rows: Array) -> tuple[float, Array]:
     """The best threshold on any column or on the main axis: its gain a row, and the rows below."""
-    n, z = rows.shape[1], rows - rows.mean(axis=1, keepdims=True)
-    z = z[np.ptp(z, axis=1) > 0]
+    n = rows.shape[1]
+    z = rows[np.ptp(rows, axis=1) > _SMALLEST_RANGE]
+    z -= z.mean(axis=1, keepdims=True)
     z /= z.std(axis=1, keepdims=True)
     if len(z) > 1:
         axis = np.linalg.eigh(z @ z.T)[1][:, -1]
@@ -71,7 +72,7 @@ def _best_cut(rows: np.ndarray) -> tuple[float, np.ndarray]:
     return float(gains[j, last]), left
 
 
-def _halves(rows: np.ndarray, left: np.ndarray, diagonal: bool) -> np.ndarray:
+def _halves(rows: Array, left: Array, diagonal: bool) -> Array:
     """Two components on the two sets of rows, with their pooled covariance."""
     means = np.stack([rows[:, side].mean(axis=1) for side in (left, ~left)])
     residuals = rows - means.T[:, (~left).astype(int)]

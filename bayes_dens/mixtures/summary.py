@@ -1,37 +1,40 @@
 """ArviZ's summary of a mixture's draws."""
 
-from typing import TYPE_CHECKING, Any
-
 import numpy as np
 import xarray as xr
 from arviz_stats import summary
 
 from .._data.arguments import choice, probability
+from .._numerics.types import Array
+from .._tables import Table
 from ..distributions.summary import interval_columns
+from .density import MixtureDensity
+from .problem import form_of, free_entries
 
-if TYPE_CHECKING:
-    from .fit import MixtureFit
 
-
-def scalars(fit: "MixtureFit") -> dict[str, np.ndarray]:
+def scalars(fit: MixtureDensity) -> dict[str, Array]:
     """The (chain, draw) values of each weight, mean and distinct covariance entry, by name."""
-    values, names = fit.setup.units.parameters(fit.packed), fit.setup.variables
-    components, free = range(fit.n_components), fit.setup.problem.free()
-    rows = {f"weights[{k}]": values["weights"][..., k] for k in components}
+    values = fit.data.units.parameters(fit.packed)
+    names = fit.data.variables
+    components = range(fit.n_components)
+    free = free_entries(fit.n_components, fit.data.d, form_of(fit.covariance))
+    rows = {f"weights[{k}]": values.weights[..., k] for k in components}
     for k in components:
-        rows |= {f"mu[{k}, {name}]": values["mu"][..., k, j] for j, name in enumerate(names)}
+        rows |= {f"mu[{k}, {name}]": values.mu[..., k, j] for j, name in enumerate(names)}
     for k, i, j in sorted(free[free[:, 1] < len(names)][:, [0, 2, 1]].tolist()):
         owner = "" if fit.covariance == "tied" else f"{k}, "
-        rows[f"cov[{owner}{names[i]}, {names[j]}]"] = values["cov"][..., k, i, j]
+        rows[f"cov[{owner}{names[i]}, {names[j]}]"] = values.cov[..., k, i, j]
     return rows
 
 
-def summarise(fit: "MixtureFit", ci_prob: float, ci_kind: str) -> Any:
+def summarise(fit: MixtureDensity, ci_prob: float, ci_kind: str) -> Table:
     """Draws are standardised first, because ArviZ's Monte Carlo errors depend on their units."""
-    ci_prob, ci_kind = probability(ci_prob, "ci_prob"), choice(ci_kind, "ci_kind", ("eti", "hdi"))
+    ci_prob = probability(ci_prob, "ci_prob")
+    ci_kind = choice(ci_kind, "ci_kind", ("eti", "hdi"))
     rows = scalars(fit)
     values = np.stack(list(rows.values()), axis=-1)
-    centre, scale = np.median(values, axis=(0, 1)), np.ptp(values, axis=(0, 1))
+    centre = np.median(values, axis=(0, 1))
+    scale = np.ptp(values, axis=(0, 1))
     scale[scale == 0] = 1
     draws = xr.Dataset({"p": (("chain", "draw", "row"), (values - centre) / scale)})
     with np.errstate(invalid="ignore", divide="ignore"):  # one component's weight is constant
@@ -41,4 +44,4 @@ def summarise(fit: "MixtureFit", ci_prob: float, ci_kind: str) -> Any:
     scaled = [*located, "sd", "mcse_mean", "mcse_sd"]
     table[scaled] = table[scaled].mul(scale, axis=0)
     table[located] = table[located].add(centre, axis=0)
-    return table.set_axis(list(rows))
+    return Table(table.set_axis(list(rows)))

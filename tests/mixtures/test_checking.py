@@ -1,17 +1,18 @@
 """The sampler against closed forms, and the closed forms against plain sums."""
 
 import itertools
-from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy import special
 
 import bayes_dens as bd
-from bayes_dens.mixtures import checking, exact, preparation, sampler, search
-from bayes_dens.mixtures.fit import MixtureFit
+from bayes_dens.mixtures import chains, checking, exact, tuning
+from bayes_dens.mixtures.kernels.chain import Schedule
 
-COVARIANCES = ["full", "diag", "tied"]
+from .helpers import COVARIANCES, posterior, problem_of
+
+PRIOR = bd.NormalInverseWishart([3.5, 70], 0.5, 9, [[3, 20], [20, 600]])
 
 
 @pytest.mark.parametrize("covariance", COVARIANCES)
@@ -24,29 +25,25 @@ def test_the_sampler_agrees_with_the_closed_form(faithful, covariance, k, rows):
 
 
 @pytest.mark.parametrize("covariance", COVARIANCES)
-def test_the_hamiltonian_move_alone_keeps_the_exact_posterior(faithful, covariance):
-    prior = bd.NormalInverseWishart([3.5, 70], 0.5, 9, [[3, 20], [20, 600]])
-    fit = bd.GaussianMixture(2, covariance, prior=prior, concentration=3).fit(
-        faithful[:8], random_seed=1
-    )
-    chains = sampler.Chains(
-        fit.setup.problem, fit.packed[:, -1].copy(), np.random.default_rng(1).spawn(4)
-    )
-    tuned = sampler.adapt(chains, fit.packed, sampler.Transition(sweeps=100), 300)
-    draws = chains.run(tuned._replace(sweeps=0), 4000, thin=3)[0]
-    report = checking.against_enumeration(MixtureFit(fit.setup, draws, fit.diagnosis, ""), "")
-    assert report.verdict == "agree", report
+def test_each_further_move_alone_keeps_the_exact_posterior(faithful, covariance):
+    problem = problem_of(faithful[:8], 2, covariance, resolution=0, prior=PRIOR, concentration=3)
+    rng = np.random.default_rng(1)
+    modes = chains.find_modes(problem, 4, rng)
+    running = chains.Chains(problem, chains.most_different(problem, modes, 4), rng.spawn(4))
+    draws = running.run(chains.Transition(), 300).draws
+    plain = chains.Transition(anchors=tuning._anchors(problem, modes, draws), thin=3)
+    tuned = tuning._with_hamiltonian(running, draws, plain, None, 300)[0]
+    for schedule in Schedule(0, hamiltonian=1.0), Schedule(0, jump=1.0):
+        thetas = running.run(tuned._replace(schedule=schedule), 4000).draws.theta
+        report = checking.against_enumeration(problem, thetas, "")
+        assert report.verdict == "agree", report
 
 
 def test_a_sampler_for_a_slightly_different_prior_is_caught(faithful):
-    def fitted(beta):
-        prior = bd.NormalInverseGamma(70, 0.1, 2, beta)
-        return bd.GaussianMixture(2, prior=prior).fit(faithful["waiting"][:8], random_seed=1)
-
-    right, wrong = fitted(40), fitted(50)
-    report = checking.against_enumeration(
-        MixtureFit(right.setup, wrong.packed, wrong.diagnosis, ""), ""
-    )
+    x = faithful["waiting"][:8]
+    right, wrong = (bd.NormalInverseGamma(70, 0.1, 2, beta) for beta in (40, 50))
+    thetas = posterior(x, 2, prior=wrong, resolution=0).packed
+    report = checking.against_enumeration(problem_of(x, 2, resolution=0, prior=right), thetas, "")
     assert report.verdict == "disagree"
     assert report.plot().containers
 
@@ -63,40 +60,28 @@ def test_enumeration_is_a_ratio_of_sums_of_conjugate_evidences(faithful):
             terms.append(split + sum(single.fit(p).log_evidence for p in parts if len(p)))
         return special.logsumexp(terms)
 
-    setup = preparation.with_prior(preparation.read(X[:4], 2, "full"), prior, alpha)
-    ours = (
-        exact.log_predictive(setup.problem, setup.units.columns(X[4:]).T) - setup.units.log_volume
-    )
-    assert ours[0] == pytest.approx(log_evidence(X) - log_evidence(X[:4]), rel=1e-10)
+    problem = problem_of(X[:4], 2, resolution=0, prior=prior, concentration=alpha)
+    ours = exact.enumerate_posterior(problem, problem.data.units.rows(X[4:]).columns.T)
+    evidence = log_evidence(X[:4]) - special.betaln(alpha, alpha)
+    assert ours.log_evidence - problem.data.log_volume == pytest.approx(evidence, rel=1e-10)
+    predictive = ours.log_predictive[0] - problem.data.log_volume / 4
+    assert predictive == pytest.approx(log_evidence(X) - log_evidence(X[:4]), rel=1e-10)
+
+
+@pytest.mark.filterwarnings("ignore:Pareto k")
+@pytest.mark.parametrize("covariance", COVARIANCES)
+@pytest.mark.parametrize("ks", [[1, 2, 3], [3]], ids=["linked", "alone"])
+def test_the_evidence_is_that_of_enumeration(faithful, covariance, ks):
+    options = {"prior": bd.NormalInverseWishart([3.5, 70], 0.05, 5, [[0.5, 1], [1, 90]])}
+    X = faithful[:10]
+    table = bd.select_components(X, ks, covariance, resolution=0, random_seed=1, **options)
+    for k, row in table.iterrows():
+        problem = problem_of(X, k, covariance, resolution=0, **options)
+        summed = exact.enumerate_posterior(problem, np.zeros((1, 2))).log_evidence
+        error = row["log_evidence"] - (summed - problem.data.log_volume)
+        assert abs(error) < 4 * row["log_evidence_mcse"] < 0.25
 
 
 def test_too_many_assignments_are_refused(faithful):
     with pytest.raises(ValueError, match=r"3\^272 assignments.*at most 12 rows"):
         bd.GaussianMixture(3).check(faithful)
-
-
-@pytest.mark.parametrize("covariance", ["full", "diag"])
-def test_both_moves_keep_the_exact_posterior_under_two_kinds(faithful, covariance):
-    prior = bd.NormalInverseWishart([3.5, 70], 0.5, 9, [[3, 20], [20, 600]])
-    setup = preparation.with_prior(preparation.read(faithful[:8], 2, covariance), prior, 3.0)
-    one = setup.problem.prior
-    two = one._replace(kappa=one.kappa * [1, 0.3], psi=one.psi * [[[1]], [[0.4]]])
-    setup = replace(setup, problem=replace(setup.problem, prior=two))
-    rng = np.random.default_rng(1)
-    starts = search.starting_points(setup.problem, 4, rng, [])
-    chains = sampler.Chains(setup.problem, starts, rng.spawn(4))
-    swept = chains.run(sampler.Transition(), 4000, thin=3)[0]
-    tuned = sampler.adapt(chains, swept, sampler.Transition(sweeps=100), 300)
-    for draws in swept, chains.run(tuned._replace(sweeps=0), 4000, thin=3)[0]:
-        report = checking.against_enumeration(MixtureFit(setup, draws, None, ""), "")
-        assert report.verdict == "agree", report
-
-
-def test_the_check_holds_with_kinds_and_spread_ties():
-    rng = np.random.default_rng(0)
-    X = np.c_[np.r_[rng.normal(0, 1e-3, 7), rng.normal(9, 1, 7)], np.arange(14) % 2]
-    mix = bd.GaussianMixture(2)
-    fit = mix.fit(X, random_seed=1)
-    assert fit.prior.batch_shape == (2,)
-    assert "ties" in repr(fit)
-    assert mix.check(X, random_seed=1).verdict == "agree"

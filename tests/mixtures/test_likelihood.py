@@ -10,7 +10,7 @@ pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 
 def test_old_faithful_matches_mclust(faithful):
-    fit = bd.GaussianMixture(2).fit_ml(faithful, random_seed=1)
+    fit = bd.GaussianMixture(2).fit_ml(faithful, resolution=0, random_seed=1)
     assert fit.converged
     assert fit.log_likelihood == pytest.approx(-1130.2639601859, abs=1e-6)
     assert fit.logpdf(faithful).sum() == pytest.approx(fit.log_likelihood)
@@ -18,7 +18,7 @@ def test_old_faithful_matches_mclust(faithful):
 
 
 def test_tied_waiting_times_match_mixtools(faithful):
-    fit = bd.GaussianMixture(2, "tied").fit_ml(faithful["waiting"], random_seed=1)
+    fit = bd.GaussianMixture(2, "tied").fit_ml(faithful["waiting"], resolution=0, random_seed=1)
     assert fit.log_likelihood == pytest.approx(-1034.002, abs=1e-3)
     np.testing.assert_allclose(fit.weights, [0.3608498, 0.6391502], atol=1e-5)
     np.testing.assert_allclose(fit.mu[:, 0], [54.61364, 80.09031], atol=1e-3)
@@ -32,17 +32,28 @@ def test_galaxies_match_sbic():
 
 
 def test_one_diagonal_component_is_each_column_s_normal(faithful):
-    fit = bd.GaussianMixture(1, "diag").fit_ml(faithful)
+    fit = bd.GaussianMixture(1, "diag").fit_ml(faithful, resolution=0)
     expected = sum(stats.norm.logpdf(x, *stats.norm.fit(x)).sum() for _, x in faithful.items())
     assert fit.log_likelihood == pytest.approx(expected)
     assert fit.n_parameters == 4
 
 
-def test_ties_are_held_at_a_floor_with_a_warning():
+def test_rounded_values_have_the_likelihood_of_their_intervals():
+    x = np.random.default_rng(0).normal(3, 0.6, 300).round()
+    mu, sd = stats.norm.fit(stats.CensoredData.interval_censored(x - 0.5, x + 0.5))
+    fit = bd.GaussianMixture(1).fit_ml(x)
+    np.testing.assert_allclose([fit.mu.item(), fit.cov.item() ** 0.5], [mu, sd], atol=1e-4)
+    chances = stats.norm.cdf(x + 0.5, mu, sd) - stats.norm.cdf(x - 0.5, mu, sd)
+    assert fit.log_likelihood == pytest.approx(np.log(chances).sum(), abs=1e-4)
+    assert fit.logpdf(x).sum() == pytest.approx(fit.log_likelihood)
+
+
+def test_ties_cannot_raise_the_likelihood_above_their_frequencies():
+    x = np.repeat([0, 1, 2], 50)
+    fit = bd.GaussianMixture(4).fit_ml(x, random_seed=1)
+    assert fit.log_likelihood == pytest.approx(150 * np.log(1 / 3), abs=0.05)
     with pytest.warns(UserWarning, match="no maximum"):
-        fit = bd.GaussianMixture(4).fit_ml(np.repeat([0, 1, 2], 50), random_seed=1)
-    assert np.isfinite(fit.log_likelihood)
-    assert fit.cov.min() > 0.05
+        assert np.isfinite(bd.GaussianMixture(4).fit_ml(x, resolution=0, random_seed=1).bic)
 
 
 def test_an_outlier_does_not_get_a_spike_of_its_own():

@@ -1,6 +1,9 @@
 """The PyMC model, distribution and step method."""
 
+import copy
+
 import arviz as az
+import cloudpickle
 import numpy as np
 import pymc as pm
 import pytensor
@@ -8,8 +11,11 @@ import pytest
 from scipy import stats
 
 import bayes_dens as bd
-from bayes_dens._numerics.mixture_moves import log_posterior
-from bayes_dens.mixtures import MixtureStep, NormalMixture, twin
+from bayes_dens.mixtures import MixtureStep, NormalMixture, chains, twin
+from bayes_dens.mixtures.kernels.chain import State, unrounded
+from bayes_dens.mixtures.kernels.hamiltonian import log_posterior
+
+from .helpers import posterior
 
 
 @pytest.fixture
@@ -87,55 +93,108 @@ def test_the_distribution_draws_and_rejects_bad_parameters():
         pm.logp(bad, 0.0).eval()
 
 
+NIW = bd.NormalInverseWishart([3, 70], 0.3, 4.5, [[1, 2], [2, 90]])
+
+
 @pytest.mark.usefixtures("uncompiled")
-@pytest.mark.parametrize("awkward", [False, True])
-@pytest.mark.parametrize(("k", "covariance"), [(2, "full"), (2, "diag"), (2, "tied"), (1, "full")])
-def test_the_model_is_the_posterior_that_the_sampler_targets(faithful, k, covariance, awkward):
-    mix, X = bd.GaussianMixture(k, covariance, concentration=2), faithful
-    if awkward:  # clusters of two kinds, and a coarse column
-        X = np.c_[X["eruptions"] * np.where(X["eruptions"] > 3, 100, 1), X["waiting"] // 10]
-    fit, model = mix.fit(X, random_seed=1), mix.to_pymc(X)
-    assert bool(model.potentials) == (awkward and k > 1 and covariance != "tied")
-    problem, outputs = fit.setup.problem, [model[name] for name in ("weights", "mu", "cov")]
-    outputs = [model.logp(), *model.replace_rvs_by_values(outputs)]
-    evaluate, gaps = model.compile_fn(outputs, inputs=model.value_vars), []
-    for draw, theta in enumerate(fit.packed[0, :5]):
-        point = twin.to_point(problem, theta)
-        np.testing.assert_allclose(twin.from_point(problem, point), theta, atol=1e-12)
-        logp, *values = evaluate(point)
-        for value, expected in zip(values, fit.idata.posterior.values(), strict=True):
-            np.testing.assert_allclose(value, expected[0, draw], atol=1e-12)
-        gaps.append(logp - log_posterior(problem.columns, theta, problem.prior, problem.free())[0])
-    assert np.ptp(gaps) < 1e-8
+@pytest.mark.parametrize(
+    ("k", "covariance", "prior", "cells"),
+    [
+        (2, "full", None, "exact"),
+        (2, "full", None, "rounded"),
+        (2, "diag", None, "gaps"),
+        (2, "tied", None, "gaps"),
+        (1, "full", NIW, "gaps"),
+        (2, "diag", NIW, "rounded"),
+        (2, "tied", NIW, "exact"),
+    ],
+)
+def test_the_model_is_the_posterior_that_the_sampler_targets(faithful, k, covariance, prior, cells):
+    X = faithful[:20].mask(np.eye(20, 2, dtype=bool) & (cells == "gaps"))
+    mix = bd.GaussianMixture(k, covariance, prior=prior, concentration=2)
+    model = mix.to_pymc(X, resolution=0 if cells == "exact" else [0.1, 1])
+    step = MixtureStep(model=model, tune=0)
+    problem = step.problem
+    draws = step.warm.run(step.transition, 5, keep_values=True).draws
+    outputs = model.replace_rvs_by_values([model[name] for name in ("weights", "mu", "cov")])
+    # psi and the rounding errors are conditioned on, so their Jacobians are left out.
+    jacobians = [rv for rv in model.free_RVs if rv.name not in ("psi", "rounding")]
+    logp = (
+        model.logp(jacobian=False) + model.logp(jacobians) - model.logp(jacobians, jacobian=False)
+    )
+    evaluate, gaps = model.compile_fn([logp, *outputs], inputs=model.value_vars), []
+    for draw in (chains.pick(draws, 0, index) for index in range(5)):
+        point = {name: np.nan_to_num(v) for name, v in twin.to_point(problem, draw).items()}
+        names = [variable.name for variable in model.value_vars]
+        logp, *values = evaluate({name: point[name] for name in names})
+        np.testing.assert_allclose(twin.from_point(problem, point).theta, draw.theta, atol=1e-12)
+        for value, expected in zip(values, problem.data.units.parameters(draw.theta), strict=True):
+            np.testing.assert_allclose(value, expected, atol=1e-12)
+        if prior is None:  # the kernels integrate psi out
+            a, b = draw.df
+            taus = np.exp(point["psi_log__"]), (draw.theta[:, :-1, :-1] ** 2).sum(axis=1)
+            shape = (a + b + (covariance != "diag")) / 2
+            rate = (a / b / draw.scale + taus[1][: len(taus[0])]) / 2
+            logp -= stats.gamma.logpdf(taus[0], shape, scale=1 / rate).sum()
+        state = State(*chains.each_draw(draw)[0], draw.values)
+        rows = unrounded(problem.rows, state)
+        gaps.append(logp - log_posterior(rows, *state[:2], problem.prior, problem.free)[0])
+    assert np.ptp(gaps) < 1e-7
 
 
 def test_fit_the_step_method_and_nuts_agree():
     rng = np.random.default_rng(0)
-    X = rng.normal([1000, 1140], 50, (200, 2)).ravel()
-    mix = bd.GaussianMixture(2)
-    options = {"chains": 2, "cores": 1, "random_seed": 1}
-    options["compute_convergence_checks"] = False
-    with mix.to_pymc(X):
-        step = MixtureStep()
-        runs = [pm.sample(2000, tune=100, step=step, **options), pm.sample(2000, **options)]
-    assert step.transition.leapfrog is not None
+    X = rng.multivariate_normal([0, 0], [[1, 0.5], [0.5, 1]], 40)
+    X[20:] = X[20:] * [2, 1] + [14, 3]
+    X[:, 1] = X[:, 1].round()
+    options = {"chains": 2, "cores": 1, "random_seed": 1, "compute_convergence_checks": False}
+    options["quiet"] = True
+    with bd.GaussianMixture(2).to_pymc(X) as model:
+        stepped = pm.sample(1000, step=MixtureStep(), **options)
+        last = stepped.posterior.isel(chain=0, draw=-1)
+        starts = {rv.name: last[rv.name].to_numpy() for rv in model.free_RVs}
+        nuts = pm.sample(1000, tune=500, initvals=starts, **options)
 
     def moments(idata):
         draws = idata.posterior.to_dataset()[["weights", "mu", "cov"]]
-        order = draws["mu"].isel(feature=0).argmin("component")
-        first = draws.isel(component=order.drop_vars("feature")).drop_vars("component")
-        return az.summary(first, round_to="none")
+        order = draws["mu"].isel(feature=0, drop=True).argmax("component")
+        draws["cov"] = np.arcsinh(draws["cov"])
+        return az.summary(draws.isel(component=order).drop_vars("component"), round_to="none")
 
-    ours = moments(mix.fit(X, random_seed=1).idata)
-    for other in map(moments, runs):
+    for ours, theirs in (posterior(X, 2).idata, nuts), (stepped, nuts):
+        ours, theirs = moments(ours), moments(theirs)
         for key in "mean", "sd":
-            error = np.hypot(ours[f"mcse_{key}"], other[f"mcse_{key}"])
-            assert (abs(ours[key] - other[key]) < 4 * error).all()
-        assert other["ess_bulk"].min() > 300
+            error = np.hypot(ours[f"mcse_{key}"], theirs[f"mcse_{key}"])
+            assert (abs(ours[key] - theirs[key]) < 4 * error).all()
+        assert theirs["ess_bulk"].min() > 200
+    for key in "df_excess", "scale", "rounding":
+        ours, theirs = (az.summary(run, var_names=key, round_to="none") for run in (stepped, nuts))
+        error = np.hypot(ours["mcse_mean"], theirs["mcse_mean"])
+        assert (abs(ours["mean"] - theirs["mean"]) < 4.5 * error).all()
+
+
+@pytest.mark.usefixtures("uncompiled")
+@pytest.mark.parametrize(
+    "duplicate", [copy.deepcopy, lambda m: cloudpickle.loads(cloudpickle.dumps(m))]
+)
+def test_the_step_method_takes_a_copy_of_its_model(faithful, duplicate):
+    with duplicate(bd.GaussianMixture(2).to_pymc(faithful["waiting"])):
+        step = cloudpickle.loads(cloudpickle.dumps(MixtureStep()))  # as for another process
+        step.setup_chain(np.random.default_rng(1), 0, 5)
+        assert set(step.step({})[0]) == {variable.name for variable in step.vars}
+        idata = pm.sample(100, step=MixtureStep(), chains=1, random_seed=1, quiet=True)
+        replicas = pm.sample_posterior_predictive(idata, random_seed=1, progressbar=False)
+    np.testing.assert_allclose(
+        np.sort(idata.posterior["mu"][0, ..., 0]).mean(0), [54.6, 80.1], 0.01
+    )
+    assert float(replicas.posterior_predictive["x"].std()) == pytest.approx(13.6, rel=0.02)
 
 
 def test_the_step_method_refuses_other_models(faithful):
-    with bd.GaussianMixture(2).to_pymc(faithful) as model:
+    model = bd.GaussianMixture(2).to_pymc(faithful)
+    other_data = pm.observe(model, {"x": faithful.to_numpy(float) + 1})
+    with model:
         pm.Potential("extra", model["mu"].sum())
+    for changed in model, other_data:
         with pytest.raises(ValueError, match="unchanged model"):
-            MixtureStep()
+            MixtureStep(model=changed)

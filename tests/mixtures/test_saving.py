@@ -1,5 +1,6 @@
 """Mixture fits as files."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -8,25 +9,46 @@ import xarray as xr
 
 import bayes_dens as bd
 
+from .helpers import posterior
 
-@pytest.mark.parametrize("covariance", ["full", "diag", "tied"])
-def test_a_saved_fit_comes_back_the_same(faithful, tmp_path, covariance):
-    X = (
-        faithful.set_axis([("a", 1), 7], axis=1)
-        if covariance != "tied"
-        else [*faithful["waiting"], None]
-    )
-    fit = bd.GaussianMixture(2, covariance).fit(X, random_seed=1)
+SAVED = Path(__file__).with_name("saved")
+#: What each file's own release computed from it. Those of format 1 were written by 0.1.0.
+RESULTS = json.loads((SAVED / "results.json").read_text())
+
+
+@pytest.mark.parametrize("case", ["labels", "own prior", "gaps and weights"])
+def test_a_saved_fit_comes_back_the_same(faithful, tmp_path, case):
+    if case == "labels":
+        X = faithful.set_axis([("a", 1), 7], axis=1)
+        fit = posterior(X, 2, "diag")
+    elif case == "own prior":
+        X = [*faithful["waiting"], None]
+        fit = posterior(X, 2, "tied", prior=bd.NormalInverseGamma(70, 0.05, 2, 40))
+    else:
+        X = faithful.mask(np.eye(272, 2, dtype=bool))
+        fit = posterior(X, 2, weights=np.arange(272) % 3 + 1, resolution={"waiting": 2})
     fit.save(tmp_path / "fit.nc")
     loaded = bd.load(tmp_path / "fit.nc")
     xr.testing.assert_identical(loaded.idata, fit.idata)
-    assert (repr(loaded), repr(loaded.prior)) == (repr(fit), repr(fit.prior))
+    assert (repr(loaded), loaded.prior) == (repr(fit), fit.prior)
     np.testing.assert_array_equal(loaded.logpdf(X), fit.logpdf(X))
     np.testing.assert_array_equal(loaded.sample(3, 1), fit.sample(3, 1))
 
 
-def test_format_1_is_still_read(fit, faithful):
-    old = bd.load(Path(__file__).with_name("format_1.nc"))
-    assert (old.names, old.n, old.covariance) == (("eruptions", "waiting"), 272, "full")
-    np.testing.assert_allclose(old.prior.psi, [[0.22928, 1.32659], [1.32659, 69.9823]], rtol=1e-5)
-    np.testing.assert_allclose(old.logpdf(faithful), fit.logpdf(faithful), atol=0.2)
+@pytest.mark.parametrize("name", RESULTS)
+def test_saved_files_give_what_they_gave_when_written(name, tmp_path):
+    old, was = bd.load(SAVED / f"{name}.nc"), RESULTS[name]
+    old.save(tmp_path / "again.nc")
+    for fit in old, bd.load(tmp_path / "again.nc"):
+        now = {
+            "logpdf": fit.logpdf(was["places"]),
+            "predict_proba": fit.predict_proba(was["places"]),
+            "sample": fit.sample(2, 1),
+            "cov": fit.cov,
+            "log_likelihood": fit.log_likelihood().sum(),
+            "n": [fit.n, fit.n_missing],
+        } | {key: getattr(fit.prior, key) for key in ("psi", "nu") if key in was}
+        for key, value in now.items():
+            np.testing.assert_allclose(value, was[key], rtol=1e-9, err_msg=key)
+        assert fit.loo().elpd == pytest.approx(was["elpd"], abs=0.05)
+        assert ("NOT converged" in repr(fit)) != was["converged"]

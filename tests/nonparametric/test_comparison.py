@@ -21,7 +21,9 @@ def test_old_faithful_needs_two_components():
     assert [axes[0].get_title(), axes[0].get_xlabel()] == ["mixture (best)", "eruptions"]
 
 
-def test_chains_that_disagree_warn_once():
+def test_chains_that_disagree_warn_once(monkeypatch):
+    monkeypatch.setattr("bayes_dens.mixtures.diagnostics.MAX_RHAT", 0)
+    monkeypatch.setattr("bayes_dens.mixtures.sampling._MAX_THIN", 1)
     clusters = np.repeat([-20, 0, 20], 40) + np.tile(np.linspace(-1, 1, 40), 3)
     with pytest.warns(UserWarning, match="converge for 'two'") as caught:
         bd.compare_densities({"two": bd.GaussianMixture(2)}, clusters, folds=2, random_seed=1)

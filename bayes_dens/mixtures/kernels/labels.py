@@ -4,33 +4,38 @@ import math
 
 import numpy as np
 
-from .jit import jit
-from .mixture_updates import invert
+from ..._numerics.jit import jit
+from ..._numerics.types import Array
+from .layout import invert
 
 
 @jit
-def cheapest_assignment(cost: np.ndarray) -> np.ndarray:
+def cheapest_assignment(cost: Array) -> Array:
     """The column for each row of a square, finite ``cost`` that gives the least total.
 
     The Hungarian method. SciPy's cannot be called from compiled code.
     """
     n = len(cost)
-    row_price, price, slack = np.zeros(n), np.zeros(n + 1), np.zeros(n + 1)
-    owner, came_from = np.empty(n + 1, np.int64), np.empty(n + 1, np.int64)
-    seen = np.empty(n + 1, np.int64)
+    row_price, price, slack = np.zeros((3, n + 1))
+    owner, came_from, seen = np.empty((3, n + 1), np.int64)
     for j in range(n):
         owner[j] = -1
     for new in range(n):
-        at, owner[n] = n, new
+        at = n
+        owner[n] = new
         for j in range(n + 1):
-            slack[j], seen[j] = np.inf, 0
+            slack[j] = np.inf
+            seen[j] = 0
         while owner[at] >= 0:
-            seen[at], row, nearest = 1, owner[at], -1
+            seen[at] = 1
+            row = owner[at]
+            nearest = -1
             for j in range(n):
                 if not seen[j]:
                     reduced = cost[row, j] - row_price[row] - price[j]
                     if not reduced >= slack[j]:
-                        slack[j], came_from[j] = reduced, at
+                        slack[j] = reduced
+                        came_from[j] = at
                     if nearest < 0 or slack[j] < slack[nearest]:
                         nearest = j
             gap = slack[nearest]
@@ -50,20 +55,22 @@ def cheapest_assignment(cost: np.ndarray) -> np.ndarray:
 
 
 @jit
-def match(theta: np.ndarray, reference: np.ndarray) -> np.ndarray:
+def match(theta: Array, reference: Array) -> Array:
     """The order in which ``theta``'s components best match those of ``reference``.
 
     It maximises the sum of √(wⱼ wₖ) / (1 + KL(j ‖ k)). That is bounded, so an empty component,
     which may lie anywhere, cannot displace a full one.
     """
-    n, d = len(theta), theta.shape[1] - 1
-    cost, chol = np.empty((n, n)), reference.copy()
+    n = len(theta)
+    d = theta.shape[1] - 1
+    cost = np.empty((n, n))
+    chol = reference.copy()
     for j in range(n):
-        invert(chol[j])
+        invert(chol[j], d)
         for k in range(n):
-            divergence, ratio = -0.5 * d, 0.0
+            divergence = -0.5 * d
             for a in range(d):
-                ratio += math.log(theta[k, a, a] * chol[j, a, a])
+                divergence -= math.log(theta[k, a, a] * chol[j, a, a])
                 shift = 0.0
                 for b in range(a + 1):
                     shift += theta[k, a, b] * (theta[k, d, b] - chol[j, d, b])
@@ -73,12 +80,12 @@ def match(theta: np.ndarray, reference: np.ndarray) -> np.ndarray:
                     divergence += 0.5 * entry**2
                 divergence += 0.5 * shift**2
             weight = math.exp(0.5 * (theta[k, d, d] + chol[j, d, d]))
-            cost[j, k] = -weight / (1.0 + divergence - ratio)
+            cost[j, k] = -weight / (1.0 + divergence)
     return cheapest_assignment(cost)
 
 
 @jit
-def match_all(thetas: np.ndarray, reference: np.ndarray) -> np.ndarray:
+def match_all(thetas: Array, reference: Array) -> Array:
     """`match` for each of S mixtures, as (S, K)."""
     orders = np.empty((len(thetas), len(reference)), np.int64)
     for s in range(len(thetas)):

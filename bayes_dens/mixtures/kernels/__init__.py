@@ -1,0 +1,1 @@
+"""The compiled loops of a Gaussian mixture. `layout` describes the arrays that they share."""

@@ -1,0 +1,217 @@
+"""The conjugate distribution of a mixture's parameters: its update, draws and density, and EM.
+
+The update is that of `MvNormalMeanCovariance`, in a form that compiled loops can call.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._numerics.jit import jit
+from ..._numerics.types import Array
+from .layout import (
+    HALF_LOG_2PI,
+    TINY,
+    Rows,
+    factor,
+    log_det_root,
+    normalise_weights,
+    set_covariance,
+)
+from .passes import expect
+
+# Keeps draws from a vague prior finite. A component this wide explains no point either way.
+_SMALLEST_CHI2 = 1e-100
+
+
+class Form(NamedTuple):
+    """Whether the covariances are diagonal, and whether all components share one."""
+
+    diagonal: bool
+    tied: bool
+
+
+class Conjugate(NamedTuple):
+    """w ~ Dirichlet(alpha), Σₖ ~ InverseWishart(nuₖ, psiₖ) and μₖ ~ N(muₖ, Σₖ / kappaₖ).
+
+    Each field has a leading axis of components, and only the lower half of ``psi`` is read. A
+    diagonal covariance is D one-dimensional inverse Wisharts, each with ``nu`` degrees of freedom.
+    A tied one has the same ``nu`` and ``psi`` in every component.
+    """
+
+    alpha: Array
+    mu: Array
+    kappa: Array
+    nu: Array
+    psi: Array
+
+
+@jit(inline=True)
+def block_size(d: int, form: Form) -> int:
+    """The size of the matrices that are inverse Wishart."""
+    return 1 if form.diagonal else d
+
+
+@jit(inline=True)
+def degrees(nu: float, i: int, d: int, form: Form) -> float:
+    """The degrees of freedom of the i-th pivot of a Wishart precision."""
+    return nu if form.diagonal else nu - (d - 1 - i)
+
+
+@jit
+def log_wishart_divisor(nu: float, d: int, form: Form) -> float:
+    """The log of what normalises an inverse Wishart density whose ``psi`` is the identity."""
+    total = nu * d / 2 * math.log(2) + d * (block_size(d, form) - 1) / 4 * math.log(math.pi)
+    for i in range(d):
+        total += math.lgamma(degrees(nu, i, d, form) / 2)
+    return total
+
+
+@jit
+def update(prior: Conjugate, theta: Array, moments: Array, form: Form) -> Conjugate:
+    """The posterior, given the ``moments`` of each component's points about ``theta``'s means."""
+    d = prior.mu.shape[1]
+    alpha, kappa, nu = prior.alpha.copy(), prior.kappa.copy(), prior.nu.copy()
+    mu, psi = prior.mu.copy(), prior.psi.copy()
+    offset = np.empty(d)
+    for k in range(len(theta)):
+        count = moments[k, d, d]
+        if count < TINY:
+            continue
+        owner = 0 if form.tied else k
+        alpha[k] += count
+        kappa[k] += count
+        nu[owner] += count
+        pull = prior.kappa[k] / kappa[k]
+        for i in range(d):
+            shift = moments[k, d, i] / count
+            offset[i] = theta[k, d, i] + shift - prior.mu[k, i]
+            mu[k, i] = theta[k, d, i] + shift - pull * offset[i]
+            for j in range(i if form.diagonal else 0, i + 1):
+                scatter = moments[k, i, j] - shift * moments[k, d, j]
+                if i == j:
+                    scatter = max(scatter, 0.0)  # equal rows may round below zero
+                psi[owner, i, j] += scatter + pull * count * offset[i] * offset[j]
+    for k in range(1, len(theta) if form.tied else 0):
+        nu[k] = nu[0]
+        for i in range(d):
+            for j in range(i + 1):
+                psi[k, i, j] = psi[0, i, j]
+    return Conjugate(alpha, mu, kappa, nu, psi)
+
+
+@jit
+def log_gamma_draw(shape: float, rng: np.random.Generator) -> float:
+    """The log of a Gamma(shape, 1) draw, which itself underflows for small shapes."""
+    if shape > 1:
+        return math.log(rng.standard_gamma(shape))
+    return math.log(rng.standard_gamma(shape + 1)) + math.log(1 - rng.random()) / shape
+
+
+@jit
+def draw(source: Conjugate, form: Form, rng: np.random.Generator) -> Array:
+    """One mixture."""
+    count, d = source.mu.shape
+    theta = np.zeros((count, d + 1, d + 1))
+    no_floor, noise = np.zeros(d), np.empty(d)
+    for k in range(count):
+        part = theta[k]
+        if form.tied and k:
+            for i in range(d):
+                for j in range(i + 1):
+                    part[i, j] = theta[0, i, j]
+        else:
+            # Bartlett: R = B chol(psi)⁻¹, with chi pivots and normals below them in B.
+            set_covariance(part, source.psi[k], no_floor)
+            for i in range(d - 1, -1, -1):
+                chi2 = 2 * math.exp(log_gamma_draw(degrees(source.nu[k], i, d, form) / 2, rng))
+                pivot = math.sqrt(max(chi2, _SMALLEST_CHI2))
+                for j in range(i + 1):
+                    part[i, j] *= pivot
+                for c in range(0 if form.diagonal else i):
+                    normal = rng.standard_normal()
+                    for j in range(c + 1):
+                        part[i, j] += normal * part[c, j]
+        for i in range(d):
+            total = rng.standard_normal() / math.sqrt(max(source.kappa[k], TINY))
+            for j in range(i):
+                total -= part[i, j] * noise[j]
+            noise[i] = total / part[i, i]
+            part[d, i] = source.mu[k, i] + noise[i]
+        part[d, d] = log_gamma_draw(source.alpha[k], rng)
+    normalise_weights(theta)
+    return theta
+
+
+@jit
+def log_constant(source: Conjugate, form: Form) -> float:
+    """The log of the factor that normalises the density."""
+    count, d = source.mu.shape
+    chol = source.psi.copy()
+    total = alpha = 0.0
+    for k in range(count):
+        alpha += source.alpha[k]
+        total += d * (math.log(source.kappa[k]) / 2 - HALF_LOG_2PI) - math.lgamma(source.alpha[k])
+        if not (form.tied and k):
+            factor(chol[k], np.zeros(d))
+            total -= log_wishart_divisor(source.nu[k], d, form)
+            for i in range(d):
+                total += source.nu[k] * math.log(chol[k, i, i])
+    return total + math.lgamma(alpha)
+
+
+@jit
+def log_kernels(source: Conjugate, theta: Array, taus: Array, form: Form) -> Array:
+    """The unnormalised log density of each component of ``theta`` under each one of ``source``.
+
+    ``taus`` holds the `precisions` of ``theta``. The density is that of the weights, means and
+    covariances, and a tied covariance's is shared out among the components.
+    """
+    d = source.mu.shape[1]
+    share = 1 / len(theta) if form.tied else 1.0
+    out = np.empty((len(source.mu), len(theta)))
+    offset = np.empty(d)
+    for k in range(len(theta)):
+        half_log_det = log_det_root(theta[k])
+        for s in range(len(out)):
+            exponent = 0.0
+            for i in range(d):
+                offset[i] = theta[k, d, i] - source.mu[s, i]
+                for j in range(i + 1):
+                    spread = share * source.psi[s, i, j] + source.kappa[s] * offset[i] * offset[j]
+                    exponent += taus[k, i, j] * spread * (0.5 if i == j else 1.0)
+            power = 1 + share * (source.nu[s] + block_size(d, form) + 1)
+            out[s, k] = (source.alpha[s] - 1) * theta[k, d, d] + power * half_log_det - exponent
+    return out
+
+
+@jit
+def em(
+    rows: Rows, theta: Array, form: Form, floor: Array, steps: int, tolerance: float
+) -> tuple[Array, bool]:
+    """Up to ``steps`` EM steps, and whether the log likelihood came to rise by under ``tolerance``.
+
+    No variance, given the columns before it, falls below ``floor``.
+    """
+    count = len(theta)
+    d = len(floor)
+    zeros = np.zeros(count)
+    flat = Conjugate(zeros, np.zeros((count, d)), zeros, zeros, np.zeros((count, d, d)))
+    previous = -np.inf
+    for _ in range(steps):
+        log_likelihood, moments = expect(rows, theta, form.diagonal)
+        if abs(log_likelihood - previous) < tolerance:
+            return theta, True
+        previous = log_likelihood
+        sums = update(flat, theta, moments, form)
+        theta = np.zeros(theta.shape)
+        for k in range(count):
+            for i in range(d):
+                theta[k, d, i] = sums.mu[k, i]
+                for j in range(i + 1):
+                    sums.psi[k, i, j] /= max(sums.nu[k], TINY)
+            set_covariance(theta[k], sums.psi[k], floor)
+            theta[k, d, d] = math.log(max(sums.alpha[k], TINY))
+        normalise_weights(theta)
+    return theta, False

@@ -1,0 +1,166 @@
+"""A Hamiltonian move on a mixture's posterior, with the memberships summed out.
+
+Gibbs sweeps give nearly independent draws when components are apart, and crawl when they overlap.
+This move does not.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._numerics.jit import jit
+from ..._numerics.types import Array
+from .conjugate import block_size, degrees
+from .hierarchy import Hyper, Prior, expected_prior, log_prior
+from .labels import match
+from .layout import Rows, copy_into, normalise_weights
+from .passes import expect, gradient
+
+# A vague prior lets an empty component widen without end; its covariance must stay finite.
+_SMALLEST_PIVOT = 1e-70
+#: An energy error beyond this, of either sign, shows that the trajectory has diverged.
+_DIVERGED = 100.0
+
+
+class Leapfrog(NamedTuple):
+    """The settings of the Hamiltonian move.
+
+    Attributes
+    ----------
+    steps, step_size
+        The mean number and length of leapfrog steps.
+    reference
+        The mixture whose labels the metric refers to.
+    free
+        A row of (k, i, j) for each free entry of ``theta``. The move changes pivots on the log
+        scale, and leaves out the first log weight, which the others determine.
+    metric
+        The inverse mass matrix.
+    momentum
+        A square root of the mass matrix.
+    """
+
+    steps: int
+    step_size: float
+    reference: Array
+    free: Array
+    metric: Array
+    momentum: Array
+
+
+@jit
+def log_posterior(
+    rows: Rows, theta: Array, hyper: Hyper, prior: Prior, free: Array
+) -> tuple[float, Array]:
+    """The log density of the free entries, up to a constant, and its gradient."""
+    d = len(hyper.scale)
+    form = prior.form
+    logp, moments = expect(rows, theta, form.diagonal)
+    logp += log_prior(theta, hyper, prior)
+    # By Fisher's identity the prior has the gradient of `expected_prior`, whose exponent has the
+    # form of the likelihood's and so joins the moments.
+    given, mean_taus = expected_prior(theta, hyper, prior)
+    total_count = 0.0
+    for k in range(len(theta)):
+        total_count += moments[k, d, d] + given.alpha[k]
+        for i in range(d):
+            pull = given.kappa[k] * (given.mu[k, i] - theta[k, d, i])
+            moments[k, d, i] += pull
+            for j in range(i + 1):
+                moments[k, i, j] += pull * (given.mu[k, j] - theta[k, d, j])
+                moments[k, i, j] += 0.0 if form.tied and k else given.psi[k, i, j]
+    slope = gradient(theta, moments)
+    for k in range(len(theta)):
+        logp += theta[k, d, d]  # the Jacobian of the weights
+        slope[k, d, d] += given.alpha[k] - math.exp(theta[k, d, d]) * total_count
+        for i in range(d):
+            slope[k, d, i] -= mean_taus[k, i] * theta[k, d, i]
+            slope[k, i, i] = slope[k, i, i] * theta[k, i, i] + (given.kappa[k] > 0)
+            if form.tied and k:
+                for j in range(i + 1):
+                    slope[0, i, j] += slope[k, i, j]
+            elif theta[k, i, i] > _SMALLEST_PIVOT:
+                slope[k, i, i] += degrees(given.nu[k], i, d, form)
+                jacobian = degrees(-block_size(d, form) - 1.0, i, d, form)
+                logp += jacobian * math.log(theta[k, i, i])
+            else:
+                logp = -np.inf
+    out = np.empty(len(free))
+    for p in range(len(free)):
+        out[p] = slope[free[p, 0], free[p, 1], free[p, 2]]
+    return logp, out
+
+
+@jit(reorder=True)
+def _multiply(matrix: Array, vector: Array, out: Array) -> float:
+    """Write ``matrix @ vector`` to ``out``; return half the quadratic form."""
+    form = 0.0
+    for i in range(len(out)):
+        total = 0.0
+        for j in range(len(out)):
+            total += matrix[i, j] * vector[j]
+        out[i] = total
+        form += 0.5 * total * vector[i]
+    return form
+
+
+@jit
+def _drift(theta: Array, velocity: Array, time: float, free: Array, tied: bool) -> None:
+    d = theta.shape[1] - 1
+    for p in range(len(free)):
+        k, i, j = free[p, 0], free[p, 1], free[p, 2]
+        for owner in range(k, len(theta) if tied and i < d else k + 1):
+            if i == j < d:
+                theta[owner, i, j] *= math.exp(time * velocity[p])
+            else:
+                theta[owner, i, j] += time * velocity[p]
+    normalise_weights(theta)
+
+
+@jit
+def hamiltonian(
+    rows: Rows,
+    theta: Array,
+    hyper: Hyper,
+    prior: Prior,
+    leapfrog: Leapfrog,
+    rng: np.random.Generator,
+) -> float:
+    """Move ``theta`` in place; return the acceptance probability that the energy error gives.
+
+    The metric holds for the reference's labels, so the move relabels first and back afterwards.
+    It is reversible because a proposal that would be labelled differently is rejected.
+    """
+    order = match(theta, leapfrog.reference)
+    moved = np.empty(theta.shape)
+    for k in range(len(theta)):
+        copy_into(theta[order[k]], moved[k])
+    size = len(leapfrog.free)
+    momentum, velocity = np.empty(size), np.empty(size)
+    for p in range(size):
+        velocity[p] = rng.standard_normal()
+    _multiply(leapfrog.momentum, velocity, momentum)
+    logp, slope = log_posterior(rows, moved, hyper, prior, leapfrog.free)
+    before = _multiply(leapfrog.metric, momentum, velocity) - logp
+    step = leapfrog.step_size * (0.5 + rng.random())
+    for _ in range(int(leapfrog.steps * (0.6 + 0.8 * rng.random()) + 0.5)):
+        for p in range(size):
+            momentum[p] += 0.5 * step * slope[p]
+        _multiply(leapfrog.metric, momentum, velocity)
+        _drift(moved, velocity, step, leapfrog.free, prior.form.tied)
+        logp, slope = log_posterior(rows, moved, hyper, prior, leapfrog.free)
+        if not abs(logp) < np.inf:
+            return 0.0
+        for p in range(size):
+            momentum[p] += 0.5 * step * slope[p]
+    gain = before - (_multiply(leapfrog.metric, momentum, velocity) - logp)
+    acceptance = math.exp(min(gain, 0.0)) if abs(gain) < _DIVERGED else 0.0
+    if rng.random() < acceptance:
+        relabelled = match(moved, leapfrog.reference)
+        for k in range(len(theta)):
+            if relabelled[k] != k:
+                return acceptance
+        for k in range(len(theta)):
+            copy_into(moved[k], theta[order[k]])
+    return acceptance

@@ -1,0 +1,280 @@
+"""The prior of a mixture: either a fixed conjugate one, or the hierarchy of `HierarchicalPrior`.
+
+In standardised units, for component k and column j, the hierarchy is
+
+    df − LEAST_DF ~ Exponential(mean D),   scaleⱼ ~ Gamma(SCALE_SHAPE, mean 1),
+    psiₖⱼ ~ Gamma(df₀ / 2, mean df₁ scaleⱼ),   Σₖ ~ InverseWishart(df₁ + D − 1, diag psiₖ),
+    μₖⱼ ~ Cauchy(0, MEAN_SCALE).
+
+A Cauchy is a normal with a Gamma precision. Those precisions and ``psi`` have Gamma conditionals,
+and can be integrated out; they are drawn only when a Gibbs sweep needs them.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._numerics.jit import jit
+from ..._numerics.types import Array
+from .conjugate import (
+    Conjugate,
+    Form,
+    block_size,
+    draw,
+    log_constant,
+    log_gamma_draw,
+    log_kernels,
+    log_wishart_divisor,
+)
+from .layout import TINY, factor, log_det_root, precision, precisions
+
+LEAST_DF = (0.5, 3.0)
+MEAN_SCALE = 2.5
+SCALE_SHAPE = 0.25
+# Keeps precisions finite if equal values are declared exact, which makes the posterior improper.
+_SMALLEST_PSI = 1e-200
+
+
+class Prior(NamedTuple):
+    """The hierarchy if ``learned``, which takes only ``alpha`` from ``fixed``; else ``fixed``."""
+
+    fixed: Conjugate
+    form: Form
+    learned: bool
+
+
+class Hyper(NamedTuple):
+    """The two degrees of freedom and the D scales that the components share."""
+
+    df: Array
+    scale: Array
+
+
+@jit(inline=True)
+def wishart_nu(hyper: Hyper, form: Form) -> float:
+    return hyper.df[1] + block_size(len(hyper.scale), form) - 1
+
+
+@jit(inline=True)
+def _psi_prior(hyper: Hyper, j: int) -> tuple[float, float]:
+    """The shape and rate of psi in column j."""
+    return hyper.df[0] / 2, hyper.df[0] / (2 * hyper.df[1] * hyper.scale[j])
+
+
+@jit
+def _log_column(taus: Array, j: int, hyper: Hyper, form: Form) -> float:
+    """The terms of `_log_covariances` that hold the scale of column j."""
+    shape, rate = _psi_prior(hyper, j)
+    total = len(taus) * shape * math.log(rate)
+    for k in range(len(taus)):
+        total -= (shape + wishart_nu(hyper, form) / 2) * math.log(rate + taus[k, j] / 2)
+    return total
+
+
+@jit
+def _log_covariances(taus: Array, half_log_det: float, hyper: Hyper, form: Form) -> float:
+    """The log density of covariances given ``hyper``, from what `_summarise` returns."""
+    count, d = taus.shape
+    nu = wishart_nu(hyper, form)
+    gammas = math.lgamma((hyper.df[0] + nu) / 2) - math.lgamma(hyper.df[0] / 2)
+    total = count * (d * gammas - log_wishart_divisor(nu, d, form))
+    for j in range(d):
+        total += _log_column(taus, j, hyper, form)
+    return total + (nu + block_size(d, form) + 1) * half_log_det
+
+
+@jit
+def _summarise(theta: Array, counts: Array, form: Form) -> tuple[Array, float]:
+    """The diagonals and summed log |R| of the distinct precisions of components with ``counts``."""
+    d = theta.shape[1] - 1
+    taus = np.empty((len(theta), d))
+    used = 0
+    half_log_det = 0.0
+    for k in range(1 if form.tied else len(theta)):
+        if form.tied or counts[k] > 0:
+            for j in range(d):
+                taus[used, j] = precision(theta[k], j, j)
+            half_log_det += log_det_root(theta[k])
+            used += 1
+    return taus[:used], half_log_det
+
+
+@jit(inline=True)
+def _log_df_prior(hyper: Hyper) -> float:
+    total = 0.0
+    for which in range(2):
+        excess = (hyper.df[which] - LEAST_DF[which]) / len(hyper.scale)
+        total += math.log(excess) - excess
+    return total
+
+
+@jit(inline=True)
+def _log_scale_prior(scale: float) -> float:
+    return SCALE_SHAPE * (math.log(SCALE_SHAPE * scale) - scale) - math.lgamma(SCALE_SHAPE)
+
+
+@jit
+def log_prior(theta: Array, hyper: Hyper, prior: Prior) -> float:
+    """The log density of the weights, means, covariances, log(df − LEAST_DF) and log scales."""
+    count = len(theta)
+    d = len(hyper.scale)
+    if not prior.learned:
+        kernels = log_kernels(prior.fixed, theta, precisions(theta), prior.form)
+        total = log_constant(prior.fixed, prior.form)
+        for k in range(count):
+            total += kernels[k, k]
+        return total
+    alpha = prior.fixed.alpha[0]
+    taus, half_log_det = _summarise(theta, np.ones(count), prior.form)
+    total = _log_covariances(taus, half_log_det, hyper, prior.form)
+    total += _log_df_prior(hyper)
+    total += math.lgamma(count * alpha) - count * math.lgamma(alpha)
+    for k in range(count):
+        total += (alpha - 1) * theta[k, d, d]
+        for j in range(d):
+            total -= math.log(math.pi * (MEAN_SCALE + theta[k, d, j] ** 2 / MEAN_SCALE))
+    for j in range(d):
+        total += _log_scale_prior(hyper.scale[j])
+    return total
+
+
+@jit
+def move_hyper(
+    hyper: Hyper, theta: Array, counts: Array, form: Form, repeats: int, rng: np.random.Generator
+) -> None:
+    """Metropolis steps on the log scale, given the covariances of components with ``counts``."""
+    df, scale = hyper
+    taus, half_log_det = _summarise(theta, counts, form)
+    for _ in range(repeats):
+        step = 2 * math.sqrt((2 / df[0] + 2 / df[1]) / len(taus))
+        for j in range(len(scale)):
+            old = scale[j]
+            gain = -_log_column(taus, j, hyper, form) - _log_scale_prior(old)
+            scale[j] *= math.exp(step * rng.standard_normal())
+            gain += _log_column(taus, j, hyper, form) + _log_scale_prior(scale[j])
+            if not (gain > -rng.standard_exponential() and scale[j] > _SMALLEST_PSI):
+                scale[j] = old
+        current = _log_covariances(taus, half_log_det, hyper, form) + _log_df_prior(hyper)
+        for which in range(2):
+            old = df[which]
+            step = 3 * (1 + taus.size) ** -(0.25 + 0.75 * rng.random())
+            excess = (old - LEAST_DF[which]) * math.exp(step * rng.standard_normal())
+            df[which] = LEAST_DF[which] + excess
+            proposed = _log_covariances(taus, half_log_det, hyper, form) + _log_df_prior(hyper)
+            if proposed - current > -rng.standard_exponential():
+                current = proposed
+            else:
+                df[which] = old
+
+
+@jit
+def expected_prior(theta: Array, hyper: Hyper, prior: Prior) -> tuple[Conjugate, Array]:
+    """The prior given psi and the (K, D) precisions of the means, at their conditional means."""
+    count, d = prior.fixed.mu.shape
+    mean_taus = np.zeros((count, d))
+    if not prior.learned:
+        return prior.fixed, mean_taus
+    nu = wishart_nu(hyper, prior.form)
+    psi = np.zeros((count, d, d))
+    for k in range(count):
+        for j in range(d):
+            shape, rate = _psi_prior(hyper, j)
+            psi[k, j, j] = (shape + nu / 2) / (rate + precision(theta[k], j, j) / 2)
+            mean_taus[k, j] = 2 / (MEAN_SCALE**2 + theta[k, d, j] ** 2)
+    given = Conjugate(prior.fixed.alpha, prior.fixed.mu, np.zeros(count), np.full(count, nu), psi)
+    return given, mean_taus
+
+
+@jit
+def draw_prior(
+    theta: Array, counts: Array, hyper: Hyper, prior: Prior, rng: np.random.Generator
+) -> tuple[Conjugate, Array]:
+    """A draw of what `expected_prior` averages. A component without ``counts`` is forgotten."""
+    given, mean_taus = expected_prior(theta, hyper, prior)
+    for k in range(len(theta)):
+        for j in range(len(hyper.scale)):
+            shape, rate = _psi_prior(hyper, j)
+            if counts[k] > 0 or prior.form.tied:
+                shape += given.nu[k] / 2
+                rate = shape / given.psi[k, j, j]
+            given.psi[k, j, j] = max(math.exp(log_gamma_draw(shape, rng)) / rate, _SMALLEST_PSI)
+            if counts[k] > 0:
+                mean_taus[k, j] *= rng.standard_exponential()
+            else:
+                mean_taus[k, j] = (rng.standard_normal() / MEAN_SCALE) ** 2
+    return given, mean_taus
+
+
+@jit
+def _draw_mean(
+    part: Array, count: float, centre: Array, mean_taus: Array, rng: np.random.Generator
+) -> float:
+    """Draw a component's mean, given ``count`` points about ``centre`` and a normal prior about 0.
+
+    Returns the terms of the log density of ``centre`` that depend on the covariance.
+    """
+    d = len(centre)
+    chol = np.empty((d, d))
+    for i in range(d):
+        for j in range(i + 1):
+            chol[i, j] = count * precision(part, i, j)
+        chol[i, i] += mean_taus[i]
+    solved = np.zeros(d)
+    factor(chol, solved)
+    logp = log_det_root(part) if count > 0 else 0.0
+    for i in range(d):
+        total = mean_taus[i] * centre[i]
+        for j in range(i):
+            total -= chol[i, j] * solved[j]
+        solved[i] = total / chol[i, i]
+        logp += solved[i] ** 2 / 2 - math.log(chol[i, i])
+    for i in range(d - 1, -1, -1):
+        total = rng.standard_normal() - solved[i]
+        for j in range(i + 1, d):
+            total -= chol[j, i] * solved[j]
+        solved[i] = total / chol[i, i]
+        part[d, i] = centre[i] + solved[i]
+    return logp
+
+
+@jit
+def draw_with_normal_means(
+    theta: Array, flat: Conjugate, mean_taus: Array, form: Form, rng: np.random.Generator
+) -> Array:
+    """The mixture that follows ``theta``, when the means have independent normal priors.
+
+    ``flat`` is the posterior under flat priors on the means. It proposes the covariances, which a
+    Metropolis test nearly always accepts, and the means are then drawn exactly.
+    """
+    count, d = flat.mu.shape
+    for k in range(count):
+        for other in range(count):
+            if flat.kappa[other] > 0 and (form.tied or other == k):
+                flat.nu[k] -= 1  # a mean that is integrated out takes one degree of freedom
+    new = draw(flat, form, rng)
+    gain = 0.0
+    for k in range(count):
+        gain += _draw_mean(new[k], flat.kappa[k], flat.mu[k], mean_taus[k], rng)
+        gain -= _draw_mean(theta[k], flat.kappa[k], flat.mu[k], mean_taus[k], rng)
+        if form.tied and k < count - 1:
+            continue
+        if not gain > -rng.standard_exponential():
+            for kept in range(0 if form.tied else k, k + 1):
+                for i in range(d + 1):
+                    for j in range(d):
+                        new[kept, i, j] = theta[kept, i, j]
+        gain = 0.0
+    return new
+
+
+@jit
+def conjugate_stand_in(theta: Array, hyper: Hyper, prior: Prior) -> Conjugate:
+    """The fixed prior, or a conjugate prior that is like the hierarchy near ``theta``."""
+    given, mean_taus = expected_prior(theta, hyper, prior)
+    for k in range(len(theta) if prior.learned else 0):
+        given.kappa[k] = np.inf
+        for j in range(len(hyper.scale)):
+            matching = max(mean_taus[k, j] / precision(theta[k], j, j), TINY)
+            given.kappa[k] = min(given.kappa[k], matching)
+    return given

@@ -1,0 +1,201 @@
+"""A mixture's data, and the standardised units that all computation uses."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from .._data.axes import Names
+from .._data.points import read_counts, read_points
+from .._data.types import Data
+from .._numerics.posdef import PosDef
+from .._numerics.triangular import diagonal, invert, squares
+from .._numerics.types import Array
+from ..display import listing
+from .kernels.layout import Rows, unpack
+from .prior import AnyPrior, MixturePrior, for_columns
+from .resolution import find_step, read_resolution
+
+MAX_COLUMNS = 200
+#: A smaller unit has a square too near the smallest float.
+_SMALLEST_UNIT = 1e-140
+#: How many units a value may lie from the centre: one to fit, and one to evaluate a density at.
+_FARTHEST_FITTED, _FARTHEST = 1e60, 1e140
+
+
+class Parameters(NamedTuple):
+    """Weights, means and covariances, with any leading axes."""
+
+    weights: Array
+    mu: Array
+    cov: Array
+
+
+class Units(NamedTuple):
+    """The map z = (x - centre) / scale, and the step of each column in the units of x."""
+
+    centre: Array
+    scale: Array
+    resolution: Array
+
+    def rows(self, points: Array) -> Rows:
+        """Standardise (N, D) points for the kernels."""
+        with np.errstate(over="ignore"):
+            z = np.subtract(points.T, self.centre[:, None], order="C")
+            z /= self.scale[:, None]
+        z.clip(-_FARTHEST, _FARTHEST, out=z)
+        return Rows(z, self.resolution / self.scale, np.empty(0), bool(np.isnan(z.sum())))
+
+    def log_volumes(self, points: Array) -> Array:
+        """What each row's log density loses on going from z to x; missing cells lose nothing."""
+        return ~np.isnan(points) @ np.log(self.scale)
+
+    def parameters(self, theta: Array) -> Parameters:
+        """Packed mixtures in the data's units."""
+        log_weights, mu, root = unpack(theta)
+        chol = self.scale[:, None] * invert(root)
+        return Parameters(np.exp(log_weights), self.centre + self.scale * mu, chol @ chol.mT)
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """The data as it was read.
+
+    Attributes
+    ----------
+    points
+        The rows that are not wholly missing, as (N, D) in the data's units, with NaN for gaps.
+    counts
+        How often each of them occurs.
+    is_vector
+        Whether the data came as a vector rather than a table.
+    """
+
+    points: Array
+    counts: Array
+    names: Names | None
+    is_vector: bool
+    n_missing: int
+    units: Units
+
+    @property
+    def n(self) -> int:
+        return int(self.counts.sum())
+
+    @property
+    def d(self) -> int:
+        return self.points.shape[1]
+
+    @property
+    def variables(self) -> Names:
+        return self.names or tuple(range(self.d))
+
+    @cached_property
+    def repeated(self) -> Array:
+        """Each point as often as it occurs."""
+        return self.points if self.n == len(self.points) else self.points.repeat(self.counts, 0)
+
+    @property
+    def log_volume(self) -> float:
+        """What the log likelihood loses on going from standardised units to the data's."""
+        return float(self.counts @ self.units.log_volumes(self.points))
+
+
+def distinct(points: Array, units: Units) -> tuple[Array, Array]:
+    """The rows that differ, and where each row is among them. Only rounded ones are compared."""
+    if not units.resolution.all() or not len(points):
+        return points, np.arange(len(points))
+    order = np.lexsort(points.T)
+    is_new = np.append(True, (points[order[1:]] != points[order[:-1]]).any(axis=1))
+    places = np.empty(len(points), np.intp)
+    places[order] = is_new.cumsum() - 1
+    return points[order[is_new]], places
+
+
+def read(
+    X: Data, weights: Data, resolution: Data, prior: AnyPrior | None, is_diagonal: bool
+) -> Observations:
+    """Read ``X`` and choose its units, which are those of a `MixturePrior` if there is one."""
+    found = read_points(X, gaps=True)
+    counts = np.ones(found.shape) if weights is None else read_counts(weights, found)
+    kept = np.ones(found.shape, bool) if found.kept is None else found.kept
+    n_missing = int(counts[~kept].sum())
+    points = found.values[counts[kept] > 0]
+    points.flags.writeable = False
+    counts = counts[kept & (counts > 0)].astype(np.int64)
+    d = points.shape[1]
+    if not len(points):
+        raise ValueError("X has no rows that are not missing; a mixture needs at least one.")
+    if d > MAX_COLUMNS:
+        raise ValueError(
+            f"X has {d:,} columns, and the limit is {MAX_COLUMNS}. Each row must be a point: "
+            "transpose X, or reduce its dimension first."
+        )
+    labels = np.fromiter(found.names or range(d), object)
+    if (empty := np.isnan(points).all(axis=0)).any():
+        raise ValueError(f"Column {listing(labels[empty])} of X has no values. Leave it out.")
+
+    steps = read_resolution(resolution, d, found.names)
+    for j in np.flatnonzero(np.isnan(steps)):
+        steps[j] = find_step(points[:, j], bool(counts.max() > 1))
+    centre, scale = np.transpose([_location_and_unit(column, counts) for column in points.T])
+    constant = scale < _SMALLEST_UNIT
+    prior = prior and for_columns(prior, d, found.names)
+    if isinstance(prior, MixturePrior):
+        centre, scale = np.array(prior.location), np.array(prior.unit)
+    elif prior is not None:
+        scale[constant] = np.sqrt(diagonal(prior.psi))[constant]
+    elif constant.any():
+        fault = f"Column {listing(labels[constant])} of X is constant"
+        raise ValueError(
+            f"{fault if len(points) > 1 else 'X has only one row'}, so it gives the components no "
+            "width. Use columns that vary, or fit with a prior= of your own."
+        )
+    reach = np.fmax(np.nanmax(np.abs(points - centre), axis=0), steps)
+    if (far := reach / _FARTHEST_FITTED > scale).any():
+        raise ValueError(
+            f"Column {listing(labels[far])} of X has a value or a resolution over "
+            f"{_FARTHEST_FITTED:g} times its usual spread. Set such values to NaN."
+        )
+    is_vector = d == 1 and len(getattr(X, "shape", None) or np.shape(X)) < 2
+    units = Units(centre, scale, steps)
+    if prior is None and not is_diagonal:
+        _refuse_collinear(units.rows(points), found.names)
+    return Observations(points, counts, found.names, is_vector, n_missing, units)
+
+
+def _location_and_unit(column: Array, counts: Array) -> tuple[float, float]:
+    """The median, and the upper quartile of the distances from it that are not zero."""
+    present = ~np.isnan(column)
+    median = _quantile(column[present], counts[present], 0.5)
+    distances = np.abs(column - median)
+    apart = distances > 0
+    return median, _quantile(distances[apart], counts[apart], 0.75) if apart.any() else 0.0
+
+
+def _quantile(values: Array, counts: Array, share: float) -> float:
+    """The middle of the interval of ``share`` quantiles, which a change of sign does not move."""
+    order = values.argsort()
+    totals = counts[order].cumsum()
+    ends = [totals.searchsorted(share * totals[-1], side) for side in ("left", "right")]
+    return float(values[order[ends]].mean())
+
+
+def _refuse_collinear(rows: Rows, names: Names | None) -> None:
+    """Refuse exact columns that lie on a plane, where the likelihood has no bound."""
+    d, n = rows.columns.shape
+    if n <= d:
+        fault = f"X has only {n} rows for {d} columns. Use more rows."
+    else:
+        z = rows.columns[:, ~np.isnan(rows.columns).any(axis=0)]
+        if d == 1 or z.shape[1] <= d:
+            return
+        # Weighting rows leaves a plane a plane, and keeps a far outlier from looking like one.
+        cov = np.cov(z, aweights=1 / (1 + squares(z.T)), bias=True) + np.diag(rows.steps**2 / 12)
+        try:
+            PosDef.checked(cov, "The covariance of X", names)
+            return
+        except ValueError as error:
+            fault = str(error)
+    raise ValueError(f"{fault} Or use covariance='diag', or fit with a prior=.")

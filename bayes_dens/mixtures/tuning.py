@@ -1,0 +1,194 @@
+"""Choosing a mixture's moves, from how its chains have mixed so far."""
+
+import copy
+import math
+
+import numpy as np
+
+from .._numerics.threads import in_threads
+from .._numerics.types import Array
+from .chains import (
+    NO_CHAIN,
+    Chains,
+    Transition,
+    anchors_at,
+    each_draw,
+    jump_cost,
+    pick,
+    rough_log_mass,
+)
+from .diagnostics import autocorrelation_times
+from .kernels.chain import Draws, Schedule, unrounded
+from .kernels.hamiltonian import Leapfrog, log_posterior
+from .kernels.hierarchy import Hyper
+from .kernels.jumps import Anchors
+from .kernels.labels import match_all
+from .labels import align
+from .problem import Problem
+from .search import Found
+
+TUNE = 500
+#: The most rough nanoseconds for a kept draw, and as many as pm.sample takes over one anyway.
+MAX_COST, _FREE_COST = 5e6, 3e4
+#: Gibbs sweeps per effective draw above which other moves repay their cost.
+_SLOW = 8
+#: How many times slower chains in different modes are together than alone, at least.
+_APART = 4
+#: The most free parameters for which a dense metric can be estimated from the warm-up.
+_DENSE = 600
+_LEAST_TO_ADAPT = 100
+_ACCEPTANCE, _MOST_STEPS = 0.7, 32
+_WINDOWS, _UPDATES = 3, 10
+_ANCHORS = 48
+#: Below this step size, or this share of accepted jumps, more sweeps do better for the cost.
+_USEFUL_STEP, _USEFUL_JUMPS = 0.2, 0.02
+
+
+def warm_up(chains: Chains, modes: list[Found[Hyper]], tune: int) -> Transition:
+    """Burn in with Gibbs sweeps, see how fast they mix, and choose the transition."""
+    gibbs = Transition(Schedule(math.ceil(_FREE_COST / 3 / chains.problem.cost)))
+    if tune < _LEAST_TO_ADAPT:
+        chains.run(gibbs, tune)
+        return gibbs
+    pilot = chains.run(gibbs, tune // 2).draws
+    settled = pick(pilot, slice(None), slice(tune // 10, None))
+    return adapt(chains, modes, settled, gibbs, tune // 2)
+
+
+def adapt(
+    chains: Chains, modes: list[Found[Hyper]], draws: Draws, used: Transition, tune: int
+) -> Transition:
+    """A better transition than the one ``used`` for ``draws``, after about ``tune`` more steps.
+
+    Chains that are slower together than alone sit in different modes, and get jumps. Slow weights
+    show that components overlap; if more sweeps would be dear, the Hamiltonian move is tried.
+    """
+    problem = chains.problem
+    draws = _leave_negligible_modes(chains, draws)
+    thetas = align(draws.theta, draws.theta[0, -1])[0]
+    values = np.dstack([_coordinates(thetas, problem.free), np.exp(thetas[..., -1, -1])])
+    spacing = used.schedule.sweeps * used.thin
+    together = spacing * autocorrelation_times(values)
+    # Up to a point, the sweeps that make draws independent cost less than recording those draws.
+    free_sweeps = _FREE_COST / problem.cost
+    slowness = together.max()
+    sweeps = math.ceil(max(min(slowness - 0.5, free_sweeps), min(slowness, _SLOW) / 4))
+    transition = Transition(Schedule(sweeps))
+    if slowness < max(_SLOW, 2 * spacing) and not (used.leapfrog or used.anchors):
+        return transition
+
+    alone = spacing * autocorrelation_times(values - values.mean(axis=1, keepdims=True))
+    apart = (together / alone).max() > _APART
+    overlap = alone[-problem.k :].max() > max(_SLOW / 2, 4 * free_sweeps, alone.max() / 8)
+    if (overlap or used.leapfrog) and len(problem.free) <= _DENSE:
+        plain = Transition(anchors=_anchors(problem, modes, draws))
+        faster, draws = _with_hamiltonian(chains, draws, plain, used.leapfrog, tune)
+        if faster.leapfrog and faster.leapfrog.step_size > _USEFUL_STEP:
+            transition = faster
+    if not (apart or overlap or used.schedule.jump):
+        return transition
+
+    anchors = _anchors(problem, modes, draws)
+    odds = min(transition.cost(problem) / jump_cost(problem, anchors), 1.0)
+    jumping = transition._replace(schedule=transition.schedule._replace(jump=odds), anchors=anchors)
+    trial = jumping._replace(schedule=Schedule(jump=1.0))
+    if apart or chains.run(trial, tune // 10).jumps > _USEFUL_JUMPS:
+        return jumping
+    return transition
+
+
+def _leave_negligible_modes(chains: Chains, draws: Draws) -> Draws:
+    """Move chains to the best one from modes that have next to none of its mass."""
+    late = np.linspace(draws.df.shape[1] // 2, draws.df.shape[1] - 1, 7).astype(int)
+    if chains.problem.k == 1 or len(chains.states) == 1:
+        return draws
+    masses = np.array(
+        [rough_log_mass(chains.problem, pick(draws, c, late)) for c in range(len(chains.states))]
+    )
+    lost = masses < masses.max() - NO_CHAIN
+    for c in np.flatnonzero(lost):
+        chains.states[c] = copy.deepcopy(chains.states[masses.argmax()])
+    return pick(draws, ~lost)
+
+
+def _anchors(problem: Problem, modes: list[Found[Hyper]], draws: Draws) -> Anchors:
+    """Anchors at the modes that the search found, and at some draws of each chain."""
+    count, length = draws.df.shape[:2]
+    spaced = np.linspace(0, length - 1, math.ceil(_ANCHORS / count)).astype(int)
+    places = each_draw(pick(draws, slice(None), spaced))
+    return anchors_at(problem, places + [(mode.theta, mode.extra) for mode in modes])
+
+
+def _with_hamiltonian(
+    chains: Chains, draws: Draws, plain: Transition, before: Leapfrog | None, tune: int
+) -> tuple[Transition, Draws]:
+    """``plain`` with a tuned Hamiltonian move, and ``draws`` extended by the tuning steps."""
+    problem = chains.problem
+    step_size = before.step_size if before else 0.4
+    # On large data only a share of the transitions can afford the move.
+    affordable_passes = max(MAX_COST / problem.cost, 3.0)
+    reference = draws.theta[0, -1]
+    for _ in range(_WINDOWS):
+        reference = align(draws.theta, reference)[1]
+        most = np.clip(50 * affordable_passes, len(problem.free) / 2, 100)
+        spaced = pick(draws, slice(None), slice(None, None, math.ceil(draws.df.shape[1] / most)))
+        metric, momentum = _metric(chains, spaced, reference)
+        parts = [draws]
+        for update in range(_UPDATES):
+            # Steps are short where the posterior is a curved ridge, and longer paths pay there.
+            steps = min(math.ceil(1.8 / step_size**1.5), _MOST_STEPS)
+            share = min(affordable_passes / (steps + 1), 1.0)
+            leapfrog = Leapfrog(steps, step_size, reference, problem.free, metric, momentum)
+            sweeps = math.ceil(share * steps / 3)
+            trial = plain._replace(schedule=Schedule(sweeps, hamiltonian=1.0), leapfrog=leapfrog)
+            run = chains.run(trial, math.ceil(share * tune / _WINDOWS / _UPDATES))
+            step_size *= math.exp(2 * (run.hamiltonian - _ACCEPTANCE) / math.sqrt(update + 1))
+            parts.append(pick(run.draws, slice(len(draws.df))))
+        draws = Draws(*(np.concatenate(arrays, axis=1) for arrays in zip(*parts, strict=True)))
+    return trial._replace(schedule=Schedule(sweeps, hamiltonian=share)), draws
+
+
+def _coordinates(thetas: Array, free: Array) -> Array:
+    """The free entries as the Hamiltonian move sees them: log pivots, and log ratios of weights."""
+    k, i, j = free.T
+    values = thetas[..., k, i, j]
+    weight = j == thetas.shape[-1] - 1
+    values[..., weight] -= thetas[..., :1, -1, -1]
+    pivot = (i == j) & ~weight
+    values[..., pivot] = np.log(values[..., pivot])
+    return values
+
+
+def _metric(chains: Chains, draws: Draws, reference: Array) -> tuple[Array, Array]:
+    """The matrix M with M cov(gradients) M = cov(draws), and a square root of its inverse.
+
+    For a Gaussian posterior this is its covariance, however little of it the draws have covered.
+    """
+    problem = chains.problem
+    rows = unrounded(problem.rows, chains.states[0])
+    flat = draws.theta.reshape(-1, *reference.shape)
+    thetas = flat[np.arange(len(flat))[:, None], match_all(flat, reference)]
+    hypers = [hyper for _, hyper in each_draw(draws)]
+
+    def work(first: int, stop: int) -> list[Array]:
+        places = zip(thetas[first:stop], hypers[first:stop], strict=True)
+        return [log_posterior(rows, *place, problem.prior, problem.free)[1] for place in places]
+
+    # Threads repay only where a call outlasts the Python around it.
+    slopes = np.vstack(in_threads(work, len(thetas), problem.cost * (problem.cost > 5e4)))
+    slopes = np.nan_to_num(slopes).clip(-1e100, 1e100)
+    values = _coordinates(thetas, problem.free)
+    # Under an extreme prior, rounding can leave an entry or its slope constant.
+    scale = np.sqrt((values.std(axis=0) + 1e-100) / (slopes.std(axis=0) + 1e-100))
+    ridge = 1e-3 * np.eye(len(problem.free))
+    spread = np.cov(values / scale, rowvar=False) + ridge
+    root, inverse_root = _powers(np.cov(slopes * scale, rowvar=False) + ridge, 0.5, -0.5)
+    middle, momentum = _powers(root @ spread @ root, 0.5, -0.25)
+    metric = inverse_root @ middle @ inverse_root
+    return metric * scale * scale[:, None], root @ momentum / scale[:, None]
+
+
+def _powers(matrix: Array, *exponents: float) -> list[Array]:
+    values, vectors = np.linalg.eigh(matrix)
+    values = values.clip(1e-12 * values[-1])
+    return [(vectors * values**exponent) @ vectors.T for exponent in exponents]
