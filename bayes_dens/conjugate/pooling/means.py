@@ -73,7 +73,7 @@ class NormalPopulation(_Means):
         if not 1e-100 < self.errors[0] <= self.errors[-1] < 1e100:
             raise ValueError("Standard errors must lie between 1e-100 and 1e100. Rescale the data.")
         self.limits = self._limits_of_sd(1.0)
-        self.terms = len(self.errors)
+        self.terms = self.place_terms = len(self.errors)
 
     def _limits_of_sd(self, sigma: float) -> Array:
         least = sigma * np.sum(self.groups["sigma"] ** -2) ** -0.5
@@ -189,6 +189,7 @@ class NormalGammaPopulation(_Means):
         ratios = np.log([[1 / (EXTREME * groups["kappa"].sum()), EXTREME * most]]) / 2
         self.limits = np.vstack([ratios, self.precisions.limits])
         self.terms = max(len(groups["mu"]), self.precisions.terms)
+        self.place_terms = max(len(self.sizes), self.place_terms)
         self.events = Repeated.of(groups["alpha"])
 
     @staticmethod

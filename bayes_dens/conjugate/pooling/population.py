@@ -65,8 +65,9 @@ class Population:
     size: int
     #: The least and the most of each log spread that the data can tell from its limit.
     limits: Array
-    #: About how many terms the evidence has.
+    #: About how many terms the evidence has, and how many `place` sums.
     terms: int
+    place_terms: int = 100
 
     def __init__(self, groups: Likelihoods, hyperprior: Hyperprior) -> None:
         self.groups = groups
@@ -150,7 +151,7 @@ class Population:
 
     def at(self, coordinates: Array) -> Parameters:
         """The parameters at each of many rows of ``coordinates``."""
-        step = max(_BLOCK // self.terms, 1)
+        step = max(_BLOCK // self.place_terms, 1)
         parts = [self.place(coordinates[i : i + step])[0] for i in range(0, len(coordinates), step)]
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 

@@ -31,7 +31,7 @@ _SETTINGS = Settings(draws=1000, tune=500, target_accept=0.9)
 _MOST_NODES = 1000
 _FEWEST_NODES = 40
 _COMPONENTS = 1_000_000
-_JOINT_NODES = 200
+_JOINT_NODES = 500
 #: The share of a location's variance that blurs the nodes.
 _BLUR = 0.04
 #: The bandwidth, in normal scores, that smooths the draws' quantiles.
