@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 #: The most lines about populations, and the most scalars that get a table in a notebook.
 _LINES = 12
 _SCALARS = 1000
+#: With more distinct groups than this, the population's marginals take too long for a display.
+_TERMS = 10_000
 
 
 def headlines(fit: HierarchicalFit) -> list[str]:
@@ -30,7 +32,9 @@ def headlines(fit: HierarchicalFit) -> list[str]:
     title += f", by {fit.groups}" if fit.groups else ""
     title += f", within {display.listing(fit.within)}" if fit.within else ""
     names = [name for name in ("mean", "sd", "sigma") if name in fit.population]
-    if len(fit.pools.posteriors) * fit.tally.size * len(names) > _LINES:
+    posteriors = fit.pools.posteriors
+    is_slow = sum(each.population.terms for each in posteriors) > _TERMS
+    if is_slow or len(posteriors) * fit.tally.size * len(names) > _LINES:
         return [title, "population: see .population.summary()"]
     lines = [title]
     for name in names:
