@@ -35,6 +35,11 @@ class System(NamedTuple):
     numbers: Array
     factors: Array
 
+    def stint(self) -> int:
+        """How many points a kernel should get at once, since Ctrl-C cannot interrupt it."""
+        work = (np.diff(self.starts) ** 2).sum() + 10 * (len(self.places) + len(self.starts))
+        return max(int(2e7 / work), 1)
+
 
 class Pattern(NamedTuple):
     """The ``rank`` of each unknown in the elimination, and the columns of the factor."""

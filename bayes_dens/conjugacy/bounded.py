@@ -147,7 +147,7 @@ class BoundedVariable:
         ends = pairs.reshape(-1, *self.shape)
         scores = np.array([self.terms.values([self.score], point | {self.name: x}) for x in ends])
         prior = self.terms.values(self.prior, point)
-        reasons = []
+        reason = "its density is in no known family, or is improper"
         for kernel in self._kernels:
             outside = (bounds.lower < kernel.support[0]) | (bounds.upper > kernel.support[1])
             if np.any(outside) or (kernel in ON_THE_LINE and not bounds.whole_line.all()):
@@ -164,11 +164,11 @@ class BoundedVariable:
                 [model] = self.density.run(self._beside(point, x))
                 log_integral = confirm(model, claimed, max(alpha.size, 1))
             except NotConjugateError as error:
-                reasons.append(f"it is not {type(distribution).__name__}: {error}")
+                if self.prior:
+                    reason = f"it is no {type(distribution).__name__} given the rest, as {error}"
             else:
                 return Found(distribution, kernel, pair, gains, bounds, log_integral)
-        names = " or ".join(dict.fromkeys(kernel.family.__name__ for kernel in self._kernels))
-        raise NotConjugateError(reasons[0] if reasons else f"it is no proper {names}")
+        raise NotConjugateError(reason)
 
     def probes(self, claim: Distribution, bounds: Range, count: int) -> tuple[Array, Bounded]:
         """Points at the usual `widths` from the bulk of ``claim``, and its log density there."""

@@ -21,8 +21,6 @@ from .quadratic import read_quadratic
 from .verification import confirm, widths
 
 _ILL_CONDITIONED = "its precision matrix is singular, or too nearly so for floating point"
-#: About how many operations the kernel does in one call, which Ctrl-C cannot interrupt.
-_STINT = 2e8
 
 
 class _Parts(NamedTuple):
@@ -52,8 +50,8 @@ class GaussianBlock:
         parts = _gram(quadratic.pairs, tracer.symbols, tracer.size)
         # A factorisation may cost as much as the tens of gradients that a draw by NUTS would.
         entries = sum(left.matrix.nnz for left, _ in quadratic.pairs)
-        self._work = (20 * entries + 1e5) * (1 if atoms else 100)
-        pattern = sparse_gaussian.analyse(parts.i, parts.j, tracer.size, self._work)
+        budget = (20 * entries + 1e5) * (1 if atoms else 100)
+        pattern = sparse_gaussian.analyse(parts.i, parts.j, tracer.size, budget)
         if pattern is None:
             raise NotConjugateError("its Gaussian algebra is too dense to be worth it")
         self._pattern = pattern
@@ -103,7 +101,7 @@ class GaussianBlock:
 
     def draw(self, points: Points, rng: np.random.Generator) -> Points:
         count = count_of(points)
-        step = max(int(_STINT / self._work), 1) if self._atoms.names else 1000
+        step = self._system.stint() if self._atoms.names else 200
         parts = self._quadratic.parts
         shapes = self._values(pick(points, [0]) | self._quadratic.split(self._origin[None]))
         draws = {

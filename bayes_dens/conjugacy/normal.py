@@ -21,6 +21,8 @@ from .verification import WIDTHS, confirm, widths
 
 #: The most dependent scalars whose covariance matrix is formed.
 MAX_DENSE = 5000
+#: Below this many entries, dense arrays are quicker than sparse ones.
+_SMALL = 100_000
 _IMPROPER = "its density does not fall off in every direction, so it is improper"
 
 type Matrix = Array | sparse.csr_array
@@ -60,9 +62,12 @@ def gaussian_given(
     """
     quadratic = read_quadratic(terms, names, {k: v for k, v in point.items() if k not in names})
     size = quadratic.tracer.size
+    pairs: list[tuple[Matrix, Matrix]]
     pairs = [(_matrix(left, size), _matrix(right, size)) for left, right in quadratic.pairs]
     mean = np.zeros(size)
     root: Matrix = sparse.eye_array(size, format="csr")
+    if sum(left.shape[0] for left, _ in pairs) * size < _SMALL:
+        pairs = [(_dense(left), _dense(right)) for left, right in pairs]
     # Repeating in the coordinates just found undoes the rounding of the normal equations.
     for _ in range(3):
         precision, slope = _derivatives(pairs, mean, root)
@@ -83,19 +88,19 @@ def _matrix(form: Form, size: int) -> sparse.csr_array:
 
 
 def _derivatives(
-    pairs: list[tuple[sparse.csr_array, sparse.csr_array]], mean: Array, root: Matrix
+    pairs: list[tuple[Matrix, Matrix]], mean: Array, root: Matrix
 ) -> tuple[Matrix, Array]:
     """The log density's negative Hessian and its gradient, in ``z`` at ``mean + root @ z``."""
     at = np.concatenate([[1], mean])
     size = len(mean)
-    half: Matrix = sparse.csr_array((size, size))
+    half: Matrix = 0 * root  # sparse for as long as the root is
     slope = np.zeros(size)
     step = 2**31 if sparse.issparse(root) else max(2**22 // size, 1)
     for left, right in pairs:
         for start in range(0, left.shape[0], step):
             first, second = (side[start : start + step] for side in (left, right))
             turned = [side[:, 1:] @ root for side in (first, second)]
-            half = half + turned[0].T @ turned[1]
+            half = turned[0].T @ turned[1] + half
             slope += turned[0].T @ (second @ at) + turned[1].T @ (first @ at)
     return -(half + half.T), slope
 
@@ -105,7 +110,7 @@ def _inverse_root(precision: Matrix) -> Matrix:
     diagonal = precision.diagonal()
     if not np.all((diagonal > 0) & (diagonal < np.inf)):
         raise NotConjugateError(_IMPROPER)
-    if isinstance(precision, sparse.sparray) and precision.count_nonzero() == len(diagonal):
+    if (precision != 0).sum() == len(diagonal):
         return sparse.diags_array(diagonal**-0.5, format="csr")
     _require_dense(len(diagonal))
     # The ridge lets a first round through a matrix that rounding has made singular.

@@ -143,7 +143,8 @@ class _Run:
         if small and not plan.model.discrete_value_vars:
             rest = _Rest(plan.model, self.rng)
             costly = not plan.collapsed and plan.size == 3 and rest.target.work > _MAX_ROWS
-            if plan.size <= 3 and not costly and (points := self._integrated(rest)):
+            periodic = any(v.transform == "circular" for v in rest.target.variables.values())
+            if plan.size <= 3 and not (costly or periodic) and (points := self._integrated(rest)):
                 return "integration", plan.complete(Draws(points, steady), self.shape, self.rng)
             if plan.collapsed and len(rest.starts) and _only_top_level(plan.model):
                 tree = plan.complete(self._by_nuts(rest), self.shape, self.rng)

@@ -9,6 +9,7 @@ from pytensor.graph import ancestors
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.basic import Alloc
+from pytensor.tensor.elemwise import CAReduce, Elemwise
 from pytensor.tensor.shape import Shape, Shape_i
 from scipy import sparse
 
@@ -53,20 +54,22 @@ def fold(
         return kept[variable] if variable in kept else _constant(variable, values[variable])
 
     for node in toposort(outputs, blockers=known):
-        first = node.inputs[0]
+        first, *others = node.inputs
         steady = first not in unsteady or None not in getattr(first.type, "shape", ())
-        needed = node.inputs[1:] if steady and _reads_shape(node) else node.inputs
-        if any(v in kept for v in needed):
-            if isinstance(node.op, Alloc) and not any(v in kept for v in node.inputs[1:]):
-                # The same broadcast, in a form that PyTensor vectorises ten times as fast.
-                made = pt.second(np.zeros(values[node.outputs[0]].shape), kept[first]).owner
-            else:
-                made = node.op.make_node(*map(rebuilt, node.inputs))
-            kept |= zip(node.outputs, made.outputs, strict=True)
-            reshapes = not isinstance(node.op, pt.elemwise.Elemwise)
-            integers = any(v in kept and not is_real(v) for v in node.inputs)
-            if (reshapes and integers) or unsteady.intersection(node.inputs):
-                unsteady.update(node.outputs)
+        needed = others if steady and _reads_shape(node) else node.inputs
+        if isinstance(node.op, Alloc) and not any(v in kept for v in others):
+            needed = [first]
+        if not any(v in kept for v in needed):
+            continue
+        if len(needed) < len(node.inputs):
+            # A broadcast to a fixed shape. PyTensor vectorises this form of it much the fastest.
+            made = pt.second(np.zeros(np.shape(values[node.outputs[0]])), kept[needed[0]]).owner
+        else:
+            made = node.op.make_node(*map(rebuilt, node.inputs))
+        kept |= zip(node.outputs, made.outputs, strict=True)
+        integers = any(v in kept and not is_real(v) for v in node.inputs)
+        if (integers and not isinstance(node.op, Elemwise)) or unsteady.intersection(node.inputs):
+            unsteady.update(node.outputs)
     return [rebuilt(v) for v in outputs]
 
 
@@ -78,7 +81,7 @@ def is_real(variable: Variable) -> bool:
 def scalar_op(variable: Variable) -> object:
     """The operation that makes the variable; for an elementwise one, what it does to a scalar."""
     op = variable.owner and variable.owner.op
-    return getattr(op, "scalar_op", op) if not isinstance(op, pt.elemwise.CAReduce) else op
+    return getattr(op, "scalar_op", op) if not isinstance(op, CAReduce) else op
 
 
 def used_by(outputs: Iterable[Variable], inputs: Mapping[str, Variable]) -> list[str]:

@@ -29,6 +29,7 @@ class GaussianIntegral(Op):
     def __init__(self, system: System, gradient: bool = False) -> None:
         self.system = system
         self.gradient = gradient
+        self._stint = system.stint()
         self.gufunc_signature = "(k)->(k)" if gradient else "(k)->()"
         contents = b"".join(str(array.shape).encode() + array.tobytes() for array in system)
         self.digest = hashlib.sha256(contents).hexdigest()
@@ -42,7 +43,9 @@ class GaussianIntegral(Op):
 
     def perform(self, node: Apply, inputs: list[Array], outputs: list[list[Array]]) -> None:
         [atoms] = inputs
-        result = self.kernel(self.system, np.array(atoms.reshape(-1, atoms.shape[-1]), order="C"))
+        rows = np.array(atoms.reshape(-1, atoms.shape[-1]), order="C")
+        stints = np.split(rows, range(self._stint, len(rows), self._stint))
+        result = np.concatenate([self.kernel(self.system, some) for some in stints])
         outputs[0][0] = result.reshape(atoms.shape if self.gradient else atoms.shape[:-1])
 
     def pullback(

@@ -26,6 +26,8 @@ type Point = dict[str, Array]
 #: Points are evaluated in blocks that make intermediate arrays of about this many values.
 _BLOCK = 2**18
 _RANGES = {"log": (0.0, np.inf), "logodds": (0.0, 1.0), "simplex": (0.0, 1.0)}
+_SUPPORTS = dict.fromkeys(["exponential", "gamma", "halfnormal", "invgamma"], _RANGES["log"])
+_SUPPORTS["beta"] = _RANGES["logodds"]
 
 
 class Term(NamedTuple):
@@ -175,7 +177,13 @@ def _range(rv: TensorVariable, transform: object) -> list[TensorVariable]:
     name = getattr(transform, "name", "")
     if name == "interval" and hasattr(transform, "args_fn"):
         lower, upper = transform.args_fn(*rv.owner.inputs)
-        ends = [-np.inf if lower is None else lower, np.inf if upper is None else upper]
+        # The transform of ``pm.Truncated`` knows nothing of its base distribution's own bounds.
+        base = getattr(getattr(rv.owner.op, "base_rv_op", None), "name", "")
+        least, most = _SUPPORTS.get(base, (-np.inf, np.inf))
+        ends = [
+            least if lower is None else pt.maximum(lower, least),
+            most if upper is None else pt.minimum(upper, most),
+        ]
     else:
         ends = list(_RANGES.get(name, ()))
     return [as_tensor(np.float64(end) if isinstance(end, float) else end) for end in ends]

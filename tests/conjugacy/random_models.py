@@ -1,5 +1,6 @@
 """Random hierarchical models, half of them near misses, with data drawn from their priors."""
 
+import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -193,3 +194,11 @@ def calibration(outcomes):
     conjugate = [o.quantiles["x"] for o in outcomes if o.quantiles]
     others = [next(iter(o.quantiles.values())) for o in outcomes if len(o.quantiles) > 1]
     return [stats.kstest(values, "uniform").pvalue for values in (conjugate, others)]
+
+
+if __name__ == "__main__":  # python -m tests.conjugacy.random_models COUNT
+    found = [examine(seed) for seed in range(int(sys.argv[1]))]
+    print("found as expected:", sum(outcome.found_as_expected for outcome in found))
+    print("drawn without NUTS:", sum(bool(outcome.quantiles) for outcome in found))
+    print("largest error, in standard errors:", max(outcome.worst_error for outcome in found))
+    print("p-values of the calibration:", calibration(found))
