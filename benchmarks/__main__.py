@@ -7,6 +7,7 @@ import sys
 AREAS = [
     "conjugate",
     "checking",
+    "sample",
     "gaussian",
     "analysts",
     "mixtures",

@@ -50,6 +50,11 @@ MORE = {
         "formulas.search.Counterexample",
         "checking.identify.Identified",
     ],
+    "Sampling": [
+        "conjugacy.plan.Plan",
+        "conjugacy.conditionals.Conditionals",
+        "conjugacy.conditionals.Conditional",
+    ],
     "Decisions": ["decisions.tables.Comparison", "decisions.tables.Plan"],
     "Hierarchical models": ["hierarchical.traits.PopulationPosterior"],
     "Survival": ["survival.fit.WeibullFit"],
