@@ -27,6 +27,8 @@ PIECE = 1e8
 #: A mode whose rough log mass is this far below the best one's gets no chain, or no jumps either.
 NO_CHAIN, NO_JUMPS = 10.0, 25.0
 _STARTS, _SETTLING_DRAWS, _SETTLING_THIN = 16, 5, 6
+#: The most further starts where the first ones disagree, and the most nanoseconds for them.
+_MORE_STARTS, _MORE_COST = 48, 5e8
 
 
 class Transition(NamedTuple):
@@ -148,7 +150,8 @@ def find_modes(problem: Problem, count: int, rng: np.random.Generator) -> list[F
         return Found(state.theta, merit, state.hyper)
 
     cost = problem.cost * _SETTLING_DRAWS * _SETTLING_THIN
-    found = explore(problem, settle, cost, max(count, _STARTS), rng)
+    more = min(_MORE_STARTS, int(_MORE_COST / cost))
+    found = explore(problem, settle, cost, max(count, _STARTS), rng, more)
     return [each for each in found if each.merit >= found[0].merit - NO_JUMPS]
 
 

@@ -255,7 +255,7 @@ class Request:
         tune = whole_number(tune, "tune", 0)
         chains = whole_number(chains, "chains", 1, 1000)
         problem = self.problem
-        size = chains * max(draws, tune) * problem.k * (problem.d + 1) ** 2
+        size = max(chains, 4) * max(draws, tune) * problem.k * (problem.d + 1) ** 2
         fix = "Ask for fewer draws, chains or components, or use fewer columns."
         check_size_limit(size, "The posterior draws", fix, MAX_DRAWN)
         self.require_few_repeats()

@@ -23,6 +23,8 @@ _CUTS, _REMOVALS = 2, 4
 _SHARP = 1e12
 #: The rise in merit that justifies another round of relocations.
 _PROGRESS = 3.0
+#: The shortfall in merit of a poor mode.
+_POOR = 10.0
 
 
 class Found[T](NamedTuple):
@@ -37,12 +39,18 @@ type Improver[T] = Callable[[Array, np.random.Generator], Found[T]]
 
 
 def explore[T](
-    problem: Problem, improve: Improver[T], cost: float, count: int, rng: np.random.Generator
+    problem: Problem,
+    improve: Improver[T],
+    cost: float,
+    count: int,
+    rng: np.random.Generator,
+    more: int = 0,
 ) -> list[Found[T]]:
     """What ``improve``, which takes ``cost`` nanoseconds, makes of many starts; the best first.
 
-    Even the best of ``count`` k-means++ starts may put two components on one cluster and one on
-    two. Components are therefore moved to a cut or an outlier, while that helps. This also finds
+    There are ``count`` k-means++ starts, and ``more`` if they often end in poor modes, since a
+    better one may then be hard to hit. Even the best may put two components on one cluster and one
+    on two. Components are therefore moved to a cut or an outlier, while that helps. This also finds
     the rivals that merge other clusters than the best does.
     """
 
@@ -57,6 +65,9 @@ def explore[T](
 
     sketch = _sketch(problem, rng)
     found = improved(_seeds(problem, sketch, count if problem.k > 1 else 1, rng))
+    merits = np.array([each.merit for each in found])
+    if more and np.mean(merits < merits.max() - _POOR) > 1 / 4:
+        found += improved(_seeds(problem, sketch, more, rng))
     best = max(found, key=lambda each: each.merit)
     for _ in range(2 * (problem.k - 1)):
         rest = _without_one(sketch, best.theta, problem.form)[0]
@@ -95,7 +106,8 @@ def _seeds(problem: Problem, sketch: Rows, count: int, rng: np.random.Generator)
         chosen = _spread_out((root @ sample.columns).T, problem.k, rng, greedy=index % 2 == 0)[0]
         theta = pack(np.zeros(problem.k), sample.columns.T[chosen], _SHARP * root)
         form = Form(diagonal=not np.tril(root, -1).any(), tied=True)
-        seeds.append(em(sample, theta, form, floor, 1 if index % 3 == 1 else 8, 0.0)[0])
+        steps = 30 if not form.diagonal else 1 if index % 3 == 2 else 8
+        seeds.append(em(sample, theta, form, floor, steps, 0.01)[0])
     return seeds
 
 
