@@ -229,3 +229,10 @@ def test_the_plot_has_both_bands_and_adjusts_the_points():
     plain = bd.LinearRegression("reference", True).fit(BIRDS.mass, X=BIRDS.bill.to_numpy())
     assert len(plain.plot_regression(BIRDS.mass, X=BIRDS.bill.to_numpy()).lines) == 2
     plt.close("all")
+
+
+def test_numbers_as_text_are_not_taken_for_levels():
+    table = BIRDS.assign(batch=BIRDS.batch.astype(str).replace("2009", "n/a"))
+    with pytest.raises(ValueError, match=r"numbers as text.*'n/a'"):
+        MODEL.fit_formula("mass ~ batch", table)
+    assert MODEL.fit_formula("mass ~ C(batch)", table).update(table).size == 3

@@ -136,8 +136,8 @@ class Series:
         for rows in self.groups.values():
             if not index[rows].is_monotonic_increasing:
                 raise ValueError(
-                    f"The rows must be in time order, but {self.times.dim!r} is not. Sort the "
-                    "table by it, and pass by= if it holds several series."
+                    "The rows must be in time order, but their labels are not. Sort the table, "
+                    "and pass by= if it holds several series."
                 )
 
 

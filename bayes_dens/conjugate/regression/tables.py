@@ -1,5 +1,6 @@
 """The columns that a formula reads, from any table, as floats and categories."""
 
+import re
 from collections.abc import Hashable, Mapping
 
 import pandas as pd
@@ -10,6 +11,8 @@ from ..._data.keys import factorize, refuse_variants
 from ..._data.types import Data
 from ..._numerics.types import Array
 from ...display import listing
+
+_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
 
 
 def column_names(table: Data) -> list[Hashable]:
@@ -62,10 +65,23 @@ def _column(column: Data, name: str, marked: bool) -> Array | pd.Categorical:
         is_text = any(isinstance(label, str) for label in labels.tolist())
         if marked or is_text or labels.declared is not None:
             refuse_variants(labels, title)
+            if not marked and labels.declared is None:
+                _refuse_numbers_as_text(labels.tolist(), name)
             return pd.Categorical.from_codes(coded.codes, labels.index)
     values = numeric(container, title, f"To make each value a level, write C({name}).", exact=True)
     require_exact(values, title)
     return values.astype(float, copy=False)
+
+
+def _refuse_numbers_as_text(labels: list[Hashable], name: str) -> None:
+    """One stray entry turns a column of numbers into text, and each number would be a level."""
+    others = [label for label in labels if not _NUMBER.fullmatch(str(label).strip())]
+    if 2 * len(others) < len(labels):
+        raise ValueError(
+            f"Column {name!r} holds numbers as text, with entries such as "
+            f"{listing(others or labels, 4)}. Convert it to numbers or, to make each value a "
+            f"level, write C({name})."
+        )
 
 
 def row_arguments(table: Data, by: Data, weights: Data) -> dict[str, Data]:
