@@ -35,7 +35,7 @@ from .conjugate.families.positive import WeibullScale as WeibullScale
 from .conjugate.families.regression import LinearRegression as LinearRegression
 from .conjugate.fit import Fit as Fit
 from .conjugate.model import ConjugateModel as ConjugateModel
-from .conjugate.plots.explore import explore as explore
+from .conjugate.widgets import explore as explore
 from .decisions.pairs import expected_loss as expected_loss
 from .decisions.pairs import prob_greater as prob_greater
 from .distributions.change import change_of_variables as change_of_variables

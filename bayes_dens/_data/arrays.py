@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 import struct
 from collections.abc import Callable
@@ -179,18 +180,18 @@ class Domain:
 
     def holds(self, values: np.ndarray) -> bool:
         """Whether all values are inside, in as few passes as possible."""
-        if values.size == 0 or (values.size > 1000 and self._holds_in_one_pass(values)):
+        size = values.size
+        if size == 0 or (size > 1 and self._holds_in_one_pass(values)):
             return True
-        ends = (values.item(),) if values.size == 1 else (values.min(), values.max())
-        for end in map(float, ends):
+        for end in (values.item(),) if size == 1 else (values.min().item(), values.max().item()):
             above = end >= self.low if self.closed else end > self.low
-            if not (above and end <= self.high and abs(end) < np.inf):
+            if not (above and end <= self.high and abs(end) < math.inf):
                 return False
         fractional = self.whole and values.dtype.kind == "f"
         return not fractional or bool((values == np.floor(values)).all())
 
     def _holds_in_one_pass(self, values: np.ndarray) -> bool:
-        """A sufficient test for the commonest large inputs."""
+        """A sufficient test for the commonest inputs."""
         is_size = values.dtype == np.float64 and self.low == -self.high and not self.whole
         if not values.flags.c_contiguous:  # such as some rows of a DataFrame
             with np.errstate(all="ignore"):
@@ -200,6 +201,8 @@ class Domain:
         if flat.dtype == np.int64 and self.low == 0 and self.closed:  # negative numbers wrap round
             return bool(flat.view(np.uint64).max() <= min(self.high, 2**62))
         if is_size:
+            if flat.size < 1000:  # too few to repay a change of NumPy's error state
+                return bool(np.abs(flat).max() < self.high)
             with np.errstate(all="ignore"):
                 return bool(dot(flat, flat) ** 0.5 < self.high)
         return False

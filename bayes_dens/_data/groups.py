@@ -34,7 +34,7 @@ class Rows:
     def count(self) -> Array:
         """The number of rows in each group."""
         if self.codes is None:
-            return np.full(self.shape, float(self.length))[()]
+            return np.zeros(self.shape) + self.length
         counts = np.zeros(math.prod(self.shape))
         # This is faster than bincount, which scans the codes first.
         np.add.at(counts, self.codes, 1.0 if self.weights is None else self.weights)

@@ -279,4 +279,5 @@ def finish(values: Numbers, labels: Labels | None = None) -> Values:
     """A result as users get it: a float, an array or, given labels, a DataArray."""
     if labels is not None:
         return labels.wrap(values)
-    return values if np.ndim(values) else np.asarray(values).item()
+    values = np.asarray(values)
+    return values if values.ndim else values.item()

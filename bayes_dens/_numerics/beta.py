@@ -84,7 +84,7 @@ def beta_cdf(a: Numbers, b: Numbers, x: Numbers, upper: bool = False) -> Array:
 def beta_quantile(a: Numbers, b: Numbers, q: Numbers, upper: bool = False) -> Array:
     """The inverse of `beta_cdf`."""
     hard = (np.minimum(a, b) > _TEMME) | (q < 1e-10)
-    if not hard.any():
+    if not np.count_nonzero(hard):
         return _scipy_quantile(a, b, q, upper)
     a, b, q, hard = np.broadcast_arrays(a, b, q, hard & (q > 0) & (q < 1))
     x = np.empty(a.shape)
@@ -107,7 +107,7 @@ def beta_quantile(a: Numbers, b: Numbers, q: Numbers, upper: bool = False) -> Ar
 def _scipy_quantile(a: Numbers, b: Numbers, q: Numbers, upper: bool) -> Array:
     """SciPy's quantile, with a Newton step where a large shape leaves it rough."""
     x = (special.betainccinv if upper else special.betaincinv)(*_nudged(a, b), q)
-    if not np.greater(a + b, 1e7).any():
+    if not np.count_nonzero(a + b > 1e7):
         return x
     density = np.exp(_log_odds_density(a, b, x, 1 - x)) / (x * (1 - x))
     step = (incomplete_beta(a, b, x, upper) - q) / (-density if upper else density)

@@ -93,7 +93,7 @@ class Aligned:
         run. The caller must mask its results.
         """
         posterior, proper = self._updated, self.proper
-        if not proper.all():
+        if np.count_nonzero(proper) < proper.size:
             if not (stand_ins and proper.any()):
                 raise ImproperError(self._why_improper())
             proper = np.broadcast_to(proper, self.shape)
@@ -101,7 +101,8 @@ class Aligned:
             posterior = posterior.at_cells(self.shape, cells)
         has_variables = posterior.event_ndim or posterior.size > 1
         names = self.family.names if has_variables else posterior.names
-        posterior = posterior.from_arrays(self.labels, names, **posterior.arrays)
+        if self.labels is not None or names != posterior.names:
+            posterior = posterior.from_arrays(self.labels, names, **posterior.arrays)
         if self.shape and not self.family.improper and not self.has_data.all():
             # As a later prior, it must tell `compare` which groups have only the shared prior.
             prior = self.family.prior

@@ -11,6 +11,7 @@ from ..distributions.base import Distribution
 from .family import Family
 from .fit import Fit, fit_with_rows
 from .fitting import digest_request, request_of
+from .prefixes import Prefixes
 from .summaries import digest_summary
 
 if TYPE_CHECKING:
@@ -323,4 +324,4 @@ class ConjugateModel[D: Distribution](Family[D]):
         """
         from .plots.learning import plot_learning
 
-        return plot_learning(self, data, sizes, ax, **extras)
+        return plot_learning(Prefixes(self, data, extras), sizes, ax)

@@ -208,8 +208,10 @@ class Batch(Immutable):
     @property
     def size(self) -> int:
         """The length of a vector, or the side of a matrix; 1 for scalars."""
-        lengths = (self.arrays[key].shape[-1] for key, p in self.parameters.items() if p.ndim)
-        return next(lengths, 1)
+        for key, parameter in self.parameters.items():
+            if parameter.ndim:
+                return self.arrays[key].shape[-1]
+        return 1
 
     @property
     def event_shape(self) -> Shape:
@@ -229,8 +231,8 @@ class Batch(Immutable):
         """A result with ``ndim`` event axes, as users get it."""
         if self.labels is not None:
             return self.labels.wrap(values, self.event_labels(ndim), leading)
-        shape = self.batch_shape + (self.size,) * ndim
-        if leading is None and np.shape(values) != shape:
+        shape = self.batch_shape + (self.size,) * ndim if ndim else self.batch_shape
+        if leading is None and getattr(values, "shape", ()) != shape:
             values = np.broadcast_to(values, shape).copy()
         return finish(values)
 
@@ -336,6 +338,8 @@ def _assign[B: Batch](
 
 
 def _frozen(value: Numbers) -> Array:
+    if type(value) is np.float64:
+        return value  # type: ignore[return-value]
     array = np.asarray(value, dtype=float)
     if array.ndim == 0:
         return array[()]

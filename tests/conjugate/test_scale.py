@@ -2,6 +2,8 @@
 
 import datetime
 import json
+import logging
+import os
 import tempfile
 import tracemalloc
 import zipfile
@@ -72,6 +74,35 @@ def test_a_real_cluster():
             assert (lazy.groups, lazy.names) == (eager.groups, eager.names)
             np.testing.assert_array_equal(lazy.n_missing, eager.n_missing)
         assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > 50
+
+
+def test_a_cluster_that_loses_a_worker(tmp_path):
+    rows = pd.DataFrame({"site": RNG.integers(0, 12, 6000)})
+    rows["bought"] = RNG.random(6000) < 0.1 + rows["site"] / 50
+
+    def crash_once(part, marker):
+        if part.index[0] == 3000 and not marker.exists():
+            marker.touch()
+            os._exit(1)
+        return part
+
+    cluster = LocalCluster(
+        n_workers=3,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        silence_logs=logging.CRITICAL,
+    )
+    with cluster, Client(cluster):
+        for i, model in enumerate([bd.BetaBernoulli(), bd.Hierarchical(bd.BetaBernoulli)]):
+            marker = tmp_path / f"lost {i}"
+            table = dd.from_pandas(rows, npartitions=12).map_partitions(
+                crash_once, marker, meta=rows
+            )
+            lazy = model.fit(table["bought"], by=table["site"])
+            assert marker.exists()
+            eager = model.fit(rows["bought"], by=rows["site"])
+            np.testing.assert_allclose(lazy.posterior.mean(), eager.posterior.mean(), rtol=1e-12)
 
 
 def test_dask_errors_are_ours():

@@ -2,56 +2,27 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib import colormaps
 
 from ..._data.arguments import whole_number
 from ..._data.arrays import floats
-from ..._data.groups import Rows
 from ..._data.types import Data
-from ..._numerics.special import quiet
 from ..._plotting import GREY, one_axes, text
 from ...distributions.plots.curves import MAX_CURVES, bounds, draw_curve, frame, peak, scalars, span
 from ...errors import ImproperError
-from ..family import reduce_rows
-from ..fit import Fit, fit_with_rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from ..model import ConjugateModel
+    from ..prefixes import Prefixes
 
 
-class Prefixes:
-    """Fits to the first so many rows of one group's data."""
-
-    def __init__(self, model: ConjugateModel[Any], data: Data, extras: dict[str, Data]) -> None:
-        if "by" in extras or "dim" in extras:
-            raise TypeError("This takes the data of one group, so no by= or dim=.")
-        self.whole, self._table = fit_with_rows(model, data, None, None, extras)
-        if self.whole.aligned.shape:
-            raise ValueError("This takes one prior, not a batch of them.")
-        self.total = len(self._table.cells)
-
-    @quiet
-    def first(self, count: int) -> Fit[Any]:
-        columns = self._table.take(slice(count)).columns
-        statistics = reduce_rows(self.whole.aligned.family, Rows(count), columns)
-        return replace(self.whole, digest=replace(self.whole.digest, statistics=statistics))
-
-
-def plot_learning(
-    model: ConjugateModel[Any],
-    data: Data,
-    sizes: Data = None,
-    ax: Axes | None = None,
-    **extras: Data,
-) -> Axes:
+def plot_learning(prefixes: Prefixes, sizes: Data, ax: Axes | None) -> Axes:
     """The first unknown's posterior after each number of rows in ``sizes``."""
-    prefixes = Prefixes(model, data, extras)
+    model = prefixes.whole.model
     total = prefixes.total
     if sizes is None:
         sizes = [n for n in (0, 1, 2, *(10**k for k in range(1, 10))) if n <= total / 2] + [total]

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING
 import matplotlib.pyplot as plt
 import numpy as np
 
-from ... import display
-from ..._data.types import Data
-from ...distributions.base import Distribution
-from ...distributions.univariate import Univariate
-from ..fit import Fit
-from ..model import ConjugateModel
-from .learning import Prefixes
+from .. import display
+from .._data.types import Data
+from ..distributions.base import Distribution
+from ..distributions.univariate import Univariate
+from .fit import Fit
+from .model import ConjugateModel
+from .prefixes import Prefixes
 
 if TYPE_CHECKING:
     from ipywidgets import Widget
