@@ -40,7 +40,12 @@ def test_float32_columns_that_are_collinear_to_their_precision(hold, tmp_path):
     vectors, line = bd.MvNormalMeanCovariance("reference"), bd.LinearRegression("reference", True)
     vectors.fit(hold(summed[:100])).save(tmp_path / "fit.nc")
     resumed = bd.load(tmp_path / "fit.nc").update(hold(summed[100:]))
-    for fit in resumed, line.fit(free[:, 2], X=hold(summed)):
+    table = dict(zip("abcy", [*summed.T, free[:, 2]], strict=True))
+    for fit in (
+        resumed,
+        line.fit(free[:, 2], X=hold(summed)),
+        line.fit_formula("y ~ a + b + c", table),
+    ):
         with pytest.raises(bd.ImproperError, match="collinear"):
             _ = fit.posterior
     assert vectors.fit(hold(free)).posterior.mu == pytest.approx(free.mean(axis=0), rel=1e-6)

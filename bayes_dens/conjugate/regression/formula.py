@@ -205,6 +205,8 @@ def _evaluate(spec: formulaic.ModelSpec, frame: pd.DataFrame) -> _Side:
             used = Coded(values.codes, Axis(name, values.categories)).without_unused()
             if len(used.labels) < len(values.categories):  # those could not be estimated
                 frame[name] = pd.Categorical.from_codes(used.codes, used.labels.index)
+        elif column.dtype == np.float32:
+            frame[name] = column.astype(float)
     try:
         with warnings.catch_warnings(action="ignore", category=DataMismatchWarning):
             matrix = spec.get_model_matrix(frame, output="pandas", na_action="ignore")
@@ -235,10 +237,15 @@ def _design(y: _Side, X: _Side, frame: pd.DataFrame, complete: pd.DataFrame) -> 
         filled[complete.index] = values
         return filled
 
-    return Design(
-        pd.Series(whole(y.values, np.nan)[:, 0], frame.index, name=y.spec.column_names[0]),
-        pd.DataFrame(whole(X.values, 0.0), frame.index, X.spec.column_names, copy=False),
-    )
+    response = pd.Series(whole(y.values, np.nan)[:, 0], frame.index, name=y.spec.column_names[0])
+    table = pd.DataFrame(whole(X.values, 0.0), frame.index, X.spec.column_names, copy=False)
+    # Collinearity is judged by the precision in which a column was held.
+    narrow = {
+        name: np.float32
+        for name, column in frame.items()
+        if column.dtype == np.float32 and name in table
+    }
+    return Design(response, table.astype(narrow) if narrow else table)
 
 
 def _plain(state: Any) -> Any:

@@ -70,7 +70,7 @@ def _column(column: Data, name: str, marked: bool) -> Array | pd.Categorical:
             return pd.Categorical.from_codes(coded.codes, labels.index)
     values = numeric(container, title, f"To make each value a level, write C({name}).", exact=True)
     require_exact(values, title)
-    return values.astype(float, copy=False)
+    return values if values.dtype == "float32" else values.astype(float, copy=False)
 
 
 def _refuse_numbers_as_text(labels: list[Hashable], name: str) -> None:
