@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Any, cast
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from .._numerics.types import Array
 from ..display import listing
 from ..distributions.base import Distribution
 from ..distributions.joint import marginals
-from ..distributions.summary import summarize
 from ..distributions.tabulated import TooVagueError
 from ..distributions.transformed import standard_deviation
 from ..distributions.univariate import Univariate
@@ -20,8 +19,6 @@ from .aligned import Aligned
 from .family import Quantity, at_cells
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from ..decisions.tables import Comparison
 
 
@@ -38,25 +35,6 @@ def variable(aligned: Aligned, var_name: str | None, stand_ins: bool = False) ->
         if found and found.name == var_name:
             return found.posterior
     return marginal(unknowns, var_name)
-
-
-def summary(
-    aligned: Aligned, var_names: str | Sequence[str] | None, ci_prob: float, ci_kind: str
-) -> pd.DataFrame:
-    """See `Fit.summary`."""
-    if var_names is None:
-        shown = marginals(aligned.posterior(stand_ins=True), aligned.family.unknowns)
-    else:
-        shown = {name: variable(aligned, name, stand_ins=True) for name in listed(var_names)}
-    return summarize(shown, ci_prob, ci_kind, aligned.proper, keys=True)
-
-
-def listed(var_names: str | Sequence[str]) -> Sequence[str]:
-    """A ``var_names=`` argument: one name, or several."""
-    several = isinstance(var_names, Sequence) and not isinstance(var_names, str)
-    if several and not var_names:
-        raise ValueError("var_names is empty; leave it out to get all unknowns.")
-    return cast("Sequence[str]", var_names if several else [var_names])
 
 
 def marginal(unknowns: dict[str, Distribution], var_name: str | None) -> Distribution:

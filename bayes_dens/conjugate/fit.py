@@ -3,41 +3,44 @@
 from __future__ import annotations
 
 import functools
-import os
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
+from .. import display
 from .._data.arguments import CI_PROB, one_label
+from .._data.arrays import BINARY
 from .._data.axes import Names
 from .._data.keys import Outcomes
-from .._data.labels import Labels, finish
+from .._data.labels import finish
 from .._data.selection import select
 from .._data.types import Data, Values
 from .._numerics.special import quiet
+from .._numerics.types import Array
 from ..distributions.base import Distribution
 from ..distributions.joint import marginals
 from ..errors import ImproperError
 from ..statistics import Statistics
-from . import comparing, results, text
+from . import comparing, estimates
 from .aligned import Aligned
 from .digest import Digest, all_variables, merge
 from .fitting import digest_observations, digest_request, observe, request_of
+from .result import Fitted
 from .rows import RowTable
 
 if TYPE_CHECKING:
-    import pandas as pd
     from matplotlib.axes import Axes
 
     from ..decisions.tables import Comparison
     from .explain import Explanation
     from .model import ConjugateModel
+    from .saving import Contents
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit[D: Distribution]:
+class Fit[D: Distribution](Fitted):
     """A model updated with data. It keeps sufficient statistics, never the data.
 
     With groups, results are DataArrays with one dimension a key.
@@ -69,11 +72,6 @@ class Fit[D: Distribution]:
         return self.digest.statistics
 
     @property
-    def groups(self) -> Labels | None:
-        """The labels of the data's groups."""
-        return self.digest.groups
-
-    @property
     def names(self) -> Names | None:
         """The names of the variables or categories."""
         return all_variables(self.digest.variables, self.digest.added)[0]
@@ -87,17 +85,6 @@ class Fit[D: Distribution]:
     def outcomes(self) -> Outcomes:
         """The labels of success and failure, if ``success=`` was given."""
         return self.digest.outcomes
-
-    @property
-    def n(self) -> Values:
-        """The number of observations used; a fraction once they have been discounted."""
-        n = np.asarray(self.statistics.n)
-        return finish(n if (n % 1).any() else n.astype(int), self.groups)
-
-    @property
-    def n_missing(self) -> Values:
-        """The number of wholly missing observations, which were skipped."""
-        return finish(np.asarray(self.statistics.n_missing).astype(int), self.groups)
 
     # Results
 
@@ -133,7 +120,7 @@ class Fit[D: Distribution]:
     @property
     def mle(self) -> Values:
         """The maximum-likelihood estimate (a dict, for several unknowns); NaN without data."""
-        return results.maximum_likelihood(self.aligned)
+        return estimates.maximum_likelihood(self.aligned)
 
     def predictive(self, **future: Data) -> Distribution:
         """The distribution of the next observation.
@@ -147,46 +134,7 @@ class Fit[D: Distribution]:
         -------
         Distribution
         """
-        return results.predictive(self, future)
-
-    def summary(
-        self,
-        ci_prob: float = CI_PROB,
-        ci_kind: str = "eti",
-        *,
-        var_names: str | Sequence[str] | None = None,
-    ) -> pd.DataFrame:
-        """The exact mean, sd and interval of each scalar, in the layout of ``az.summary``.
-
-        Parameters
-        ----------
-        ci_prob : float
-            The interval's mass.
-        ci_kind : {"eti", "hdi"}
-        var_names : str or list of str, optional
-            What to summarise, named as in `marginal`; by default, the unknowns.
-
-        Returns
-        -------
-        DataFrame
-            With a column for each key, and NaN for a group whose posterior is still improper.
-        """
-        return comparing.summary(self.aligned, var_names, ci_prob, ci_kind)
-
-    def marginal(self, var_name: str | None = None) -> Distribution:
-        """The posterior of one unknown, or of one of its entries.
-
-        Parameters
-        ----------
-        var_name : str, optional
-            An unknown, by default the first, or an entry such as ``"p[red]"``. Also a normal's
-            ``"sigma"``, or what `compare` compares, such as a log-normal's ``"mean"``.
-
-        Returns
-        -------
-        Distribution
-        """
-        return comparing.variable(self.aligned, var_name)
+        return estimates.predictive(self, future)
 
     # More data
 
@@ -277,52 +225,11 @@ class Fit[D: Distribution]:
         cells, labels = select(self.aligned.labels, dict(indexers or {}, **more))
         family, statistics = self.aligned.at(cells)
         varies = any(part.batch_shape for part in self.model.setting.parts().values())
-        model = results.with_labels(family, labels) if varies else self.model
+        model = estimates.with_labels(family, labels) if varies else self.model
         digest = replace(self.digest, statistics=statistics, groups=labels)
         return replace(self, model=cast("ConjugateModel[D]", model), digest=digest)
 
     # Decisions
-
-    def compare(
-        self,
-        over: Hashable,
-        *,
-        var_name: str | None = None,
-        baseline: Hashable | None = None,
-        ci_prob: float = CI_PROB,
-        best: str = "max",
-        relative: bool = False,
-        rope: float | tuple[float, float] | None = None,
-    ) -> Comparison:
-        """A/B/n: which arm is the best, what each choice loses, and each arm's lift.
-
-        Parameters
-        ----------
-        over
-            The dimension of the arms. Other dimensions are segments.
-        var_name : str, optional
-            An unknown or an entry, as in `marginal`. By default, the mean of an observation.
-        baseline : optional
-            The arm that lifts are measured against; by default the first that takes part.
-        ci_prob : float
-            The mass of the lift's equal-tailed interval.
-        best : {"max", "min"}
-            Whether more or less is better.
-        relative : bool
-            Give the lift as ``arm / baseline - 1``, not as ``arm - baseline``.
-        rope : float or (float, float), optional
-            The lifts too small to matter: ``±rope``, or ``(low, high)``. It adds ``p_equivalent``.
-
-        Returns
-        -------
-        Comparison
-            A Dataset of ``p_best``, ``expected_loss``, ``p_beats_baseline``, ``lift`` and
-            ``estimate`` (each also ``_lower`` and ``_upper``) and ``n``, with ``table()`` and
-            ``plot()``. An arm without rows in a segment, or without a proper posterior, is left
-            out there.
-        """
-        options = {"baseline": baseline, "ci_prob": ci_prob, "best": best, "relative": relative}
-        return comparing.compare_groups(self.aligned, over, var_name, rope=rope, **options)
 
     def bayes_factor(self, null: Data, *, log: bool = False) -> Values:
         """BF₁₀: the evidence for this model over that for ``null``.
@@ -372,31 +279,6 @@ class Fit[D: Distribution]:
 
         return plot_fit(self, ax)
 
-    def plot_forest(
-        self,
-        var_name: str | None = None,
-        ci_prob: float = CI_PROB,
-        ci_kind: str = "eti",
-        ax: Axes | None = None,
-    ) -> Axes:
-        """Draw the median and intervals of each group or entry, one a line.
-
-        Parameters
-        ----------
-        var_name : str, optional
-            As in `marginal`.
-        ci_prob, ci_kind
-            As in `summary`.
-        ax : Axes, optional
-
-        Returns
-        -------
-        Axes
-        """
-        from .plots.forest import plot_forest
-
-        return plot_forest(self, var_name, ci_prob, ci_kind, ax)
-
     def plot_predictive(
         self, data: Data = None, ax: Axes | None = None, **future: Data
     ) -> Axes | np.ndarray:
@@ -445,25 +327,50 @@ class Fit[D: Distribution]:
 
         return plot_sensitivity(self, var_name, priors, ci_prob, ax)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fit as netCDF, for `bayes_dens.load`. If that fails, an old file stays.
+    # What `Fitted` asks for
 
-        Parameters
-        ----------
-        path : str or path
-        """
-        from .saving import save
+    @property
+    def _names(self) -> Sequence[str]:
+        return self.model.unknowns
 
-        save(self.model, self.digest, path)
+    @property
+    def _proper(self) -> Array:
+        return np.broadcast_to(self.aligned.proper, self.aligned.shape)
+
+    def _unknowns(self) -> dict[str, Distribution]:
+        return marginals(self.aligned.posterior(stand_ins=True), self._names)
+
+    def _variable(self, var_name: str | None, stand_ins: bool) -> Distribution:
+        return comparing.variable(self.aligned, var_name, stand_ins)
+
+    def _compare(self, over: Hashable, var_name: str | None, **options: Any) -> Comparison:
+        return comparing.compare_groups(self.aligned, over, var_name, **options)
+
+    def _contents(self) -> Contents:
+        from .saving import describe
+
+        return describe(self.model, self.digest)
 
     def _headlines(self) -> list[str]:
-        return text.headlines(self)
-
-    def __repr__(self) -> str:
-        return "\n  ".join(self._headlines())
-
-    def _repr_html_(self) -> str:
-        return text.html(self, self._headlines())
+        """A title, then the prior, known values, posterior and evidence."""
+        model = self.model
+        aligned = self.aligned
+        lines = [self._title(type(model).__name__), f"prior: {self.prior}"]
+        lines += [
+            f"known {key}: {display.array(part.values, digits=12)}"
+            for key, part in model.setting.known.items()
+            if model.known[key].domain is not BINARY  # an option, not a value
+        ]
+        if not aligned.shape and (remark := aligned.family.remark(aligned.statistics)):
+            lines.append(remark)
+        proper = aligned.proper
+        if not proper.all():
+            where = f" in {np.sum(~proper):,} of {proper.size:,} groups" * bool(proper.any())
+            return [*lines, f"posterior: improper so far{where}"]
+        lines.append(f"posterior: {self.posterior}")
+        if self.digest.has_evidence and not model.improper and not aligned.shape:
+            lines.append(f"log evidence: {display.number(self.log_evidence, digits=6)}")
+        return lines
 
 
 def _discount(value: object) -> float:

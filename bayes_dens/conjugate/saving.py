@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import os
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
-from .._data import netcdf
 from .._data.axes import Axis, Order, index_of
 from .._data.groups import Rows
 from .._data.keys import Outcomes, sorted_axis
@@ -21,16 +19,18 @@ from .digest import Digest, all_variables
 from .family import Family, bind, reduce_rows
 
 
-def save(
-    model: Family[Any], digest: Digest, path: str | os.PathLike[str], more: Header | None = None
-) -> None:
-    """Write a fit, with any ``more`` entries in its header."""
-    tree, header = describe(model, digest)
-    netcdf.write(tree, path, "conjugate", header | (more or {}))
+class Contents(NamedTuple):
+    """What a file holds: arrays, the kind of result, and its names, labels and options."""
+
+    tree: xr.DataTree
+    kind: str
+    header: Header
 
 
-def describe(model: Family[Any], digest: Digest) -> tuple[xr.DataTree, Header]:
-    """A fit's arrays and its header. Statistics keep the names that the model gives them."""
+def describe(
+    model: Family[Any], digest: Digest, kind: str = "conjugate", **more: object
+) -> Contents:
+    """A fit, with ``more`` in its header. Statistics keep the names that the model gives them."""
     prior, known = model.setting.prior, model.setting.known
     header = {
         "model": type(model).__name__,
@@ -50,7 +50,8 @@ def describe(model: Family[Any], digest: Digest) -> tuple[xr.DataTree, Header]:
     }
     if isinstance(prior, Distribution) and prior.blank:
         groups["blank"] = prior.blank
-    return xr.DataTree.from_dict({key: as_dataset(each) for key, each in groups.items()}), header
+    tree = xr.DataTree.from_dict({key: as_dataset(each) for key, each in groups.items()})
+    return Contents(tree, kind, header | more)
 
 
 @quiet

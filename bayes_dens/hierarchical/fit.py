@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import os
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -12,31 +11,36 @@ import numpy as np
 
 from .._data.arguments import CI_PROB, Seed
 from .._data.labels import Labels
-from .._data.types import Data, Values
+from .._data.types import Data
 from .._numerics.special import quiet
-from ..conjugate.comparing import listed, marginal
+from .._numerics.types import Array
+from ..conjugate.digest import Digest
 from ..conjugate.fit import Fit
 from ..conjugate.pooling.nodes import Nodes
+from ..conjugate.result import Fitted
+from ..display import listing
 from ..distributions.base import Distribution
 from ..distributions.joint import marginals
-from ..distributions.summary import summarize
-from . import text
 from .pools import Pools, stack
 from .readers import Known
-from .traits import PopulationPosterior
+from .traits import PopulationPosterior, describe_population
 
 if TYPE_CHECKING:
-    import pandas as pd
     import xarray as xr
     from matplotlib.axes import Axes
 
+    from ..conjugate.saving import Contents
     from ..decisions.tables import Comparison
     from .model import Hierarchical
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class HierarchicalFit:
+class HierarchicalFit(Fitted):
     """A hierarchical model updated with data. It keeps each group's statistics, never the data.
+
+    `summary` is of the groups; `population` has one of its own. `compare` allows for the dependence
+    between the groups of a population. `plot_forest` also draws each group's raw estimate, the
+    population mean and a new group.
 
     Attributes
     ----------
@@ -71,14 +75,8 @@ class HierarchicalFit:
         return self.tally.aligned.labels
 
     @property
-    def n(self) -> Values:
-        """The number of observations used in each group."""
-        return self.tally.n
-
-    @property
-    def n_missing(self) -> Values:
-        """The number of wholly missing observations in each group, which were skipped."""
-        return self.tally.n_missing
+    def digest(self) -> Digest:
+        return self.tally.digest
 
     # Results
 
@@ -96,7 +94,7 @@ class HierarchicalFit:
     @property
     def marginals(self) -> dict[str, Distribution]:
         """The `posterior` of each unknown, by name."""
-        return marginals(self.posterior, self.tally.model.unknowns)
+        return marginals(self.posterior, self._names)
 
     @functools.cached_property
     def population(self) -> PopulationPosterior:
@@ -129,46 +127,6 @@ class HierarchicalFit:
         member = pools.of_new_group(best).components().map_batch(lambda v: v.squeeze(axis))
         return self._labelled(member, pools.layout.own_labels)
 
-    def marginal(self, var_name: str | None = None) -> Distribution:
-        """The posterior of one unknown, or of one of its entries.
-
-        Parameters
-        ----------
-        var_name : str, optional
-            An unknown, by default the first, or an entry such as ``"p[red]"``.
-
-        Returns
-        -------
-        Distribution
-        """
-        return marginal(self.marginals, var_name)
-
-    def summary(
-        self,
-        ci_prob: float = CI_PROB,
-        ci_kind: str = "eti",
-        *,
-        var_names: str | Sequence[str] | None = None,
-    ) -> pd.DataFrame:
-        """The mean, sd and interval of each group. `population` has a summary of its own.
-
-        Parameters
-        ----------
-        ci_prob : float
-            The interval's mass.
-        ci_kind : {"eti", "hdi"}
-        var_names : str or list of str, optional
-            What to summarise, named as in `marginal`; by default, the unknowns.
-
-        Returns
-        -------
-        DataFrame
-            With a column for each key.
-        """
-        names = self.tally.model.unknowns if var_names is None else listed(var_names)
-        shown = {name: self.marginal(name) for name in names}
-        return summarize(shown, ci_prob, ci_kind, keys=True)
-
     # More data
 
     def update(
@@ -188,34 +146,6 @@ class HierarchicalFit:
         return replace(self, tally=self.tally.update(data, by=by, dim=dim, **extras))
 
     # Decisions
-
-    def compare(
-        self,
-        over: Hashable,
-        *,
-        var_name: str | None = None,
-        baseline: Hashable | None = None,
-        ci_prob: float = CI_PROB,
-        best: str = "max",
-        relative: bool = False,
-        rope: float | tuple[float, float] | None = None,
-    ) -> Comparison:
-        """A/B/n, allowing for the dependence between the groups of a population.
-
-        Parameters
-        ----------
-        over, var_name, baseline, ci_prob, best, relative, rope
-            As in `Fit.compare`.
-
-        Returns
-        -------
-        Comparison
-            That of `Fit.compare`.
-        """
-        from .ranking import compare_pooled
-
-        options = {"baseline": baseline, "ci_prob": ci_prob, "best": best, "relative": relative}
-        return compare_pooled(self.pools, self.tally.aligned, over, var_name, rope=rope, **options)
 
     def ranks(
         self,
@@ -272,31 +202,6 @@ class HierarchicalFit:
 
         return plot_fit(self, ax)
 
-    def plot_forest(
-        self,
-        var_name: str | None = None,
-        ci_prob: float = CI_PROB,
-        ci_kind: str = "eti",
-        ax: Axes | None = None,
-    ) -> Axes:
-        """Draw each group's raw estimate and pooled interval, the population mean and a new group.
-
-        Parameters
-        ----------
-        var_name : str, optional
-            As in `marginal`.
-        ci_prob, ci_kind
-            As in `summary`.
-        ax : Axes, optional
-
-        Returns
-        -------
-        Axes
-        """
-        from .plots import plot_forest
-
-        return plot_forest(self, var_name, ci_prob, ci_kind, ax)
-
     def to_arviz(
         self, *, draws: int = 1000, chains: int = 4, random_seed: Seed = None
     ) -> xr.DataTree:
@@ -313,22 +218,51 @@ class HierarchicalFit:
         """
         from .export import to_arviz
 
-        unknowns = self.tally.model.unknowns
-        return to_arviz(self.pools, self.posterior, unknowns, chains, draws, random_seed)
+        return to_arviz(self.pools, self.posterior, self._names, chains, draws, random_seed)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fit as netCDF, for `bayes_dens.load`. If that fails, an old file stays.
+    # What `Fitted` asks for
 
-        Parameters
-        ----------
-        path : str or path
-        """
-        from .saving import save
+    @property
+    def _names(self) -> Sequence[str]:
+        return self.tally.model.unknowns
 
-        save(self, path)
+    @property
+    def _proper(self) -> Array:
+        return np.ones(self.pools.layout.shape, dtype=bool)
 
-    def __repr__(self) -> str:
-        return "\n  ".join(text.headlines(self))
+    def _unknowns(self) -> dict[str, Distribution]:
+        return self.marginals
 
-    def _repr_html_(self) -> str:
-        return text.html(self)
+    def _compare(self, over: Hashable, var_name: str | None, **options: Any) -> Comparison:
+        from .ranking import compare_pooled
+
+        return compare_pooled(self.pools, self.tally.aligned, over, var_name, **options)
+
+    def _plot_forest(
+        self, var_name: str | None, ci_prob: float, ci_kind: str, ax: Axes | None
+    ) -> Axes:
+        from .plots import plot_forest
+
+        return plot_forest(self, var_name, ci_prob, ci_kind, ax)
+
+    def _contents(self) -> Contents:
+        """The groups' statistics and the hyperprior, from which `restoring` integrates again."""
+        from ..conjugate.saving import describe
+
+        hyperprior = {
+            name: [type(prior).__name__, {key: float(v) for key, v in prior.arrays.items()}]
+            for name, prior in self.model.hyperprior.items()
+        }
+        pooling = {
+            "is_class": isinstance(self.model.model, type),
+            "hyperprior": hyperprior,
+            "known": self.known,
+            "within": self.within,
+            "seed": self.seed,
+        }
+        return describe(self.tally.model, self.digest, "hierarchical", pooling=pooling)
+
+    def _headlines(self) -> list[str]:
+        within = f", within {listing(self.within)}" if self.within else ""
+        lines = describe_population(self.population, self.pools, self.tally.size)
+        return [self._title(repr(self.model)) + within, *lines]

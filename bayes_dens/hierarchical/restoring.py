@@ -1,4 +1,4 @@
-"""A hierarchical fit from what `saving` wrote."""
+"""A hierarchical fit from its file."""
 
 import xarray as xr
 

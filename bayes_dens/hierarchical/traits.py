@@ -13,14 +13,19 @@ from .._numerics.special import quiet
 from .._numerics.types import Array
 from ..conjugate.pooling.hyperpriors import Parameters
 from ..conjugate.pooling.nodes import Hyperposterior, Nodes
-from ..display import listing
+from ..display import listing, number
 from ..distributions.quantile_table import QuantileTable
-from ..distributions.summary import summarize
+from ..distributions.summary import row_names, summarize
 from ..distributions.univariate import Univariate
 from .pools import Pools
 
 if TYPE_CHECKING:
     import pandas as pd
+
+#: The most lines about populations in a fit's display.
+_LINES = 12
+#: With more distinct groups than this, the population's marginals take too long for a display.
+_TERMS = 10_000
 
 
 class PopulationPosterior(Mapping[str, Univariate]):
@@ -87,6 +92,23 @@ class PopulationPosterior(Mapping[str, Univariate]):
 
     def _repr_html_(self) -> str:
         return str(self.summary()._repr_html_())
+
+
+def describe_population(population: PopulationPosterior, pools: Pools, size: int) -> list[str]:
+    """The median and interval of the mean and sd, for unknowns that have ``size`` entries."""
+    names = [name for name in ("mean", "sd", "sigma") if name in population]
+    is_slow = sum(each.population.terms for each in pools.posteriors) > _TERMS
+    if is_slow or len(pools.posteriors) * size * len(names) > _LINES:
+        return ["population: see .population.summary()"]
+    lines = []
+    for name in names:
+        posterior = population[name]
+        rows = row_names(name if name == "sigma" else f"population {name}", posterior, [()])
+        columns = map(np.ravel, (posterior.raw.ppf(0.5), *posterior.raw.eti(CI_PROB)))
+        for row, *values in zip(rows, *columns, strict=True):
+            median, lower, upper = (number(v, np.ptp(values), 3) for v in values)
+            lines.append(f"{row}: {median} ({CI_PROB:.0%} interval {lower} to {upper})")
+    return lines
 
 
 def _tables(posterior: Hyperposterior, of: Callable[[Parameters], Array]) -> Array:

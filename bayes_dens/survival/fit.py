@@ -4,25 +4,26 @@ from __future__ import annotations
 
 import functools
 import math
-import os
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from scipy.special import gammaln
 
 from .. import display
 from .._data.arguments import CI_PROB, Seed, check_size_limit, choice, generator, whole_number
-from .._data.labels import Labels, finish
+from .._data.labels import finish
 from .._data.types import Data, Values
 from .._numerics.special import quiet
 from .._numerics.types import Array
+from ..conjugate.digest import Digest
+from ..conjugate.result import Cells, Fitted, cells_of
+from ..distributions.base import Distribution
 from ..distributions.layouts import frame_layouts, to_tree
 from ..distributions.mixture import mixture_of
 from ..distributions.positive import BetaPrime
 from ..distributions.quantile_table import QuantileTable
-from ..distributions.summary import summarize
 from ..distributions.transformed import InverseGammaRoot
 from ..distributions.univariate import Univariate
 from ..errors import ImproperError
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.axes import Axes
 
+    from ..conjugate.saving import Contents
     from ..decisions.tables import Comparison
 
 UNKNOWNS = ("shape", "scale")
@@ -41,33 +43,26 @@ MAX_GROUPS = 20_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class WeibullFit:
-    """`WeibullShapeScale` updated with data. It keeps the times, as no statistic is sufficient."""
+class WeibullFit(Fitted):
+    """`WeibullShapeScale` updated with data. It keeps the times, as no statistic is sufficient.
+
+    A ``var_name`` is ``"shape"``, ``"scale"``, or a lifetime's ``"median"`` or ``"mean"``. By
+    default, `compare` compares the median. `summary` has a column of posterior medians too.
+    """
 
     prior: Prior
     lifetimes: Lifetimes
 
     def __post_init__(self) -> None:
-        count = math.prod(self.lifetimes.tally.digest.shape)
+        count = math.prod(self.digest.shape)
         check_size_limit(count, "The grid of groups", "Fit fewer at a time.", MAX_GROUPS)
 
     def __reduce__(self) -> tuple[object, ...]:
         return WeibullFit, (self.prior, self.lifetimes)
 
     @property
-    def groups(self) -> Labels | None:
-        """The labels of the data's groups."""
-        return self.lifetimes.tally.groups
-
-    @property
-    def n(self) -> Values:
-        """The number of observations used."""
-        return self.lifetimes.tally.n
-
-    @property
-    def n_missing(self) -> Values:
-        """The number of missing observations, which were skipped."""
-        return self.lifetimes.tally.n_missing
+    def digest(self) -> Digest:
+        return self.lifetimes.tally.digest
 
     @functools.cached_property
     def parts(self) -> list[Posterior]:
@@ -77,30 +72,11 @@ class WeibullFit:
         return [Posterior.of(self.prior, *own) for own in each]
 
     @property
-    def proper(self) -> Array:
-        """Which groups have a proper posterior."""
-        return self._stacked([part.is_proper for part in self.parts])
-
-    @property
     def log_evidence(self) -> Values:
         """The log probability of the data under the prior, constants included."""
         if not self.prior.is_proper:
             raise ImproperError("A reference prior is improper, so there is no evidence.")
         return finish(self._stacked([p.cubature.log_normaliser for p in self.parts]), self.groups)
-
-    def marginal(self, var_name: str = "shape") -> Univariate:
-        """The posterior of one number.
-
-        Parameters
-        ----------
-        var_name : {"shape", "scale", "median", "mean"}
-            The last two are those of a lifetime.
-
-        Returns
-        -------
-        Distribution
-        """
-        return self._marginal(var_name, self.require_proper())
 
     @quiet
     def predictive(self) -> Univariate:
@@ -114,50 +90,6 @@ class WeibullFit:
         scale = np.exp(nodes.log_roots.clip(-MAX_LOG, MAX_LOG))
         given = BetaPrime.from_arrays(alpha=1, beta=nodes.alpha, scale=scale, power=nodes.shapes)
         return mixture_of(nodes.weights, given).relabel(self.groups)
-
-    @quiet
-    def summary(self, ci_prob: float = CI_PROB, ci_kind: str = "eti") -> pd.DataFrame:
-        """The shape and the scale, in the layout of `Fit.summary` with a ``median`` added.
-
-        Parameters
-        ----------
-        ci_prob, ci_kind
-            As in `Fit.summary`.
-
-        Returns
-        -------
-        DataFrame
-            With NaN for a group whose posterior is still improper.
-        """
-        parts = self.require_proper(stand_ins=True)
-        unknowns = {name: self._marginal(name, parts) for name in UNKNOWNS}
-        table = summarize(unknowns, ci_prob, ci_kind, self.proper, keys=True)
-        medians = [np.where(self.proper, each.plain.median(), np.nan) for each in unknowns.values()]
-        table.insert(4, "median", np.ravel(medians))
-        return table
-
-    @quiet
-    def compare(self, over: Hashable, *, var_name: str = "median", **options: Any) -> Comparison:
-        """Which arm is the best, what each choice loses, and each arm's lift.
-
-        Parameters
-        ----------
-        over, **options
-            As in `Fit.compare`.
-        var_name : str
-            As in `marginal`; by default the median lifetime.
-
-        Returns
-        -------
-        Comparison
-        """
-        from ..decisions.arms import compare
-
-        arms = self._marginal(var_name, self.require_proper(stand_ins=True))
-        counts = self.lifetimes.tally.statistics
-        facts: dict[str, Any] = {"n": counts.n.astype(int), "sizes": {"events": counts.events}}
-        facts |= {"present": counts.n > 0, "proper": self.proper, "quantity": var_name}
-        return compare(arms, over, **facts, **options)
 
     def update(
         self,
@@ -218,17 +150,6 @@ class WeibullFit:
         posterior = {name: values.reshape(size + axes.shape) for name, values in drawn.items()}
         return to_tree({"posterior": posterior}, dict.fromkeys(UNKNOWNS, axes))
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the prior and the rows as netCDF, for `bayes_dens.load`.
-
-        Parameters
-        ----------
-        path : str or path
-        """
-        from .saving import save
-
-        save(self.prior, self.lifetimes, path)
-
     def draw(self, rng: np.random.Generator, count: int) -> dict[str, Array]:
         """Plain draws of each unknown, with the groups' axes last."""
         drawn = self._stacked([part.draw(rng, count) for part in self.require_proper()])
@@ -250,13 +171,26 @@ class WeibullFit:
     def _stacked(self, values: list[Any]) -> Array:
         """An array for each cell, as one with the batch's axes first."""
         array = np.array(values)
-        return array.reshape(self.lifetimes.tally.digest.shape + array.shape[1:])
+        return array.reshape(self.digest.shape + array.shape[1:])
 
     def _nodes(self, parts: list[Posterior]) -> Nodes:
         return Nodes(*np.moveaxis(self._stacked([part.nodes for part in parts]), -2, 0))
 
+    # What `Fitted` asks for
+
+    _names = UNKNOWNS
+
+    @property
+    def _proper(self) -> Array:
+        return self._stacked([part.is_proper for part in self.parts])
+
+    def _unknowns(self) -> dict[str, Distribution]:
+        return {name: self._variable(name, stand_ins=True) for name in UNKNOWNS}
+
     @quiet
-    def _marginal(self, var_name: str, parts: list[Posterior]) -> Univariate:
+    def _variable(self, var_name: str | None, stand_ins: bool) -> Univariate:
+        parts = self.require_proper(stand_ins)
+        var_name = "shape" if var_name is None else var_name
         if choice(var_name, "var_name", (*UNKNOWNS, "median", "mean")) == "shape":
             table = self._stacked([part.shape_quantiles() for part in parts])
             return QuantileTable.from_arrays(self.groups, quantiles=table, lower=0, upper=np.inf)
@@ -270,34 +204,47 @@ class WeibullFit:
         given = InverseGammaRoot.from_arrays(alpha=nodes.alpha, scale=scale, power=nodes.shapes)
         return mixture_of(nodes.weights, given).relabel(self.groups)
 
-    def _headlines(self) -> list[str]:
-        counts = self.lifetimes.tally.statistics
-        n = int(np.sum(counts.n))
-        title = f"WeibullShapeScale fit to {n:,} observation{'s' * (n != 1)}"
-        title += f" ({np.sum(counts.events):,.0f} uncensored"
-        title += f"; {np.sum(counts.n_missing):,.0f} missing, skipped" * bool(
-            np.any(counts.n_missing)
-        )
-        title += f"), by {self.groups}" if self.groups else ")"
-        improper = ["posterior: improper so far"] * (not self.proper.any())
-        return [title, f"prior: {self.prior}", *improper]
+    @quiet
+    def _summary(
+        self, shown: dict[str, Distribution], ci_prob: float, ci_kind: str
+    ) -> pd.DataFrame:
+        table = super()._summary(shown, ci_prob, ci_kind)
+        medians = [cast("Univariate", each).plain.median() for each in shown.values()]
+        table.insert(4, "median", np.where(self._proper, medians, np.nan).ravel())
+        return table
 
-    def _shown(self) -> tuple[list[str], list[Any]] | None:
-        """The header and the rows of the summary, if it is short."""
-        if not self.proper.any() or 2 * len(self.parts) > display.MAX_ROWS:
+    @quiet
+    def _compare(self, over: Hashable, var_name: str | None, **options: Any) -> Comparison:
+        from ..decisions.arms import compare
+
+        name = "median" if var_name is None else var_name
+        counts = self.digest.statistics
+        return compare(
+            self._variable(name, stand_ins=True),
+            over,
+            n=counts.n.astype(int),
+            sizes={"events": counts.events},
+            present=counts.n > 0,
+            proper=self._proper,
+            quantity=name,
+            **options,
+        )
+
+    def _contents(self) -> Contents:
+        from .saving import describe
+
+        return describe(self.prior, self.lifetimes)
+
+    def _headlines(self) -> list[str]:
+        events = f"{np.sum(self.digest.statistics.events):,.0f} uncensored"
+        improper = ["posterior: improper so far"] * (not self._proper.any())
+        return [self._title("WeibullShapeScale", events), f"prior: {self.prior}", *improper]
+
+    def _table(self) -> Cells | None:
+        if not self._proper.any() or 2 * len(self.parts) > display.MAX_ROWS:
             return None
-        table = self.summary().iloc[:, :5]
-        rows = [
-            [name, *(display.number(value, row["sd"]) for value in row)]
-            for name, row in table.iterrows()
-        ]
-        return ["", *table.columns], rows
+        return cells_of(self.summary().iloc[:, :5])
 
     def __repr__(self) -> str:
-        table = display.text_table(*shown).splitlines() if (shown := self._shown()) else []
+        table = display.text_table(*cells).splitlines() if (cells := self._table()) else []
         return "\n  ".join([*self._headlines(), *table])
-
-    def _repr_html_(self) -> str:
-        title, *lines = self._headlines()
-        shown = self._shown()
-        return display.html_card(title, lines, display.html_table(*shown) if shown else "")

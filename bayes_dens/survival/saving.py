@@ -1,10 +1,7 @@
 """A Weibull fit as a file: its prior, its groups and its rows."""
 
-import os
-
 import xarray as xr
 
-from .._data import netcdf
 from .._data.netcdf import Header
 from ..conjugate import saving
 from ..conjugate.families.positive import WeibullScale
@@ -14,17 +11,18 @@ from .lifetimes import Lifetimes
 from .posterior import Prior
 
 
-def save(prior: Prior, lifetimes: Lifetimes, path: str | os.PathLike[str]) -> None:
-    """Write all that a `WeibullFit` is made from."""
-    tree, header = saving.describe(lifetimes.tally.model, lifetimes.tally.digest)
-    tree["rows"] = saving.as_dataset(lifetimes.columns())
+def describe(prior: Prior, lifetimes: Lifetimes) -> saving.Contents:
+    """All that a `WeibullFit` is made from."""
     shape = prior.shape and {key: float(value) for key, value in prior.shape.arrays.items()}
-    header["weibull"] = prior._asdict() | {"shape": shape, "title": lifetimes.title}
-    netcdf.write(tree, path, "weibull", header)
+    own = prior._asdict() | {"shape": shape, "title": lifetimes.title}
+    tally = lifetimes.tally
+    contents = saving.describe(tally.model, tally.digest, "weibull", weibull=own)
+    contents.tree["rows"] = saving.as_dataset(lifetimes.columns())
+    return contents
 
 
 def restore(tree: xr.DataTree, header: Header) -> tuple[Prior, Lifetimes]:
-    """What `save` wrote."""
+    """What `describe` described."""
     own = header["weibull"]
     prior = Prior(own["shape"] and Gamma(**own["shape"]), own["guess"], own["worth"])
     tally = Fit(*saving.restore(tree, header, WeibullScale))

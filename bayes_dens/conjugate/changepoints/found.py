@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -18,6 +17,7 @@ from ..._data.types import Values
 from ..._numerics.special import quiet
 from ..._numerics.types import Array
 from ..fit import Fit
+from ..result import Cells, Result
 from . import outputs
 from .series import Series
 from .solving import Solution, solve_all
@@ -30,10 +30,11 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from ...checking.report import CheckReport
+    from ..saving import Contents
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Changepoints:
+class Changepoints(Result):
     """The posterior over all segmentations of a series; see `ConjugateModel.changepoints`.
 
     >>> import bayes_dens as bd
@@ -215,22 +216,14 @@ class Changepoints:
 
         return check(self, methods, random_seed)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model and the rows as netCDF, from which `bayes_dens.load` computes this again.
+    def _contents(self) -> Contents:
+        from .saving import describe
 
-        Parameters
-        ----------
-        path : str or path
-        """
-        from .saving import save
+        return describe(self.series, self.hazard, self.tolerance)
 
-        save(self.series, self.hazard, self.tolerance, path)
+    def _headlines(self) -> list[str]:
+        return outputs.headlines(self)
 
-    def __repr__(self) -> str:
-        return "\n  ".join(outputs.headlines(self))
-
-    def _repr_html_(self) -> str:
-        title, *lines = outputs.headlines(self)
+    def _table(self) -> Cells:
         summary = self.summary()
-        rows = summary.head(display.MAX_ROWS + 1).itertuples()
-        return display.html_card(title, lines, display.html_table(["", *summary.columns], rows))
+        return ["", *summary.columns], summary.head(display.MAX_ROWS + 1).itertuples()

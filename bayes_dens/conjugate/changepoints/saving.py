@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from typing import Any
 
 import pandas as pd
 import xarray as xr
 
-from ..._data import netcdf
 from ..._data.axes import Axis, index_of
 from ..._data.netcdf import Header
 from .. import saving
@@ -16,25 +14,23 @@ from ..fit import Fit
 from .series import Series
 
 
-def save(
-    series: Series, hazard: float | None, tolerance: float, path: str | os.PathLike[str]
-) -> None:
-    """Write all that `Changepoints.of` takes."""
-    tree, header = saving.describe(series.fit.model, series.fit.digest)
-    tree["columns"] = saving.as_dataset(series.columns)
-    tree["rows"] = saving.as_dataset({"kept": series.kept, "cells": series.cells})
+def describe(series: Series, hazard: float | None, tolerance: float) -> saving.Contents:
+    """All that `Changepoints.of` takes."""
     times = series.times
-    header["series"] = {
+    own = {
         "times": None if times is None else [times.dim, times.tolist(), list(times.index.names)],
         "title": series.title,
         "hazard": hazard,
         "tolerance": tolerance,
     }
-    netcdf.write(tree, path, "changepoints", header)
+    contents = saving.describe(series.fit.model, series.fit.digest, "changepoints", series=own)
+    contents.tree["columns"] = saving.as_dataset(series.columns)
+    contents.tree["rows"] = saving.as_dataset({"kept": series.kept, "cells": series.cells})
+    return contents
 
 
 def restore(tree: xr.DataTree, header: Header, fit: Fit[Any]) -> tuple[Series, float | None, float]:
-    """The series, the hazard and the tolerance that `save` wrote."""
+    """The series, the hazard and the tolerance that `describe` described."""
     own = header["series"]
     times = None
     if own["times"] is not None:

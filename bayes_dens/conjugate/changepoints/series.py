@@ -20,10 +20,10 @@ from ..._data.types import Data
 from ..._numerics.types import Array
 from ...errors import ImproperError
 from ...statistics import Statistics
+from ..estimates import with_labels
 from ..family import at_cells, reduce_rows
 from ..fit import Fit
 from ..fitting import digest_observations, observe, request_of
-from ..results import with_labels
 from ..rows import RowTable
 from .forward import MAX_KEPT
 

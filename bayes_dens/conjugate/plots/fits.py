@@ -26,7 +26,7 @@ from ...distributions.plots.curves import (
 )
 from ...distributions.plots.densities import overlay, plot_joint
 from ..comparing import quantity
-from .forest import draw_forest, plot_forest
+from .forest import draw_forest
 
 if TYPE_CHECKING:
     from ..fit import Fit
@@ -39,7 +39,7 @@ _ZOOM = 8
 def plot_fit(fit: Fit[Any], ax: Axes | None = None) -> Any:
     """The plot that suits the fit's unknowns and groups."""
     if not fit.aligned.proper.all():
-        return plot_forest(fit, ax=ax)
+        return fit.plot_forest(ax=ax)
     model, posterior, parts = fit.aligned.family, fit.posterior, fit.marginals
     if isinstance(posterior, HurdleJoint):
         return _hurdle(fit, ax)
@@ -49,7 +49,7 @@ def plot_fit(fit: Fit[Any], ax: Axes | None = None) -> Any:
         return np.array(axes)
     if fit.aligned.shape or posterior.labelled_events:
         if math.prod(fit.aligned.shape) * len(first.entries()) > MAX_CURVES // 2:
-            return plot_forest(fit, ax=ax)
+            return fit.plot_forest(ax=ax)
         return overlay(name, first, one_axes(ax))
     prior = None if model.improper else model.prior
     if not isinstance(posterior, Joint) and not posterior.event_ndim:
@@ -60,7 +60,7 @@ def plot_fit(fit: Fit[Any], ax: Axes | None = None) -> Any:
         return overlay(name, first, ax)
     after = [pair for key, part in parts.items() for pair in scalars(key, part)]
     if len(after) > 15:
-        return plot_forest(fit, ax=ax)
+        return fit.plot_forest(ax=ax)
     priors = marginals(prior, model.unknowns).items() if prior else ()
     before = [scalar for key, part in priors for _, scalar in scalars(key, part)]
     axes = panels(ax, len(after))

@@ -2,38 +2,22 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..._data.arguments import CI_PROB
 from ..._numerics.types import Array
 from ..._plotting import COLORS, GREY, Style, legend_below, one_axes, text
 from ...distributions.base import Distribution
 from ...distributions.plots.curves import colour_numbers, short
 from ...distributions.summary import summarize
-from ..comparing import variable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from ..fit import Fit
 
 #: Past this many lines, they are sorted and lose their labels.
 _LABELLED = 60
-
-
-def plot_forest(
-    fit: Fit[Any],
-    var_name: str | None = None,
-    ci_prob: float = CI_PROB,
-    ci_kind: str = "eti",
-    ax: Axes | None = None,
-) -> Axes:
-    """The median, the central 50% and the ``ci_prob`` interval of each scalar of one unknown."""
-    name = var_name or fit.model.unknowns[0]
-    drawn = variable(fit.aligned, var_name, stand_ins=True)
-    return draw_forest(name, drawn, ci_prob, ci_kind, ax, fit.aligned.proper)
 
 
 def draw_forest(

@@ -13,7 +13,7 @@ from ..._numerics.triangular import squares, times
 from ...display import listing
 from ...distributions.continuous import StudentT
 from ...distributions.mvjoint import MvNormalInverseGamma
-from ..results import row_labels
+from ..estimates import row_labels
 
 
 def read_weights(weights: Data, posterior: MvNormalInverseGamma) -> Split:

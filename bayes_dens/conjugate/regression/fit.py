@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import os
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
@@ -17,7 +16,7 @@ from ..._data.types import Data
 from ..._numerics.triangular import beside
 from ...distributions.continuous import StudentT
 from ...distributions.mvjoint import MvNormalInverseGamma
-from .. import results
+from ..estimates import read_future
 from ..fit import Fit
 from .contrasts import combination, difference, read_weights
 
@@ -26,6 +25,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from ...distributions.base import Distribution
+    from ..saving import Contents
     from .formula import Formula
 
 
@@ -194,17 +194,11 @@ class RegressionFit(Fit[MvNormalInverseGamma]):
 
         return plot_regression(self, data, x, X, ci_prob, ax)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fit with its formula, as `Fit.save` does.
-
-        Parameters
-        ----------
-        path : str or path
-        """
-        from ..saving import save
-
-        more = {"formula": dataclasses.asdict(self.formula)} if self.formula else {}
-        save(self.model, self.digest, path, more)
+    def _contents(self) -> Contents:
+        contents = super()._contents()
+        if self.formula:
+            contents.header["formula"] = dataclasses.asdict(self.formula)
+        return contents
 
     def _headlines(self) -> list[str]:
         title, *lines = super()._headlines()
@@ -221,7 +215,7 @@ class RegressionFit(Fit[MvNormalInverseGamma]):
 
     def _points(self, X: Data) -> Split:
         """New points as weights on all coefficients."""
-        points = results.read_future(self._matrix(X), "X", self.model.future["X"], self)
+        points = read_future(self._matrix(X), "X", self.model.future["X"], self)
         if not self.digest.added:
             return points
         return points._replace(values=beside(np.ones(1), points.values))
