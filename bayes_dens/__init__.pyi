@@ -2,8 +2,11 @@ from . import datasets as datasets
 from . import distributions as distributions
 from . import testing as testing
 from .checking.check import check as check
+from .checking.conditionals import check_conditionals as check_conditionals
+from .checking.given_draws import check_draws as check_draws
 from .checking.identify import identify as identify
 from .checking.report import CheckReport as CheckReport
+from .checking.sampler import check_sampler as check_sampler
 from .conjugacy.conditionals import conditionals as conditionals
 from .conjugacy.plan import collapse as collapse
 from .conjugacy.sample import sample as sample

@@ -19,6 +19,7 @@ from ..distributions.layouts import Layout
 from ..distributions.mvnormal import MvNormal
 from ..ppl.points import Points, count_of
 from .foreign import any_distribution
+from .grading import reading, running
 from .stack import Stack
 
 #: The name of a variable, or the names of several.
@@ -65,7 +66,7 @@ def read_claim(claim: object, layouts: dict[str, Layout], order: Sequence[str] =
         title = repr(distribution)
     elif callable(claim) and not hasattr(claim, "rvs"):
         title = "a log-density function, up to a constant and on the model's support"
-        return Claim(title, {}, _from_function(claim, list(layouts)))
+        return Claim(title, {}, function_density(claim, list(layouts)))
     else:
         raise TypeError(
             "claim must be a distribution with its parameters, a dict of them by variable name, "
@@ -187,7 +188,7 @@ def _fitted(distribution: Distribution, name: str, layout: Layout, ndim: int) ->
     return distribution.plain
 
 
-def _from_function(function: Callable[..., float], names: list[str]) -> Density:
+def function_density(function: Callable[..., float], names: list[str]) -> Density:
     """It takes the variables by name or, with one argument, the only variable or a dict of all."""
     by_name = accepts(function, **dict.fromkeys(names))
     if not by_name and not accepts(function, None):
@@ -198,12 +199,16 @@ def _from_function(function: Callable[..., float], names: list[str]) -> Density:
 
     def one(point: Points) -> float:
         whole = point if len(names) > 1 else point[names[0]]
-        try:
-            value = function(**point) if by_name else function(whole)
-        except ArithmeticError:
-            return np.nan
+        with running():
+            try:
+                value = function(**point) if by_name else function(whole)
+            except ArithmeticError:
+                return np.nan
         if hasattr(value, "owner"):
             raise TypeError("The function must return a number; for a PyMC .dist(), pass it as is.")
+        with reading(value):
+            if np.asarray(value).dtype.kind not in "iuf":
+                raise TypeError("It must return the log density, a number")
         return float(np.sum(value))
 
     return quiet(

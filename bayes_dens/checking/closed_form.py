@@ -45,10 +45,10 @@ class ClosedForm:
             if kept := [name for name in own.marginals if name in factor.marginals]:
                 if math.prod(factor.batch) > 1 and own.batch != factor.batch:
                     return None  # the claim says nothing of how its cells depend on each other
-                parts.append(self._marginal(own, kept).log_density)
+                parts.append(self.marginal(own, kept).log_density)
         return lambda at: np.sum([part(at) for part in parts], axis=0)
 
-    def _marginal(self, factor: Factor, kept: list[str]) -> Factor:
+    def marginal(self, factor: Factor, kept: list[str]) -> Factor:
         """A factor is a Gaussian-like vector of some variables, its spread, or both."""
         names = list(factor.marginals)
         if kept == names:

@@ -189,7 +189,7 @@ def trouble(table: pd.DataFrame, draws: Draws) -> str | None:
     return None
 
 
-def threshold(comparisons: int) -> float:
+def threshold(comparisons: float) -> float:
     """The z-score that chance exceeds in one of so many comparisons with odds `FALSE_ALARM`."""
     return float(-ndtri(FALSE_ALARM / (2 * comparisons)))
 

@@ -73,6 +73,13 @@ def _allowance(error: Array) -> Array:
     return error * (4 + np.log1p(error / EPS))
 
 
+def rounding_tolerance(
+    density: Density, points: Points, claimed: Array, error: Array, rng: np.random.Generator
+) -> Array:
+    """At each point: for the model's rounding ``error``, and for the claim's own."""
+    return _allowance(error) + 2 * sensitivity(density, points, claimed, rng)
+
+
 def _independent(target: Target, claim: Claim, points: Points, rng: np.random.Generator) -> bool:
     """Whether the model's density factorises: swapping factors between two points keeps the sum."""
     for factor in claim.factors:
@@ -99,7 +106,7 @@ def _independent(target: Target, claim: Claim, points: Points, rng: np.random.Ge
     return bool(np.all(gap <= FLOOR + _allowance(error.sum(axis=0)), where=usable))
 
 
-def _widened(target: Target, bulk: Points, count: int, rng: np.random.Generator) -> Points:
+def widened(target: Target, bulk: Points, count: int, rng: np.random.Generator) -> Points:
     """Points far beyond ``bulk``, spread in the sampler's space so as to keep to the support."""
     rows = target.unconstrain(bulk)
     rows = rows[np.isfinite(rows).all(axis=1)]
@@ -136,7 +143,7 @@ def density_test(
     groups = [claim.draw(rng, count)] if claim.draw else []
     groups += [pick(draws, rng.integers(count_of(draws), size=count))] if draws else []
     bulk = join(*groups)
-    points = join(bulk, _widened(target, bulk, 3 * count // 2, rng), *([extra] if extra else []))
+    points = join(bulk, widened(target, bulk, 3 * count // 2, rng), *([extra] if extra else []))
     if claim.draw and log_evidence is None:  # a right evidence shows that no mass is outside
         points = join(points, rays(target, claim.log_density, bulk))
     usable = within_float_range(points)
@@ -153,9 +160,10 @@ def density_test(
     ):
         result = DensityResult("disagree", fault)
     else:
-        rounding = sensitivity(claim.log_density, points, claimed, rng)
-        tolerance = _allowance(model.error) + 2 * rounding
-        result = _judge(points, in_bulk, model.value, claimed, tolerance, log_evidence, strict)
+        tolerance = rounding_tolerance(claim.log_density, points, claimed, model.error, rng)
+        result = judge_identity(
+            points, in_bulk, model.value, claimed, tolerance, log_evidence, strict
+        )
     if claim.draw is None:
         result = result._replace(log_evidence=np.nan)
     several = sum(math.prod(factor.batch) for factor in claim.factors) > 1 and not strict
@@ -165,7 +173,7 @@ def density_test(
     return result
 
 
-def _judge(
+def judge_identity(
     points: Points,
     in_bulk: Array,
     joint: Array,
@@ -174,6 +182,7 @@ def _judge(
     log_evidence: float | None,
     strict: bool,
 ) -> DensityResult:
+    """Whether ``joint - claimed`` is the same at all points, to within their ``tolerance``."""
     reliable = np.isfinite(tolerance)
     # A density of 1e-304 or less has lost digits if it was computed before its log was taken.
     finite = np.isfinite(joint) & np.isfinite(claimed) & reliable & (np.abs(claimed + 723) > 23)

@@ -33,6 +33,26 @@ def differences(claimed: object, true: object) -> list[str]:
     return found
 
 
+def likely_slip(claimed: Distribution, true: Distribution) -> str:
+    """A usual mistake that turns one of the true parameters into the claimed one; or nothing."""
+    if type(claimed) is not type(true) or not differences(claimed, true):
+        return ""
+    stated = claimed.shown()
+    for key, value in true.shown().items():
+        if np.ndim(value) - len(true.batch_shape) == 2:
+            slips = {"is the inverse matrix": np.linalg.inv(value)}
+        elif key == "sigma":
+            slips = {"is the variance": value**2, "is the precision": value**-2.0}
+            slips["is the reciprocal"] = 1 / value
+        else:
+            slips = {"is the reciprocal: a rate and a scale are mixed up": 1 / value}
+            slips |= {"is twice the right value": 2 * value, "is half the right value": value / 2}
+        for slip, wrong in slips.items():
+            if np.allclose(stated[key], wrong, 1e-8, 0) and not np.allclose(wrong, value, 1e-8, 0):
+                return f"the claim's {key} {slip}"
+    return ""
+
+
 def diagnose(target: Target, layouts: dict[str, Layout], claim: Claim) -> str:
     """A sentence or two for the report; empty if the posterior is in no known family."""
     if not is_quick(target):

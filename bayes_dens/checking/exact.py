@@ -17,16 +17,15 @@ from ..ppl.points import Points, count_of, join, pick, within_float_range
 from ..ppl.target import Target
 from .claims import Claim, Density, Factor
 from .closed_form import ClosedForm
+from .comparison import is_discrete
 from .density import FLOOR, density_test, sensitivity
 from .identify import find_closed_form, is_quick
 from .quadrature import Quadrature, by_quadrature
 
 #: A difference counts if it is this many times the truth's own estimated error.
 _MARGIN = 5
-#: Draws for a scalar whose marginal density is not at hand. Their CDF is within `_CDF_ERROR` of the
-#: truth in all but one of a million cases (Dvoretzky, Kiefer and Wolfowitz).
+#: Draws for a scalar whose marginal density is not at hand.
 _CDF_DRAWS = 1_000_000
-_CDF_ERROR = 0.0027
 
 
 class Posterior(Protocol):
@@ -68,7 +67,7 @@ class ExactResult(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Gap:
+class Gap:
     """How far one part of the claim is from the truth."""
 
     subject: str
@@ -153,7 +152,7 @@ def exact_test(
 
 def _gap(
     truth: Posterior, layouts: dict[str, Layout], factor: Factor, rng: np.random.Generator
-) -> _Gap | None:
+) -> Gap | None:
     """By the ratio of the densities at draws from the truth, or else by the CDFs."""
     names = list(factor.marginals)
     size = sum(math.prod(layouts[name].shape) for name in names)
@@ -165,7 +164,7 @@ def _gap(
         subjects = layouts[name].cell_names(name, np.ndindex(layouts[name].shape))
         true = truth.scalar_densities(name)
         if true is None:
-            return _cdf_gap(truth.draw(rng, _CDF_DRAWS)[name], claimed, subjects, truth.error)
+            return cdf_gap(truth.draw(rng, _CDF_DRAWS)[name], claimed, subjects, truth.error)
         density: Density = lambda at: claimed.raw.logpdf(at[name])  # noqa: E731
     else:
         subjects = [f"the joint distribution of {', '.join(names)}"]
@@ -193,15 +192,26 @@ def _gap(
     )
     wrong = (errors > tolerance) | (distances > tolerance + 4 / count)
     cell = int(np.argmax(distances + wrong))
-    return _Gap(subjects[cell], float(distances[cell]), tolerance, bool(wrong[cell]))
+    return Gap(subjects[cell], float(distances[cell]), tolerance, bool(wrong[cell]))
 
 
-def _cdf_gap(draws: Array, claimed: Univariate, subjects: list[str], error: float) -> _Gap | None:
-    """The largest difference of the CDFs, which total variation is at least."""
-    masses = claimed.raw.cdf(np.sort(draws, axis=0)).reshape(len(draws), -1)
-    gaps = np.abs(masses - np.linspace(0, 1, len(draws))[:, None]).max(axis=0)
+def cdf_gap(draws: Array, claimed: Univariate, subjects: list[str], error: float) -> Gap | None:
+    """The largest difference of the CDFs, which total variation is at least.
+
+    Independent draws exceed the tolerance in one of a million cases for each scalar (Dvoretzky,
+    Kiefer and Wolfowitz).
+    """
+    count = len(draws)
+    columns = np.sort(claimed.raw.unwrap(draws.astype(float)), axis=0)
+    places = columns[np.linspace(0, count - 1, 2000).astype(int)]
+    if is_discrete(claimed):  # also just below each value
+        places = np.concatenate([places, np.ceil(places) - 1])
+    masses = claimed.raw.cdf(places).reshape(len(places), -1)
+    pairs = zip(columns.reshape(count, -1).T, places.reshape(len(places), -1).T, strict=True)
+    shares = np.transpose([column.searchsorted(at, "right") for column, at in pairs]) / count
+    gaps = np.abs(masses - shares).max(axis=0)
     if np.isnan(gaps).any():
         return None
     cell = int(gaps.argmax())
-    tolerance = _CDF_ERROR + _MARGIN * error
-    return _Gap(subjects[cell], float(gaps[cell]), tolerance, bool(gaps[cell] > tolerance))
+    tolerance = math.sqrt(math.log(2e6) / (2 * count)) + _MARGIN * error
+    return Gap(subjects[cell], float(gaps[cell]), tolerance, bool(gaps[cell] > tolerance))

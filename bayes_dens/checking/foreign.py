@@ -8,10 +8,10 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from scipy import stats
 
 from .. import distributions as ours
 from .._data.containers import is_labelled
+from .._numerics.special import quiet
 from .._numerics.types import Array, Numbers, Shape
 from ..display import array
 from ..distributions.base import Distribution
@@ -24,6 +24,7 @@ from ..ppl.graphs import building
 #: Our family for a PyMC distribution, by the name of its op, from its parameters.
 _PYMC: dict[str, Callable[..., Distribution]] = {
     "beta": lambda a, b: ours.Beta(a, b),
+    "categorical": lambda p: _positions(Categorical.from_arrays(p=p)),
     "dirichlet": lambda a: ours.Dirichlet(a),
     "gamma": lambda a, scale: ours.Gamma(a, 1 / scale),
     "invgamma": lambda a, b: ours.InverseGamma(a, b),
@@ -94,8 +95,8 @@ class Foreign(Univariate):
 
 def any_distribution(value: Any) -> Distribution | None:
     """``value`` as a `Distribution`, or None if it is no distribution at all."""
-    if isinstance(value, Categorical) and not value.batch_shape:  # PyMC's values are positions
-        value = stats.rv_discrete(values=(range(value.size), value.plain.p))
+    if isinstance(value, Categorical):
+        return _positions(value)
     if (converted := convert(value)) is not None:
         return converted
     library = type(value).__module__.partition(".")[0]
@@ -126,6 +127,26 @@ def any_distribution(value: Any) -> Distribution | None:
     if hasattr(getattr(getattr(value, "owner", None), "op", None), "ndim_supp"):
         return _from_pymc(value)
     return None
+
+
+def _positions(categories: Categorical) -> Foreign:
+    """PyMC's values of a categorical variable are positions, from 0."""
+    p = categories.plain.arrays["p"]
+    places = np.arange(p.shape[-1])
+    mean = p @ places
+
+    def ppf(q: Numbers) -> Array:
+        return np.sum(np.cumsum(p, axis=-1)[..., :-1] < np.expand_dims(q, -1), axis=-1)
+
+    methods = Methods(
+        quiet(lambda x: np.log(np.sum(p * (places == np.expand_dims(x, -1)), axis=-1))),
+        lambda x: np.sum(p * (places <= np.expand_dims(x, -1)), axis=-1),
+        ppf,
+        lambda rng, shape: ppf(rng.random(shape)),
+        lambda: mean,
+        lambda: p @ places**2 - mean**2,
+    )
+    return Foreign(categories, f"probabilities {array(p)} of {array(places)}", True, methods)
 
 
 def _from_frozen(value: Any, title: str, discrete: bool) -> Foreign:

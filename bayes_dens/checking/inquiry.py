@@ -1,19 +1,30 @@
 """One claim put to one model: which method runs when, and what each hands to the next."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from ..distributions.layouts import Layout
+from ..distributions.univariate import Univariate
 from ..ppl.draws import Draws
 from ..ppl.points import join
 from ..ppl.target import Target
 from .claims import Claim
 from .comparison import McmcResult, trouble
+from .contrast import (
+    Contrast,
+    against_draws,
+    against_exact,
+    against_function,
+    integrated_claim,
+    joint_distance,
+)
 from .density import DensityResult, density_test
 from .exact import ExactResult, Posterior, exact_posterior, exact_test
 from .mcmc import Lengths, Run, compare, mcmc_test
-from .reference import independent_draws, reference_test
+from .reference import Reference, reference_count, reference_test
+from .support import model_density
 
 
 @dataclass(frozen=True)
@@ -26,6 +37,7 @@ class Inquiry:
     guide: Claim | None
     lengths: Lengths
     rng: np.random.Generator
+    _truth: list[Posterior | None] = field(default_factory=list)
 
     def draws(self, methods: list[str], given: Draws | None) -> Run | None:
         """The user's draws or our own. A function needs some, to say where its mass is."""
@@ -73,12 +85,28 @@ class Inquiry:
             return None
         if settled and (self.guide or self.target.graphs.size > 2):
             return None  # only the normaliser is left, which is worth a quick quadrature at most
-        result = exact_test(self._truth(run), self.layouts, self.claim, self.rng, evidence)
+        result = exact_test(self.truth(run), self.layouts, self.claim, self.rng, evidence)
         return None if settled and result.verdict == "not applicable" else result
 
-    def _truth(self, run: Run | None) -> Posterior | None:
-        draws = run.draws.flat() if run and run.draws else None
-        return exact_posterior(self.target, self.layouts, self.guide, self.claim, draws, self.rng)
+    def truth(self, run: Run | None) -> Posterior | None:
+        """The exact posterior, if it can be had."""
+        if not self._truth:
+            draws = run.draws.flat() if run and run.draws else None
+            arguments = (self.target, self.layouts, self.guide, self.claim, draws, self.rng)
+            self._truth.append(exact_posterior(*arguments))
+        return self._truth[0]
+
+    def reference(self, run: Run | None, methods: Sequence[str] = ("exact", "mcmc")) -> Reference:
+        """The exact posterior or, failing that, a sound run of our own sampler."""
+        if set(methods) != {"mcmc"} and (truth := self.truth(run)):
+            return Reference(exact=truth)
+        if "mcmc" not in methods:
+            return Reference(problem="there is no exact posterior; add 'mcmc' to methods")
+        own = self._sample(dependence=False)
+        problem = own.result.reason if own.draws is None else trouble(own.table, own.draws)
+        if problem:
+            return Reference(problem=f"our own sampler gave nothing to compare with: {problem}")
+        return Reference(sampled=own.draws)
 
     def judge_given(self, run: Run) -> McmcResult:
         """The verdict on the user's draws, also of the variables without a claimed marginal.
@@ -91,15 +119,49 @@ class Inquiry:
             return run.result
         if problem := trouble(run.table, run.draws):
             return McmcResult("inconclusive", problem)
-        if truth := self._truth(run):
-            reference = independent_draws(truth.draw, self.target.graphs.size, self.rng)
-        elif self.claim.marginals:
+        if self.claim.marginals and not self.truth(run):
             return run.result
-        else:
-            own = self._sample(dependence=False)
-            if own.draws is None or trouble(own.table, own.draws):
-                return McmcResult("inconclusive", "our own sampler gave nothing to compare with")
-            reference = own.draws
-        density = self.target.log_density
-        result = reference_test(run.draws, reference, self.layouts, (), density, self.rng)
+        reference = self.reference(run)
+        if reference.problem:
+            return McmcResult("inconclusive", reference.problem)
+        right = reference.draws(reference_count(self.target.graphs.size), self.rng)
+        result = reference_test(
+            run.draws, right, self.layouts, (), self.target.log_density, self.rng
+        )
         return run.result if result.verdict == run.result.verdict else result
+
+    def contrast(
+        self, run: Run | None, density: DensityResult | None, exact: ExactResult | None
+    ) -> Contrast:
+        """How far the claim is from the truth: as a whole if it is one, or in its worst part."""
+        claim = self.claim
+        if density and density.verdict == "agree" and claim.factors:
+            return Contrast(0.0)
+        truth = self.truth(run) if density or exact else None
+        draws = (
+            run.draws.flat() if run and run.draws and not trouble(run.table, run.draws) else None
+        )
+        count = int(np.clip(2e6 / self.target.work, 100, 10_000))
+        if truth:
+            draws = truth.draw(self.rng, count)
+        if draws is None:
+            return Contrast()
+        own = claim.draw(self.rng, count) if claim.draw else None
+        if not claim.factors:
+            own = integrated_claim(self.target, claim, draws, self.rng, count)
+        if own and not claim.factors:
+            found = against_function(self.target, claim, self.layouts, draws, own)
+        elif truth:
+            found = against_exact(truth, claim, self.layouts, self.rng)
+        else:
+            found = against_draws(draws, claim, self.layouts)
+        if density and density.verdict == "agree":
+            return found._replace(distance=0.0)
+        marginals = density.verdict == "not applicable" if density else len(claim.factors) > 1
+        if own and claim.log_density and not marginals:
+            true = lambda at: model_density(self.target, at).value  # noqa: E731
+            return found._replace(distance=joint_distance(true, claim.log_density, [draws, own]))
+        vectors = any(not isinstance(factor.source, Univariate) for factor in claim.factors)
+        if exact and vectors:
+            return found._replace(distance=float(np.fmax(found.distance, exact.distance)))
+        return found

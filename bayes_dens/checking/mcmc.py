@@ -31,9 +31,9 @@ _MAX_NOISE = 0.5
 class Lengths:
     """The user's choice of the chains' number, length and warm-up; None leaves it to the test."""
 
-    chains: int
-    draws: int | None
-    tune: int | None
+    chains: int = 4
+    draws: int | None = None
+    tune: int | None = None
 
 
 class Run(NamedTuple):

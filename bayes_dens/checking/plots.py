@@ -1,4 +1,4 @@
-"""A check's draws under the claimed densities."""
+"""A check's claim against the draws, or against the true densities."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -8,25 +8,28 @@ from matplotlib.axes import Axes
 
 from .._numerics.special import quiet
 from .._numerics.types import Shape
-from .._plotting import COLORS, panels, text
+from .._plotting import COLORS, GREY, Style, panels, text
 from ..distributions.plots.curves import frame, histogram, span
 from .comparison import Block, blocks, is_discrete
+from .contrast import MAX_CURVES, Curve, confirmed
 
 if TYPE_CHECKING:
     from .report import CheckReport
-
-MAX_PANELS = 6
 
 
 @quiet
 def plot_check(report: "CheckReport", ax: Axes | Sequence[Axes] | None = None) -> Axes | np.ndarray:
     """A panel for each claimed scalar; of many, or given one axes, for those that differ most."""
-    if report.draws is None or "z_mean" not in report.summary.columns:
-        raise ValueError(
-            "There is nothing to draw: the check needs the method 'mcmc' and marginals."
-        )
+    count = MAX_CURVES if ax is None else 1 if isinstance(ax, Axes) else np.asarray(ax).size
+    if report.draws is None or "z_mean" not in report.summary.columns or report.parts:
+        curves = (report.contrast.curves or _confirmed(report))[:count]
+        if not curves:
+            raise ValueError("There is nothing to draw: this check found no density to compare.")
+        axes = panels(ax, len(curves))
+        for each, curve in zip(axes, curves, strict=True):
+            _draw_curve(each, curve, legend=each is axes[0])
+        return axes[0] if len(axes) == 1 else np.array(axes)
     worst = report.summary.filter(regex="^z_").abs().max(axis=1).dropna()
-    count = MAX_PANELS if ax is None else 1 if isinstance(ax, Axes) else np.asarray(ax).size
     chosen = set(worst.nlargest(count).index)
     cells = [
         (row, block, place)
@@ -68,3 +71,33 @@ def _draw_scalar(ax: Axes, name: str, block: Block, place: Shape, differs: bool)
     ax.plot(x, y, "o" if whole else "-", color=COLORS[0], linewidth=1.8, label="claim")
     top = max(height, min(np.nanmax(y), 5 * height))
     frame(ax, within, top, text(name), "probability" if whole else "density")
+
+
+def _confirmed(report: "CheckReport") -> tuple[Curve, ...]:
+    """Where the identity holds, the claim's marginals are the true ones."""
+    holds = report.density is not None and report.density.verdict == "agree"
+    return confirmed(report.marginals, report.layouts) if holds else ()
+
+
+def _draw_curve(ax: Axes, curve: Curve, legend: bool) -> None:
+    """Both densities, and on a scale to the right the log of the claim's over the truth's."""
+    look: Style = {"marker": "o", "markersize": 4} if curve.discrete else {}
+    heights = np.exp([curve.truth, curve.claim])
+    lines = ax.plot(curve.x, heights[0], color=GREY, linewidth=4, alpha=0.4, label="truth", **look)
+    lines += ax.plot(curve.x, heights[1], color=COLORS[0], linewidth=1.6, label="claim", **look)
+    top = 1.3 * np.max(heights, where=np.isfinite(heights), initial=0)  # room for the legend
+    ylabel = "probability" if curve.discrete else "density"
+    frame(ax, (curve.x[0], curve.x[-1]), top, text(curve.name), ylabel)
+    ax.legend().remove()
+    ratio = curve.claim - curve.truth
+    ratio[~np.isfinite(ratio)] = np.nan
+    right = ax.twinx()
+    lines += right.plot(curve.x, ratio, "--", color=COLORS[4], linewidth=1.2, label="log ratio")
+    reach = np.clip(1.4 * np.max(np.abs(np.nan_to_num(ratio))), 0.01, 8)
+    right.set_ylim(-reach, reach)
+    right.set_ylabel("log(claim / truth)", color=COLORS[4])
+    right.tick_params(axis="y", colors=COLORS[4])
+    right.spines["top"].set_visible(False)
+    if legend:
+        place: Style = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "columnspacing": 1}
+        ax.legend(handles=lines, frameon=False, fontsize="small", ncols=3, **place)

@@ -1,6 +1,6 @@
 """The posterior of a model with up to three free scalars, by numerical integration."""
 
-import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -107,7 +107,7 @@ def by_quadrature(target: Target) -> Quadrature | None:
 @quiet
 def _integrated(target: Target, starts: Array) -> Quadrature | None:
     size = target.graphs.size
-    density = functools.partial(_log_density, target)
+    density = unconstrained(target, target.log_density)
     if not np.isfinite(density(starts)).any():
         return None
     max_nodes = int(np.clip(1e8 / target.work, 3000, 400_000))
@@ -124,10 +124,14 @@ def _integrated(target: Target, starts: Array) -> Quadrature | None:
     return Quadrature(target, cubature, marginals, error) if error < _MAX_ERROR else None
 
 
-def _log_density(target: Target, rows: Array) -> Array:
-    """In the sampler's space."""
-    change = sum(map(_total, target.log_jacobians(rows).values()))
-    return target.log_density(target.constrain(rows)) + change
+def unconstrained(target: Target, log_density: Density) -> Callable[[Array], Array]:
+    """A log density of the model's variables, as one of rows in the sampler's space."""
+
+    def at(rows: Array) -> Array:
+        change = sum(map(_total, target.log_jacobians(rows).values()))
+        return log_density(target.constrain(rows)) + change
+
+    return at
 
 
 def _total(terms: Array) -> Array:

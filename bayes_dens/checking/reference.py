@@ -1,6 +1,7 @@
 """Draws against reference draws: in each scalar's location and spread, and in their dependence."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from arviz_stats.base import array_stats
@@ -9,16 +10,52 @@ from .._numerics.special import quiet
 from .._numerics.types import Array, Shape
 from ..distributions.layouts import Layout
 from ..ppl.draws import Draws
+from ..ppl.points import count_of
 from .claims import Density, Draw
 from .comparison import McmcResult, threshold, verdict_on
+from .exact import Posterior
 
 #: The most pairs of scalars that are compared; they are chosen at random.
 _MAX_PAIRS = 300
 
 
+class Reference(NamedTuple):
+    """The ``exact`` posterior, or else draws that we ``sampled``, or else the ``problem``."""
+
+    exact: Posterior | None = None
+    sampled: Draws | None = None
+    problem: str = ""
+
+    @property
+    def origin(self) -> str:
+        return self.exact.origin if self.exact else "a run of PyMC's sampler"
+
+    @property
+    def error(self) -> float:
+        """In any probability, beside Monte Carlo error."""
+        return self.exact.error if self.exact else 0.0
+
+    def draws(self, count: int, rng: np.random.Generator) -> Draws:
+        """About so many independent draws, or at most so many of the sampler's."""
+        if self.exact is not None:
+            return _in_chains(self.exact.draw, -(-count // 4), rng)
+        assert self.sampled is not None
+        points = self.sampled.points
+        step = -(-count_of(self.sampled.flat()) // count)
+        return Draws({name: values[:, ::step] for name, values in points.items()}, {})
+
+
+def reference_count(size: int) -> int:
+    """How many reference draws of ``size`` scalars: far more than a sampler's, if cheap."""
+    return 4 * int(np.clip(1e6 / size, 500, 10_000))
+
+
 def independent_draws(draw: Draw, size: int, rng: np.random.Generator) -> Draws:
-    """Reference draws of ``size`` scalars, many more than a sampler's if that is cheap."""
-    length = int(np.clip(1e6 / size, 500, 10_000))
+    """Reference draws of ``size`` scalars."""
+    return _in_chains(draw, reference_count(size) // 4, rng)
+
+
+def _in_chains(draw: Draw, length: int, rng: np.random.Generator) -> Draws:
     points = draw(rng, 4 * length)
     return Draws({name: v.reshape(4, length, *v.shape[1:]) for name, v in points.items()}, {})
 

@@ -4,7 +4,7 @@ import functools
 import math
 import textwrap
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from ..distributions.base import Distribution
 from ..distributions.layouts import Layout, to_tree
 from ..ppl.draws import Draws
 from .comparison import MEASURES, McmcResult
+from .contrast import Contrast
 from .density import DensityResult
 from .exact import ExactResult
 
@@ -22,9 +23,21 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
+class Finding(NamedTuple):
+    """The verdict on one part of a claim, such as a conditional or a predictive.
+
+    ``sampled`` says that an "agree" rests on draws, to the precision that the ``reason`` states.
+    """
+
+    verdict: str
+    reason: str
+    contrast: Contrast = Contrast()
+    sampled: bool = False
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class CheckReport:
-    """Whether a claimed posterior is a model's posterior, and how that was found.
+    """Whether a claim about a model's posterior is right, and how that was found.
 
     Attributes
     ----------
@@ -33,13 +46,15 @@ class CheckReport:
         units of Monte Carlo error (``z_…``). Without draws, only the claim's values.
     density, exact, mcmc : DensityResult, ExactResult, McmcResult or None
         Each method's own verdict, reason and figures; None if it was not asked for or needed.
+    parts : dict
+        The verdict and reason for each conditional, ``Deterministic`` or predictive, by name.
     diagnosis : str
         After a disagreement: what the posterior is and which parameter is off, where it is known.
     """
 
     title: str
     claim: str
-    summary: pd.DataFrame
+    summary: pd.DataFrame = field(default_factory=pd.DataFrame)
     density: DensityResult | None = None
     mcmc: McmcResult | None = None
     diagnosis: str = ""
@@ -49,6 +64,16 @@ class CheckReport:
     #: What displays call the claimed values.
     source: str = "exact"
     exact: ExactResult | None = None
+    parts: dict[str, Finding] = field(default_factory=dict)
+    contrast: Contrast = field(default_factory=Contrast)
+
+    @property
+    def distance(self) -> float:
+        """The total variation between the claim, or its worst part, and the truth; NaN if unknown.
+
+        It is the most by which the claim misstates the probability of any event.
+        """
+        return self.contrast.distance
 
     @property
     def verdict(self) -> str:
@@ -62,7 +87,8 @@ class CheckReport:
     def monte_carlo_only(self) -> bool:
         """Whether the verdict is an "agree" that only the draws support."""
         agreeing = [name for name, result in self._results() if result.verdict == "agree"]
-        return self.verdict == "agree" and agreeing == ["MCMC"]
+        sampled = any(part.sampled for part in self.parts.values())
+        return self.verdict == "agree" and (agreeing == ["MCMC"] or sampled)
 
     @functools.cached_property
     def idata(self) -> "xr.DataTree | None":
@@ -73,7 +99,10 @@ class CheckReport:
         return to_tree(groups, {name: layout.axes for name, layout in self.layouts.items()})
 
     def plot(self, ax: "Axes | list[Axes] | None" = None) -> "Axes | np.ndarray":
-        """Draw the sampler's draws under the claimed density, for the scalars that differ most.
+        """Draw the claim against the truth, for the scalars that differ most.
+
+        The truth is a histogram of the sampler's draws. Without those it is a curve, and the log
+        of the claim's density over it is shown on a second scale.
 
         Parameters
         ----------
@@ -91,20 +120,22 @@ class CheckReport:
     def __bool__(self) -> bool:
         raise TypeError("A report is neither true nor false; test report.verdict == 'agree'.")
 
-    def _results(self) -> list[tuple[str, DensityResult | ExactResult | McmcResult]]:
+    def _results(self) -> list[tuple[str, DensityResult | ExactResult | McmcResult | Finding]]:
         named = (("density identity", self.density), ("exact", self.exact), ("MCMC", self.mcmc))
-        return [(name, result) for name, result in named if result is not None]
+        return [(name, result) for name, result in (*named, *self.parts.items()) if result]
 
     def _lines(self) -> list[str]:
         lines = [f"claim: {self.claim}"]
         lines += [f"{name}: {result.verdict}; {result.reason}" for name, result in self._results()]
-        if self.monte_carlo_only and self.mcmc:
+        if self.monte_carlo_only and self.mcmc and not self.parts:
             shift = self.mcmc.detectable
             distance = math.erf(shift / math.sqrt(8))  # between two normals that far apart
             lines.append(
                 f'"agree" rests on Monte Carlo alone: an error smaller than a shift of {shift:.2g} '
                 f"posterior sd ({distance:.1g} in total variation) could have gone unseen"
             )
+        if self.verdict == "disagree" and self.distance > 0:
+            lines.append(f"distance: {self.distance:.2g} in total variation")
         return lines + [self.diagnosis] * bool(self.diagnosis)
 
     def _table(self) -> tuple[list[str], list[list[str]]] | None:

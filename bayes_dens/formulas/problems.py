@@ -1,5 +1,6 @@
 """Sources of cases for a formula: a conjugate model's class, or a user's own generator."""
 
+import functools
 import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Protocol
@@ -32,6 +33,8 @@ class Trial(NamedTuple):
     positional: int = 0
     variables: tuple[str, ...] = ()
     closed_form: Distribution | None = None
+    #: The same case with one more observation, uncensored, which has the extras of the last row.
+    with_row: Callable[[Array], "Trial"] | None = None
 
 
 class Problem(Protocol):
@@ -118,7 +121,15 @@ class ModelProblem:
         x = columns.pop("x")
         fit, observations = fit_with_rows(model, x, None, None, columns)
         target = Twin.of(fit, observations).target()
-        return Trial(target, arguments, 2, tuple(model.unknowns), fit.posterior)
+        with_row = functools.partial(self._with_row, case)
+        return Trial(target, arguments, 2, tuple(model.unknowns), fit.posterior, with_row)
+
+    def _with_row(self, case: Case, value: Array) -> Trial:
+        self.kind.data.domain.require(np.asarray(value, dtype=float), "The new observation")
+        row = {key: case[key][-1] for key in self.columns} | {"x": value}
+        if "censored" in row:
+            row["censored"] = 0
+        return self.trial(case | {k: np.concatenate([case[k], [v]]) for k, v in row.items()})
 
 
 class OwnProblem:

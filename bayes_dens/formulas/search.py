@@ -1,17 +1,14 @@
 """Is this update rule right?"""
 
-import copy
+import contextlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import pymc as pm
 
 from .. import display
-from .._data.arguments import Seed, generator, whole_number
-from .._numerics.special import quiet
-from ..checking.check import METHODS, check_target
+from .._data.arguments import Seed, choice, generator, whole_number
 from ..checking.diagnosis import differences
 from ..checking.foreign import any_distribution
 from ..checking.identify import identify_target
@@ -20,20 +17,10 @@ from ..distributions.base import Distribution
 from ..errors import NotConjugateError
 from .problems import Case, ModelProblem, OwnProblem, Problem, Trial
 from .shrinking import shrink
+from .trials import SUBJECTS, Formula, Outcome, judge_posterior, run_trial
 
 #: The most cases tried when each needs sampling, as a formula for marginals does.
 _MAX_SAMPLED = 20
-
-type Formula = Callable[..., object]
-
-
-class Outcome(NamedTuple):
-    """The check of one case: what the formula claimed or raised, and whether it took sampling."""
-
-    verdict: str
-    claim: object
-    reason: str
-    sampled: bool = False
 
 
 @dataclass(frozen=True, repr=False)
@@ -93,12 +80,28 @@ class FormulaReport:
     n_cases: int
     counterexample: Counterexample | None = None
     n_inconclusive: int = 0
+    #: The arguments that the formula changed in place.
+    changed: tuple[str, ...] = ()
+
+    @property
+    def diagnosis(self) -> str:
+        """What is wrong in the counterexample, and whether the formula changes its arguments."""
+        reasons = [self.counterexample.reason] if self.counterexample else []
+        return "; ".join(reasons + self._notes())
+
+    def _notes(self) -> list[str]:
+        note = f"the formula changes its argument {display.listing(self.changed)} in place"
+        return [note] * bool(self.changed)
 
     def _lines(self) -> list[str]:
         if self.counterexample:
-            return ["the simplest counterexample found:", *self.counterexample.lines()]
+            return [
+                "the simplest counterexample found:",
+                *self.counterexample.lines(),
+                *self._notes(),
+            ]
         undecided = f"; {self.n_inconclusive} were inconclusive" * bool(self.n_inconclusive)
-        return [f"no counterexample in {self.n_cases} cases{undecided}"]
+        return [f"no counterexample in {self.n_cases} cases{undecided}", *self._notes()]
 
     def __repr__(self) -> str:
         return "\n  ".join([f"Formula for {self.title}: {self.verdict}", *self._lines()])
@@ -115,6 +118,7 @@ def check_formula(
     formula: Formula,
     cases: Callable[[np.random.Generator], Case] | None = None,
     *,
+    about: str = "posterior",
     n_cases: int = 60,
     random_seed: Seed = 0,
 ) -> FormulaReport:
@@ -126,10 +130,14 @@ def check_formula(
         A conjugate model's class. The formula is then called as ``formula(model, x)``, with
         ``trials=``, ``X=`` and other extras by name. Or a function that builds a ``pm.Model``.
     formula
-        Returns the posterior, as any claim that `check` takes.
+        Returns the posterior, as any claim that `check` takes. If it raises or returns nonsense,
+        the verdict is "disagree". It gets copies of its arguments.
     cases : function, optional
         For your own model: ``cases(rng)`` returns a dict of independent arguments, with which both
         ``model`` and ``formula`` are called.
+    about : {"posterior", "predictive", "evidence"}
+        What the formula returns: the posterior; the distribution of a new observation, with the
+        extras of the last row; or the log evidence.
     n_cases : int
         How many cases to try.
     random_seed : int or Generator
@@ -152,13 +160,16 @@ def check_formula(
     alpha should be 1, not 2; beta should be 2, not 1
     """
     problem = _problem(model, formula, cases)
+    about = choice(about, "about", SUBJECTS)
     rng = generator(random_seed)
     n_cases = whole_number(n_cases, "n_cases", 1, 100_000)
     pool = [problem.generate(rng, i / n_cases) for i in range(n_cases)]
     failures = []
+    changed: set[str] = set()
 
     def run(trial: Trial) -> Outcome:
-        outcome = _run(trial, formula, rng)
+        outcome = run_trial(trial, formula, about, rng)
+        changed.update(outcome.changed)
         if outcome.verdict == "disagree":
             failures.append((trial, outcome))
         return outcome
@@ -178,13 +189,15 @@ def check_formula(
         verdicts.append(outcome.verdict)
         if failures:
             shrink(case, problem, fails)  # each failure that it finds is simpler than the last
-            found = _counterexample(*failures[-1], rng)
-            return FormulaReport(problem.title, "disagree", i + 1, found)
+            found = _counterexample(*failures[-1], about, rng)
+            return FormulaReport(problem.title, "disagree", i + 1, found, 0, tuple(sorted(changed)))
         if (sampled := sampled + outcome.sampled) >= _MAX_SAMPLED:
             break
     undecided = verdicts.count("inconclusive")
     verdict = "agree" if undecided <= len(verdicts) / 4 else "inconclusive"
-    return FormulaReport(problem.title, verdict, len(verdicts), None, undecided)
+    return FormulaReport(
+        problem.title, verdict, len(verdicts), None, undecided, tuple(sorted(changed))
+    )
 
 
 def _problem(model: object, formula: Formula, cases: Callable[..., Case] | None) -> Problem:
@@ -212,43 +225,24 @@ def _valid_trial(
     return case, problem.trial(case)
 
 
-def _run(trial: Trial, formula: Formula, rng: np.random.Generator) -> Outcome:
-    given = [(key, copy.copy(value)) for key, value in trial.arguments.items()]  # it may edit them
-    positional = (value for _, value in given[: trial.positional])
-    try:
-        claim = quiet(formula)(*positional, **dict(given[trial.positional :]))
-    except (ValueError, ArithmeticError) as error:
-        return Outcome("disagree", error, "the formula gives no valid distribution here")
-    return _judge(trial, claim, rng)
-
-
-def _judge(trial: Trial, claim: object, rng: np.random.Generator) -> Outcome:
-    """The first method that applies decides; most cases need no sampling."""
-    for method in METHODS:
-        report = check_target(
-            lambda: trial.target,
-            claim,
-            [method],
-            random_seed=rng,
-            variables=trial.variables,
-            frame=trial.closed_form,
-            explain=False,
-        )
-        result = getattr(report, method)
-        if result.verdict != "not applicable":
-            break
-    return Outcome(report.verdict, claim, result.reason, report.draws is not None)
-
-
-def _counterexample(trial: Trial, failure: Outcome, rng: np.random.Generator) -> Counterexample:
+def _counterexample(
+    trial: Trial, failure: Outcome, about: str, rng: np.random.Generator
+) -> Counterexample:
+    if about != "posterior":
+        return Counterexample(trial.arguments, failure.claim, None, failure.reason)
     true: object = trial.closed_form  # which stands in only once the twin confirms it
-    if true is None or _judge(trial, true, rng).verdict != "agree":
+    if true is None or judge_posterior(trial, true, rng).verdict != "agree":
         try:
             true = identify_target(trial.target, trial.target.layouts()).posterior
         except NotConjugateError:
             true = None
-    claimed = any_distribution(failure.claim) or failure.claim
-    if isinstance(claimed, Mapping):
-        claimed = {key: any_distribution(part) for key, part in claimed.items()}
-    reason = "; ".join(differences(claimed, true)) or failure.reason
+    claimed = failure.claim
+    with contextlib.suppress(TypeError, ValueError):  # nonsense is shown as it is
+        claimed = any_distribution(claimed) or claimed
+        if isinstance(claimed, Mapping):
+            claimed = {key: any_distribution(part) or part for key, part in claimed.items()}
+    reason = (
+        "; ".join(differences(claimed, true) if isinstance(claimed, Distribution) else [])
+        or failure.reason
+    )
     return Counterexample(trial.arguments, claimed, true, reason)

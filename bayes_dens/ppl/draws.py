@@ -18,6 +18,10 @@ class Draws(NamedTuple):
     points: Points
     statistics: dict[str, Array]
 
+    @property
+    def chains(self) -> int:
+        return len(next(iter(self.points.values())))
+
     def flat(self) -> Points:
         """The draws of all chains in a row."""
         return {name: v.reshape(-1, *v.shape[2:]) for name, v in self.points.items()}

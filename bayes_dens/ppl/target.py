@@ -9,7 +9,7 @@ import pymc as pm
 
 from .._data.labels import Labels, index_of
 from .._numerics.special import quiet, within_half_turn
-from .._numerics.types import Array
+from .._numerics.types import Array, Shape
 from ..distributions.layouts import Layout
 from .evaluation import Bounded
 from .graphs import Graphs, Variable
@@ -37,17 +37,15 @@ class Target:
 
     def layouts(self) -> dict[str, Layout]:
         """Each variable's dimensions and coordinates, as the model names them."""
+        return {name: self.layout(name, v.shape) for name, v in self.variables.items()}
+
+    def layout(self, name: str, shape: Shape) -> Layout:
+        """The dimensions and coordinates of anything that the model names."""
         model = self.graphs.model
-        layouts = {}
-        for name, variable in self.variables.items():
-            dims = model.named_vars_to_dims.get(name) or (None,) * len(variable.shape)
-            names = [dim or f"{name}_dim_{i}" for i, dim in enumerate(dims)]
-            indexes = [
-                index_of(model.coords.get(dim) or range(length))
-                for dim, length in zip(dims, variable.shape, strict=True)
-            ]
-            layouts[name] = Layout(variable.shape, Labels(names, indexes))
-        return layouts
+        dims = model.named_vars_to_dims.get(name) or (None,) * len(shape)
+        names = [dim or f"{name}_dim_{i}" for i, dim in enumerate(dims)]
+        coords = [model.coords.get(dim) or range(n) for dim, n in zip(dims, shape, strict=True)]
+        return Layout(shape, Labels(names, list(map(index_of, coords))))
 
     def log_density(self, points: Points) -> Array:
         """The joint log density, without Jacobians."""

@@ -1,0 +1,392 @@
+"""Are these the model's full conditionals?"""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pymc as pm
+
+from .._data.arguments import Seed, generator
+from .._numerics.special import EPS, quiet
+from .._numerics.types import Array
+from ..conjugacy.conditionals import Conditionals, points_near_start
+from ..display import listing
+from ..distributions.layouts import Layout
+from ..errors import NotConjugateError
+from ..ppl.cache import model_target
+from ..ppl.evaluation import Bounded
+from ..ppl.generative import generative, is_vague
+from ..ppl.points import Points, count_of, join, pick, within_float_range
+from ..ppl.target import Target
+from .claims import Claim, Subject, function_density, read_claim
+from .closed_form import ClosedForm
+from .contrast import (
+    Contrast,
+    against_exact,
+    confirmed,
+    grid_over,
+    joint_distance,
+    normalised_curve,
+    worst_of,
+)
+from .density import DensityResult, judge_identity, rounding_tolerance, widened
+from .diagnosis import differences, likely_slip
+from .grading import FunctionError, ask, reading
+from .report import CheckReport, Finding
+from .support import describe, mass_outside, model_density, support_mismatch
+
+#: Values of the other variables: so many to start from, and as many again from sweeps.
+_STARTS = 8
+#: At each of those, so many probes of each kind.
+_PROBES = 6
+
+
+@dataclass(frozen=True, eq=False)
+class _Claimed:
+    """A user's conditional of the variables in ``layouts``, as a function of ``arguments``."""
+
+    target: Target
+    layouts: dict[str, Layout]
+    function: Callable[..., object]
+    arguments: list[str]
+    changed: set[str]
+
+    @property
+    def is_density(self) -> bool:
+        """Whether the function takes the variables themselves, and returns their log density."""
+        return set(self.layouts) <= set(self.arguments)
+
+    def at(self, setting: Points) -> Claim:
+        """The claim, given the one point ``setting``."""
+        if self.is_density:
+            own = function_density(lambda **at: self._call(setting, at), list(self.layouts))
+            return Claim("a log-density function", {}, own)
+        value = self._call(setting, {})
+        with reading(value):
+            return read_claim({tuple(self.layouts): value}, self.layouts)
+
+    def _call(self, setting: Points, own: Points) -> object:
+        point = setting | {name: np.asarray(value)[None] for name, value in own.items()}
+        answer = ask(self.function, {name: self._value(name, point) for name in self.arguments})
+        self.changed.update(answer.changed)
+        return answer.value
+
+    def _value(self, name: str, point: Points) -> Array:
+        model = generative(self.target)
+        if name in point:
+            return point[name][0]
+        if name in model.deterministics:
+            return model.derived(name, point)[0]
+        return (model.constants | model.observed)[name][()]
+
+    def where(self, setting: Points) -> str:
+        others = {k: v for k, v in setting.items() if k not in self.layouts}
+        used = {k: v for k, v in others.items() if k in self.arguments}
+        return f"given {describe(used or others, 0)}, " if others else ""
+
+
+class _Trial(NamedTuple):
+    """The claim at one setting, and the points at which it is probed: first its own draws."""
+
+    setting: Points
+    claim: Claim
+    points: Points
+    in_bulk: Array
+
+
+@quiet
+def check_conditionals(
+    model: pm.Model, conditionals: Mapping[Subject, object], *, random_seed: Seed = None
+) -> CheckReport:
+    """Are these the full conditionals of ``model``, as a Gibbs sampler needs them?
+
+    Each is held to the density identity at 16 values of the other variables. Nothing is sampled
+    or compiled.
+
+    Parameters
+    ----------
+    model : pm.Model
+    conditionals : dict
+        For a variable's name, or a tuple of names for a block, a function that returns its
+        distribution. It takes, by name, any of the other variables, ``Deterministic``s and data.
+        One that also takes the variable itself returns its log density, up to a constant.
+    random_seed : int or Generator, optional
+
+    Returns
+    -------
+    CheckReport
+        ``parts`` has the verdict on each conditional, and ``diagnosis`` names the wrong ones.
+
+    Examples
+    --------
+    >>> import bayes_dens as bd, pymc as pm
+    >>> with pm.Model() as model:
+    ...     tau = pm.Gamma("tau", 2, 3)
+    ...     y = pm.Normal("y", pm.Normal("mu", 0, 1), tau=tau, observed=[1.0, 3.0])
+    >>> claims = {"tau": lambda mu, y: bd.Gamma(3, 3 + ((y - mu) ** 2).sum() / 2)}
+    >>> check_conditionals(model, claims).verdict
+    'agree'
+    """
+    rng = generator(random_seed)
+    target = model_target(model)
+    if not isinstance(conditionals, Mapping) or not conditionals:
+        raise TypeError(
+            "conditionals must be a dict of functions by variable name, for some of "
+            f"{listing(target.variables)}; not {conditionals!r}."
+        )
+    layouts = target.layouts()
+    claims = [_read(target, layouts, key, value) for key, value in conditionals.items()]
+    settings = _settings(target, claims, rng)
+    parts = {}
+    fixes = []
+    for claimed in claims:
+        name = ", ".join(claimed.layouts)
+        parts[name], fix = _judge(claimed, settings, rng)
+        if claimed.changed:
+            note = f"; it changes its argument {listing(sorted(claimed.changed))} in place"
+            parts[name] = parts[name]._replace(reason=parts[name].reason + note)
+        if parts[name].verdict == "disagree":
+            fixes.append(f"the conditional of {name} is wrong: {fix or parts[name].reason}")
+    missing = [name for name in layouts if not any(name in each.layouts for each in claims)]
+    title = f"the conditionals of {'; '.join(parts)}"
+    title += f" (none is given for {', '.join(missing)})" * bool(missing)
+    contrast = worst_of(part.contrast for part in parts.values())
+    wrong = [part.contrast for part in parts.values() if part.verdict == "disagree"]
+    contrast = worst_of(wrong) if wrong else contrast
+    return CheckReport(
+        "Conditionals", title, diagnosis=". ".join(fixes), parts=parts, contrast=contrast
+    )
+
+
+def _read(target: Target, layouts: dict[str, Layout], key: Subject, value: object) -> _Claimed:
+    names = key if isinstance(key, tuple) else (key,)
+    if strays := [name for name in names if name not in layouts]:
+        raise ValueError(
+            f"The model has no free variable {listing(strays)}; it has {listing(layouts)}."
+        )
+    function = value if callable(value) and not hasattr(value, "rvs") else lambda: value
+    takes = inspect.signature(function).parameters.values()
+    named = [p for p in takes if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+    known = [name for name in target.graphs.model.named_vars if name not in _potentials(target)]
+    if unknown := [p.name for p in named if p.name not in known and p.default is p.empty]:
+        raise TypeError(
+            f"The conditional of {key!r} takes {listing(unknown)}, but the model has only "
+            f"{listing(known, 20)}."
+        )
+    arguments = [p.name for p in named if p.name in known]
+    if any(p.kind is p.VAR_KEYWORD for p in takes):
+        arguments += [name for name in layouts if name not in (*names, *arguments)]
+    return _Claimed(target, {name: layouts[name] for name in names}, function, arguments, set())
+
+
+def _potentials(target: Target) -> list[str]:
+    return [potential.name for potential in target.graphs.model.potentials]
+
+
+def _settings(target: Target, claims: list[_Claimed], rng: np.random.Generator) -> Points:
+    """Possible values of all variables, the most probable first.
+
+    They lie around the model's start and in its prior, and where Gibbs sweeps with the claims lead
+    from there. A sweep may not lower the density much, so a wrong claim leads no other astray.
+    """
+    starts = points_near_start(target, np.geomspace(0.3, 2, _STARTS))
+    prior = generative(target).simulate(_STARTS, rng)
+    for name, variable in target.variables.items():
+        if variable.discrete:
+            starts[name] = prior[name] if prior else _wandering(target, starts, name, rng)
+    if prior and not is_vague(prior):
+        half = slice(_STARTS // 2)
+        starts = join(pick(starts, half), pick({name: prior[name] for name in starts}, half))
+    starts = join(_possible(target, starts), target.initial())
+    starts = pick(starts, np.resize(np.arange(max(count_of(starts) - 1, 1)), _STARTS))
+    found = [starts]
+    state = pick(starts, slice(_STARTS // 2))
+    for _ in range(2):
+        for claimed in claims:
+            state = _sweep(claimed, state, rng)
+        found.append(state)
+    settings = join(*found)
+    return pick(settings, np.argsort(-target.log_density(settings), kind="stable"))
+
+
+def _wandering(target: Target, points: Points, name: str, rng: np.random.Generator) -> Array:
+    """Values of a discrete variable, after a random walk over its support."""
+    values = points[name].copy()
+    for turn in range(min(30 * values[0].size, 200)):
+        moved = values.copy()
+        cells = moved.reshape(len(moved), -1)
+        cells[:, turn % cells.shape[1]] += rng.choice([-3, -1, 1, 3], len(cells))
+        kept = np.isfinite(target.log_density(points | {name: moved}))
+        values[kept] = moved[kept]
+    return values
+
+
+def _possible(target: Target, points: Points) -> Points:
+    return pick(points, np.isfinite(model_density(target, points).value))
+
+
+def _sweep(claimed: _Claimed, state: Points, rng: np.random.Generator) -> Points:
+    """Each point, with the claim's variables drawn from it."""
+    proposals = []
+    for i in range(count_of(state)):
+        setting = pick(state, [i])
+        try:
+            draw = claimed.at(setting).draw
+        except FunctionError:
+            draw = None
+        proposals.append(setting | draw(rng, 1) if draw else setting)
+    moved = join(*proposals)
+    if any(moved[name].dtype.kind != state[name].dtype.kind for name in state):
+        moved = {name: values.astype(state[name].dtype) for name, values in moved.items()}
+    after, before = claimed.target.log_density(join(moved, state)).reshape(2, -1)
+    kept = (after > before - 20 - claimed.target.graphs.size) & np.isfinite(after)
+    kept &= claimed.target.allows(moved)
+    return pick(join(moved, state), np.arange(len(kept)) + len(kept) * ~kept)
+
+
+def _trial(claimed: _Claimed, settings: Points, index: int, rng: np.random.Generator) -> _Trial:
+    """Probes: the claim's draws, points far beyond, and the variable's values at other settings."""
+    target = claimed.target
+    setting = pick(settings, [index])
+    claim = claimed.at(setting)
+    names = list(claimed.layouts)
+
+    def completed(own: Points) -> Points:
+        return pick(setting, np.zeros(count_of(own), dtype=int)) | {k: own[k] for k in names}
+
+    elsewhere = pick(settings, rng.permutation(count_of(settings))[:_PROBES])
+    bulk = completed(claim.draw(rng, _PROBES) if claim.draw else join(setting, elsewhere))
+    groups = [bulk, completed(elsewhere)]
+    variables = [target.variables[name] for name in names]
+    if any(variable.shape for variable in variables):  # one entry alone, as all at once is unlikely
+        mutants = pick(bulk, np.arange(_PROBES))
+        for name in (name for name in names if target.variables[name].elementwise):
+            cells = mutants[name].reshape(_PROBES, -1)
+            at = np.arange(_PROBES), rng.integers(cells.shape[1], size=_PROBES)
+            cells[at] = elsewhere[name].reshape(_PROBES, -1)[at]
+        groups.append(mutants)
+    if not any(variable.discrete and variable.shape for variable in variables):
+        groups.append(completed(widened(target, bulk, 2 * _PROBES, rng)))
+    points = join(*groups)
+    usable = within_float_range({name: points[name] for name in names})
+    return _Trial(setting, claim, pick(points, usable), np.flatnonzero(usable) < count_of(bulk))
+
+
+def _judge(claimed: _Claimed, settings: Points, rng: np.random.Generator) -> tuple[Finding, str]:
+    """The verdict on one conditional, and its fix if that is known."""
+    trials = []
+    count = count_of(settings)
+    for index in range(count):
+        try:
+            trials.append(_trial(claimed, settings, index, rng))
+        except FunctionError as error:
+            # A right formula may overflow at the less probable settings.
+            if index < count // 4 or not error.arithmetic:
+                return Finding("disagree", claimed.where(pick(settings, [index])) + str(error)), ""
+    model = model_density(claimed.target, join(*(trial.points for trial in trials)))
+    ends = np.cumsum([count_of(trial.points) for trial in trials])
+    agreed = []
+    for trial, part in zip(trials, np.split(np.array(model), ends[:-1], axis=1), strict=True):
+        try:
+            result = _identity(claimed, trial, Bounded(*part), rng)
+        except FunctionError as error:
+            return Finding("disagree", claimed.where(trial.setting) + str(error)), ""
+        if result.verdict == "disagree":
+            contrast, fix = _diagnose(claimed, trial, rng)
+            return Finding("disagree", result.reason, contrast), fix
+        if result.verdict == "agree" and result.precision < 1e-3:
+            agreed.append(result.precision)
+    if len(agreed) < count // 4:
+        return Finding("inconclusive", "floats cannot resolve the model's density here"), ""
+    reason = f"the difference is constant to {np.median(agreed):.0e}"
+    reason += f" at each of {len(agreed)} values of the other variables"
+    curves = confirmed(trials[0].claim.marginals, claimed.layouts)
+    return Finding("agree", reason, Contrast(0.0, curves)), ""
+
+
+def _identity(
+    claimed: _Claimed, trial: _Trial, model: Bounded, rng: np.random.Generator
+) -> DensityResult:
+    """The density identity at one setting."""
+    target = claimed.target
+    _, claim, points, in_bulk = trial
+    density = claim.log_density
+    assert density is not None
+    if claim.draw is None:  # a function is judged on the model's support
+        inside = model.value > -np.inf
+        points = pick(points, inside)
+        model = Bounded(model.value[inside], model.error[inside])
+        in_bulk = in_bulk[inside]
+    if in_bulk.sum() < 3:
+        return DensityResult("inconclusive", "")
+    stated = density(points)
+    fault = mass_outside(target, claim)
+    if fault := fault or support_mismatch(target, density, points, in_bulk, model, stated, False):
+        return DensityResult("disagree", fault)
+    own = {name: points[name] for name in claimed.layouts}
+    tolerance = rounding_tolerance(density, own, stated, model.error, rng)
+    if any(target.variables[name].discrete for name in own):  # 1 - p loses a small one's digits
+        tolerance = tolerance + 16 * EPS * np.exp(np.max(stated) - stated)
+    return judge_identity(points, in_bulk, model.value, stated, tolerance, None, False)
+
+
+def _diagnose(claimed: _Claimed, trial: _Trial, rng: np.random.Generator) -> tuple[Contrast, str]:
+    """How far the claim is from the true conditional at this setting, and how to mend it."""
+    [name, *others] = layouts = claimed.layouts
+    claim = trial.claim
+    if claim.draw is None or claim.log_density is None:
+        return Contrast(), ""
+    if others:
+        return _by_weights(claimed, trial, rng), ""
+    found = Conditionals(claimed.target)
+    try:
+        true = found[name].at({key: values[0] for key, values in trial.setting.items()})
+    except (KeyError, NotConjugateError):
+        measure = _by_weights if layouts[name].shape else _on_grid
+        return measure(claimed, trial, rng), ""
+    right = read_claim({name: true}, layouts)
+    assert right.draw is not None and right.log_density is not None
+    count = int(np.clip(1e5 / trial.setting[name].size, 100, 10_000))
+    sides = [right.draw(rng, count), claim.draw(rng, count)]
+    distance = joint_distance(right.log_density, claim.log_density, sides)
+    curves = against_exact(ClosedForm(right, layouts, 0.0, 0.0), claim, layouts, rng).curves
+    source = claim.factors[0].source
+    off = differences(source, true) or [f"it is {true!r}, not {source!r}"]
+    slip = likely_slip(source, true)
+    fix = f"it should be {found.formulas[name]}; {claimed.where(trial.setting)}{'; '.join(off)}"
+    return Contrast(distance, curves), fix + f" ({slip})" * bool(slip)
+
+
+def _by_weights(claimed: _Claimed, trial: _Trial, rng: np.random.Generator) -> Contrast:
+    """By importance sampling from the claim, if that is near enough to the truth."""
+    claim = trial.claim
+    assert claim.draw is not None and claim.log_density is not None
+    count = int(np.clip(1e6 / claimed.target.work, 100, 4000))
+    points = pick(trial.setting, np.zeros(count, dtype=int)) | claim.draw(rng, count)
+    logs = model_density(claimed.target, points).value - claim.log_density(points)
+    weights = np.exp(logs - logs.max())
+    weights /= weights.mean()
+    return Contrast(np.abs(weights - 1).mean() / 2) if weights.var() < 20 else Contrast()
+
+
+def _on_grid(claimed: _Claimed, trial: _Trial, rng: np.random.Generator) -> Contrast:
+    """For a scalar whose true conditional has no closed form; the grid spreads to where that is."""
+    [name] = claimed.layouts
+    claim = trial.claim
+    variable = claimed.target.variables[name]
+    assert claim.draw is not None and claim.log_density is not None
+    draws = claim.draw(rng, 2000)[name]
+    centre = np.median(draws)
+    for width in (2.0, 8.0, 32.0, 128.0):
+        x = grid_over(draws, centre + width * (draws - centre), variable.discrete)
+        x = np.arange(x[0], x[-1] + 1)[:10_000].astype(int) if variable.discrete else np.unique(x)
+        points = pick(trial.setting, np.zeros(len(x), dtype=int)) | {name: x}
+        true = model_density(claimed.target, points).value
+        if max(true[0], true[-1]) < true.max() - 7:
+            curve = normalised_curve(name, x, claim.log_density(points), true, variable.discrete)
+            gap = np.abs(np.exp(curve.claim) - np.exp(curve.truth)) / 2
+            distance = gap.sum() if variable.discrete else np.trapezoid(gap, x)
+            return Contrast(float(distance), (curve,))
+    return Contrast()

@@ -1,0 +1,152 @@
+"""What a PyMC model says beside its posterior: derived quantities, new data, and simulation."""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+import pytensor
+import pytensor.tensor as pt
+from pymc.logprob.basic import conditional_logp
+from pytensor.graph import ancestors
+from pytensor.graph.traversal import toposort
+from pytensor.tensor.random.op import RandomVariable
+from pytensor.tensor.random.type import RandomType
+
+from .._numerics.special import quiet
+from .._numerics.types import Array
+from .evaluation import Evaluator, as_tensor, lowered
+from .graphs import building
+from .points import Points, count_of, join, pick
+from .target import Target
+
+#: Points are evaluated in blocks that make intermediate arrays of about this many values.
+_BLOCK = 2**18
+
+
+class Generative:
+    """A target's model as a distribution of its variables and its data together."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self._model = target.graphs.model
+        self._inputs = {rv.name: rv.type(name=rv.name) for rv in self._model.basic_RVs}
+        self._derived: dict[str, Evaluator] = {}
+
+    @functools.cached_property
+    @building()
+    def observed(self) -> dict[str, Array]:
+        """The data of each observed variable."""
+        model = self._model
+        values = [as_tensor(model.rvs_to_values[rv]) for rv in model.observed_RVs]
+        found = Evaluator([], values)([], self.target.data) if values else []
+        return {rv.name: v for rv, [v] in zip(model.observed_RVs, found, strict=True)}
+
+    @property
+    def constants(self) -> dict[str, Array]:
+        """The value of each ``pm.Data``."""
+        return {v.name: v.get_value() for v in self._model.data_vars} | self.target.data
+
+    @property
+    def deterministics(self) -> list[str]:
+        """The names of the model's ``Deterministic``s."""
+        return [variable.name for variable in self._model.deterministics]
+
+    @building()
+    def derived(self, name: str, points: Points) -> Array:
+        """The values of a ``Deterministic`` at the points."""
+        graphs = self.target.graphs
+        if name not in self._derived:
+            [output] = graphs.on_values([self._model[name]])
+            self._derived[name] = Evaluator(list(graphs.values.values()), [as_tensor(output)])
+        free = {key: points[key] for key in self.target.variables}
+        return self._in_blocks(self._derived[name], free, [name])[name]
+
+    @functools.cached_property
+    @building()
+    def _log_densities(self) -> dict[str, pt.TensorVariable]:
+        """Of each entry of each variable, given its parents."""
+        found = conditional_logp({rv: self._inputs[rv.name] for rv in self._model.basic_RVs})
+        return {name: as_tensor(found[value]) for name, value in self._inputs.items()}
+
+    @functools.cached_property
+    @building()
+    def _joint(self) -> Evaluator:
+        total = pt.add(*(term.sum() for term in self._log_densities.values()))
+        return Evaluator(list(self._inputs.values()), [total])
+
+    def log_density(self, points: Points) -> Array:
+        """The joint log density, without potentials, where each point has data of its own."""
+        return self._in_blocks(self._joint, {k: points[k] for k in self._inputs}, [""])[""]
+
+    @building()
+    def likelihoods(self, name: str, points: Points, values: Array) -> Array:
+        """The density of each entry of the ``values`` of an observed variable, at each point.
+
+        The result's axes are those of the values, the points, and the entries.
+        """
+        evaluator = Evaluator(list(self._inputs.values()), [pt.exp(self._log_densities[name])])
+        count = count_of(points)
+        found = []
+        for value in values:
+            data = self.observed | {name: value}
+            whole = points | {k: np.broadcast_to(v, (count, *v.shape)) for k, v in data.items()}
+            ordered = {key: whole[key] for key in self._inputs}
+            found.append(self._in_blocks(evaluator, ordered, [name])[name])
+        return np.array(found)
+
+    def _in_blocks(self, evaluator: Evaluator, points: Points, names: Sequence[str]) -> Points:
+        step = max(_BLOCK // self.target.work, 1)
+        blocks = (pick(points, slice(i, i + step)) for i in range(0, count_of(points), step))
+        results = (evaluator(list(block.values()), self.target.data) for block in blocks)
+        return join(*(dict(zip(names, result, strict=True)) for result in results))
+
+    @functools.cached_property
+    @building()
+    def _forward(self) -> Evaluator:
+        """Every variable, with noise of its own for each entry of the one input, which is zero."""
+        zero = pt.scalar(dtype="int8")
+        _, outputs = lowered([], [as_tensor(rv) for rv in self._model.basic_RVs])
+        seeds = [v for v in ancestors(outputs) if isinstance(v.type, RandomType) and not v.owner]
+        new = {
+            seed: pytensor.shared(np.random.default_rng(0), name=f"generator {i}")
+            for i, seed in enumerate(seeds)
+        }
+        for node in toposort(outputs):
+            inputs = [new.get(v, v) for v in node.inputs]
+            if isinstance(node.op, RandomVariable):
+                inputs[2] = inputs[2] + zero
+            new |= zip(node.outputs, node.op.make_node(*inputs).outputs, strict=True)
+        return Evaluator([zero], [new[output] for output in outputs])
+
+    @quiet
+    def simulate(self, count: int, rng: np.random.Generator) -> Points | None:
+        """Variables from the prior and data given them; None if the model cannot make them."""
+        if self._model.potentials:
+            return None
+        try:
+            leaves = self._forward.leaves
+            names = sorted(leaf.name for leaf in leaves if isinstance(leaf.type, RandomType))
+            seeds = {name: np.random.default_rng(rng.integers(2**63)) for name in names}
+            draws = self._forward([np.zeros(count, np.int8)], self.target.data | seeds)  # type: ignore[operator]
+        except (NotImplementedError, ValueError, TypeError, ArithmeticError):
+            return None  # an improper prior, a parameter beyond NumPy's range, or a loop
+        points = dict(zip(self._inputs, draws, strict=True))
+        free = {name: points[name] for name in self.target.variables}
+        return points if self.target.allows(free).all() else None  # the prior ignores an order
+
+
+@functools.lru_cache(maxsize=2)
+def generative(target: Target) -> Generative:
+    """The target's `Generative`. The last few are kept, with the graphs that they have built."""
+    return Generative(target)
+
+
+@quiet
+def is_vague(points: Points) -> bool:
+    """Whether some scalar's draws span so many powers of ten that arithmetic on them fails."""
+    for values in points.values():
+        if values.dtype.kind == "f":
+            low, middle, high = np.quantile(np.abs(values), [0, 0.5, 1], axis=0)
+            if not np.all((high <= 1e12 * middle) & (low >= 1e-12 * middle) & np.isfinite(high)):
+                return True
+    return False

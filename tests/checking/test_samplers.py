@@ -1,0 +1,135 @@
+"""`check_sampler` and `check_draws`."""
+
+import numpy as np
+import pymc as pm
+import pytest
+import xarray as xr
+from scipy import stats
+
+import bayes_dens as bd
+from bayes_dens.ppl.cache import model_target
+from bayes_dens.ppl.generative import generative
+
+from .gibbs import WRONG_SAMPLERS, Y, model, normal_gibbs, wrong_samplers
+
+
+@pytest.mark.parametrize("source", WRONG_SAMPLERS)
+def test_right_samplers_agree(source):
+    report = bd.check_sampler(model(WRONG_SAMPLERS[source][0]), source(None), random_seed=1)
+    assert report.verdict == "agree" and report.monte_carlo_only, report
+
+
+@pytest.mark.parametrize(("source", "name", "bug"), list(wrong_samplers()))
+def test_wrong_samplers_are_caught(source, name, bug):
+    report = bd.check_sampler(model(name), source(bug), random_seed=1)
+    assert report.verdict == "disagree"
+    assert "stale" in report.diagnosis or "stale" not in bug
+
+
+@pytest.mark.parametrize(("bug", "verdict"), [(None, "agree"), ("n - 1 for n", "disagree")])
+def test_a_step_that_holds_its_own_data(bug, verdict):
+    def step(state, data, rng):
+        return normal_gibbs(bug)(state, {"y": Y}, rng)
+
+    report = bd.check_sampler(model("normal"), step, random_seed=1)
+    assert report.verdict == verdict and "quadrature" in report.mcmc.reason
+    assert len(report.plot()) == 2
+
+
+@pytest.mark.parametrize(("shape", "verdict"), [(12.001, "agree"), (11, "disagree")])
+def test_a_prior_too_vague_to_simulate(shape, verdict):
+    with pm.Model() as vague:
+        pm.Poisson("y", pm.Gamma("rate", 1e-3, 1e-3), observed=[3, 5, 4])
+
+    def step(state, data, rng):
+        return {"rate": rng.gamma(shape - 12 + data["y"].sum()) / 3.001}
+
+    assert bd.check_sampler(vague, step, random_seed=1).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("step", "verdict", "reason"),
+    [
+        (lambda s, d, rng: s, "inconclusive", "never changes 'p'"),
+        (lambda s, d, rng: {"p": s["p"] + 1e-7 * rng.normal()}, "inconclusive", "hardly moves"),
+        (lambda s, d, rng: s["q"], "disagree", "KeyError"),
+        (lambda s, d, rng: None, "disagree", "must return a dict of 'p'"),
+        (lambda s, d, rng: {"p": [0.1, 0.2]}, "disagree", "shape"),
+        (lambda s, d, rng: {"p": np.nan}, "disagree", "no density"),
+        (lambda s, d, rng: {"p": s["p"] + rng.normal()}, "disagree", "no density"),
+    ],
+)
+def test_steps_that_show_nothing_or_break(step, verdict, reason):
+    report = bd.check_sampler(model("coin"), step, draws=300, random_seed=1)
+    assert report.verdict == verdict and reason in " ".join(repr(report).split())
+
+
+def test_a_step_that_changes_its_data():
+    def step(state, data, rng):
+        data["y"] -= state["mu"]
+        return state
+
+    assert "changes data['y']" in bd.check_sampler(model("normal"), step).diagnosis
+    assert Y[0] == 4.1
+
+
+def test_each_replicate_has_noise_of_its_own():
+    with pm.Model() as made:
+        pm.HalfStudentT("t", 4, 2)
+        pm.ZeroSumNormal("z", shape=2)
+        pm.Normal("y", pm.LogNormal("m"), observed=[1.0, 2.0])
+    drawn = generative(model_target(made)).simulate(4000, np.random.default_rng(1))
+    assert stats.kstest(drawn["t"], lambda x: 2 * stats.t(4, 0, 2).cdf(x) - 1).pvalue > 1e-3
+    assert stats.kstest(drawn["z"][:, 0], stats.norm(0, 0.5**0.5).cdf).pvalue > 1e-3
+    assert stats.kstest(drawn["y"][:, 1] - drawn["m"], "norm").pvalue > 1e-3
+
+
+def chains(bug=None, length=1500):
+    rng = np.random.default_rng(1)
+    step = normal_gibbs(bug)
+    states = [{"mu": 4.0, "tau": 1.0}]
+    for _ in range(4 * length):
+        states.append(step(states[-1], {"y": Y}, rng))
+    return {k: np.reshape([state[k] for state in states[1:]], (4, -1)) for k in ("mu", "tau")}
+
+
+def test_draws_in_any_form():
+    draws = chains()
+    tree = xr.Dataset({k: (("chain", "draw"), v) for k, v in draws.items()})
+    sticky = {k: np.repeat(v[:, :500], 8, axis=1) for k, v in draws.items()}
+    forms = [draws, xr.DataTree.from_dict({"posterior": tree}), {"mu": draws["mu"].ravel()}, sticky]
+    for form in forms:
+        assert bd.check_draws(model("normal"), form, random_seed=1).verdict == "agree"
+
+
+def test_wrong_draws():
+    report = bd.check_draws(model("normal"), chains("n - 1 for n"), random_seed=1)
+    assert report.verdict == "disagree" and report.diagnosis.startswith("the mean of tau")
+    assert 0.07 < report.distance < 0.14 and report.plot()[0].get_xlabel() == "tau"
+    draws = chains()
+    shuffled = draws | {"tau": draws["tau"][::-1]}  # as a mean-field fit would be
+    assert "dependence" in bd.check_draws(model("normal"), shuffled, random_seed=1).diagnosis
+    draws["tau"][0, 7] = -0.1
+    assert "no density" in bd.check_draws(model("normal"), draws).diagnosis
+
+
+def test_draws_that_cannot_be_judged():
+    draws = chains()
+    for poor in (
+        {k: v[:, :20] for k, v in draws.items()},
+        {k: np.repeat(v[:, :10], 200, axis=1) for k, v in draws.items()},
+        draws | {"mu": np.full((4, 1500), 4.3)},
+        draws | {"mu": np.where(draws["mu"] > 5.5, np.nan, draws["mu"])},
+    ):
+        assert bd.check_draws(model("normal"), poor).verdict == "inconclusive"
+
+
+def test_bad_arguments():
+    with pytest.raises(ValueError, match="no variable 'sigma'"):
+        bd.check_draws(model("normal"), {"sigma": np.ones((4, 500))})
+    with pytest.raises(ValueError, match=r"shape \(chain, draw, 2\)"):
+        bd.check_draws(model("regression"), {"w": np.ones((4, 500))})
+    with pytest.raises(ValueError, match="chains must come first"):
+        bd.check_draws(model("normal"), {"mu": np.ones((500, 4))})
+    with pytest.raises(TypeError, match=r"step\(state, data, rng\)"):
+        bd.check_sampler(model("normal"), lambda state: state)
