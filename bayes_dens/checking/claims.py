@@ -188,7 +188,7 @@ def _fitted(distribution: Distribution, name: str, layout: Layout, ndim: int) ->
     return distribution.plain
 
 
-def function_density(function: Callable[..., float], names: list[str]) -> Density:
+def function_density(function: Callable[..., object], names: list[str]) -> Density:
     """It takes the variables by name or, with one argument, the only variable or a dict of all."""
     by_name = accepts(function, **dict.fromkeys(names))
     if not by_name and not accepts(function, None):
@@ -209,7 +209,7 @@ def function_density(function: Callable[..., float], names: list[str]) -> Densit
         with reading(value):
             if np.asarray(value).dtype.kind not in "iuf":
                 raise TypeError("It must return the log density, a number")
-        return float(np.sum(value))
+        return float(np.asarray(value).sum())
 
     return quiet(
         lambda at: np.array([one({k: at[k][i].copy() for k in names}) for i in range(count_of(at))])

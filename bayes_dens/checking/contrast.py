@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
+from types import EllipsisType
 from typing import NamedTuple
 
 import numpy as np
@@ -132,6 +133,11 @@ def normalised_curve(name: str, x: Array, claim: Array, truth: Array, whole: boo
     return Curve(name, x, normalised(claim), normalised(truth), whole)
 
 
+def within(place: Shape) -> tuple[int | EllipsisType, ...]:
+    """The index of one place on an array's last axes."""
+    return (..., *place)
+
+
 def scalars(
     claim: Claim, layouts: dict[str, Layout]
 ) -> Iterator[tuple[str, Shape, Univariate, Shape]]:
@@ -152,7 +158,7 @@ def against_exact(
     draws = truth.draw(rng, count)
     found = []
     for name, entry, scalar, batch in scalars(claim, layouts):
-        own = draws[name][(..., *entry)]
+        own = draws[name][within(entry)]
         if (true := _true_scalars(truth, draws, name, entry)) is None:
             found.append(_binned(name, entry, scalar, layouts[name], own))
             continue
@@ -162,7 +168,7 @@ def against_exact(
         columns = (x, scalar.raw.logpdf(x), true(x))
         for cell in _largest(distances, batch):
             [label] = layouts[name].cell_names(name, [cell + entry])
-            at, claimed, right = (column[:, *cell] for column in columns)
+            at, claimed, right = (column[within(cell)] for column in columns)
             curve = Curve(label, at, claimed, right, is_discrete(scalar))
             found.append(Contrast(float(distances[cell]), (curve,)))
     return worst_of(found)
@@ -179,8 +185,8 @@ def confirmed(marginals: dict[str, Distribution], layouts: dict[str, Layout]) ->
         logs = scalar.raw.logpdf(x)
         for cell in islice(np.ndindex(batch), MAX_CURVES):
             [label] = layouts[name].cell_names(name, [cell + entry])
-            own = logs[:, *cell]
-            curves.append(Curve(label, x[:, *cell], own, own, is_discrete(scalar)))
+            own = logs[within(cell)]
+            curves.append(Curve(label, x[within(cell)], own, own, is_discrete(scalar)))
     return tuple(curves)
 
 
@@ -195,8 +201,8 @@ def _true_scalars(
 
     def at(values: Array) -> Array:
         points = pick(draws, np.zeros(len(values), dtype=int))
-        points[name][(..., *entry)] = values
-        return _or_impossible(density(points)[(..., *entry)])
+        points[name][within(entry)] = values
+        return _or_impossible(density(points)[within(entry)])
 
     return at
 
@@ -224,7 +230,7 @@ def grid_over(first: Array, second: Array, whole: bool) -> Array:
 def against_draws(draws: Points, claim: Claim, layouts: dict[str, Layout]) -> Contrast:
     """The claimed scalars against histograms of draws from the truth."""
     return worst_of(
-        _binned(name, entry, scalar, layouts[name], draws[name][(..., *entry)])
+        _binned(name, entry, scalar, layouts[name], draws[name][within(entry)])
         for name, entry, scalar, _ in scalars(claim, layouts)
     )
 
@@ -268,8 +274,10 @@ def _from_bins(
     distances = np.abs(np.diff(claimed - true, axis=0, prepend=0, append=0)).sum(axis=0) / 2
     found = []
     for cell in _largest(distances, edges.shape[1:]):
-        ends, kept = np.unique(edges[:, *cell], return_index=True)
-        logs = [np.log(np.diff(mass[kept, *cell]) / np.diff(ends)) for mass in (claimed, true)]
+        ends, kept = np.unique(edges[within(cell)], return_index=True)
+        logs = [
+            np.log(np.diff(mass[within(cell)][kept]) / np.diff(ends)) for mass in (claimed, true)
+        ]
         [label] = layout.cell_names(name, [cell + entry])
         curve = Curve(label, (ends[1:] + ends[:-1]) / 2, logs[0], logs[1])
         found.append(Contrast(float(distances[cell]), (curve,) * (len(ends) > 1)))

@@ -16,7 +16,7 @@ from ..ppl.points import Points
 from ..ppl.target import Target
 from .claims import Claim, read_claim
 from .comparison import is_discrete
-from .contrast import Contrast, Curve, against_draws, scalars
+from .contrast import Contrast, Curve, against_draws, scalars, within
 from .exact import cdf_gap
 from .mcmc import compare
 from .reference import Reference
@@ -77,7 +77,7 @@ def derived_test(
     gaps = []
     for _, entry, scalar, batch in scalars(claim, layouts):
         subjects = layouts[name].cell_names(name, (cell + entry for cell in np.ndindex(batch)))
-        gaps.append(cdf_gap(values[(..., *entry)], scalar, subjects, reference.exact.error))
+        gaps.append(cdf_gap(values[within(entry)], scalar, subjects, reference.exact.error))
     if None in gaps:
         return Finding("inconclusive", "the claim has no CDF to compare the draws with")
     gap = max(filter(None, gaps), key=lambda gap: gap.distance)
@@ -139,7 +139,7 @@ def _predictive_curves(
     ends = np.broadcast_to(marginal.raw.ppf(shares), (2, *values.shape[1:]))[first]
     if not np.isfinite(ends).all():
         return ()
-    x = np.linspace(*ends, 60)
+    x = np.linspace(ends[0], ends[1], 60)
     x = np.unique(np.round(x)) if is_discrete(marginal) else x
     grid = (x + np.zeros(values[:1].shape).T).T
     few = {key: v[:: max(len(v) * values[0].size // 20_000, 1)] for key, v in draws.items()}

@@ -105,7 +105,7 @@ def _read(target: Target, draws: object) -> tuple[Draws, dict[str, Layout]]:
     """The draws in the model's order, and the layouts of the variables that they have."""
     derived = generative(target).deterministics
     if isinstance(draws, xr.DataTree | xr.Dataset):
-        tree = draws if "posterior" in getattr(draws, "children", ()) else _as_tree(draws)
+        tree = _as_tree(draws)
         names = [name for name in target.variables if name in tree["posterior"].data_vars]
         if len(names) < len(target.variables):  # with all of those, the rest follows
             names += [name for name in derived if name in tree["posterior"].data_vars]
@@ -134,6 +134,8 @@ def _read(target: Target, draws: object) -> tuple[Draws, dict[str, Layout]]:
 
 
 def _as_tree(posterior: xr.Dataset | xr.DataTree) -> xr.DataTree:
+    if isinstance(posterior, xr.DataTree) and "posterior" in posterior.children:
+        return posterior
     data = posterior.to_dataset() if isinstance(posterior, xr.DataTree) else posterior
     return xr.DataTree.from_dict({"posterior": data})
 

@@ -72,7 +72,7 @@ def reference_test(
     """Do both hold the same joint distribution of the variables in ``layouts``?
 
     Every quantity becomes its rank among the reference's, from -1 to 1. The means of those ranks,
-    of their squares, and of their products in pairs are compared. The rank of ``log_density`` is
+    of their squares, and of products of those in pairs are compared. The rank of ``log_density`` is
     among them, as it depends on all scalars at once. Pairs stay within one cell of ``batch``.
     """
     cells = int(np.prod(batch))
@@ -103,6 +103,10 @@ def reference_test(
     subjects += [
         f"the dependence of {names[i]} and {names[j]}" for i, j in zip(first, second, strict=True)
     ]
+    subjects += [
+        f"the dependence of the spread of {names[i]} on {names[j]}"
+        for i, j in _both_ways(first, second)
+    ]
     limit = threshold(10 * len(z))  # a tenth of the false alarms, as it often follows another test
     ess = 1 / (1 / sizes).sum(axis=0).max()
     return verdict_on(float(z.max()), subjects[z.argmax()], len(z), limit, ess)
@@ -114,6 +118,12 @@ def _pairs(cells: int, size: int, rng: np.random.Generator) -> Array:
     count = cells * pairs.shape[1]
     cell, pair = np.divmod(rng.choice(count, min(count, _MAX_PAIRS), False), max(pairs.shape[1], 1))
     return cell * size + pairs[:, pair]
+
+
+def _both_ways(first: Array, second: Array) -> list[tuple[int, int]]:
+    """A few of the pairs, each in both orders."""
+    pairs = list(zip(first, second, strict=True))[: _MAX_PAIRS // 10]
+    return pairs + [(j, i) for i, j in pairs]
 
 
 def _ranks(quantities: Array, scale: Array) -> Array:
@@ -129,6 +139,7 @@ def _moments(ranks: Array, first: Array, second: Array) -> Iterator[tuple[float,
     """The mean, variance and effective sample size of each statistic."""
     powers = (rank**power for rank in ranks for power in (1, 2))
     products = (ranks[i] * ranks[j] for i, j in zip(first, second, strict=True))
-    for statistic in (*powers, *products):
+    spreads = ((ranks[i] ** 2 - 1 / 3) * ranks[j] for i, j in _both_ways(first, second))
+    for statistic in (*powers, *products, *spreads):
         size = np.nan_to_num(array_stats.ess(statistic, method="mean"), nan=statistic.size)
         yield statistic.mean(), statistic.var(), float(size)

@@ -9,6 +9,7 @@ import pandas as pd
 import pymc as pm
 
 from .._data.arguments import Seed, check_size_limit, generator, whole_number
+from .._data.arrays import REAL
 from .._data.types import Data
 from .._numerics.special import quiet
 from .._numerics.types import Array
@@ -220,7 +221,7 @@ def check_sampler(
 def _can_simulate(target: Target, count: int, rng: np.random.Generator) -> bool:
     model = generative(target)
     drawn = model.simulate(count, rng) if model.observed else None
-    return drawn is not None and not is_vague(drawn) and np.isfinite(model.log_density(drawn)).all()
+    return drawn is not None and not is_vague(drawn) and REAL.holds(model.log_density(drawn))
 
 
 def _enough_steps(experiment: _Experiment) -> int:

@@ -48,7 +48,7 @@ class Counterexample:
             numeric = np.asarray(value).dtype.kind in "biuf"
             lines.append(f"{key} = {display.array(value) if numeric else repr(value)}")
         claimed, true = ({repr(part) for part in _parts(v)} for v in (self.claimed, self.true))
-        show = _in_full if claimed == true else repr
+        show = _in_full if self.true is not None and claimed == true else repr
         lines.append(f"claimed: {show(self.claimed)}")
         if self.true is not None:
             lines.append(f"true:    {show(self.true)}")

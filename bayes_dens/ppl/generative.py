@@ -114,7 +114,7 @@ class Generative:
         for node in toposort(outputs):
             inputs = [new.get(v, v) for v in node.inputs]
             if isinstance(node.op, RandomVariable):
-                inputs[2] = inputs[2] + zero
+                inputs[2:3] = [parameter + zero for parameter in inputs[2:3]]
             new |= zip(node.outputs, node.op.make_node(*inputs).outputs, strict=True)
         return Evaluator([zero], [new[output] for output in outputs])
 

@@ -30,7 +30,7 @@ def test_the_fix_and_the_distance():
     x = np.linspace(0, 60, 60_001)  # the distance does not depend on the rate
     exact = np.trapezoid(abs(stats.gamma(5).pdf(x) - stats.gamma(4.5).pdf(x)), x) / 2
     assert report.distance == pytest.approx(exact, rel=0.03)
-    assert report.plot()[0].get_xlabel() == "tau"
+    assert report.plot().get_xlabel() == "tau"
 
 
 def test_vague_priors_and_data_far_from_the_start():
