@@ -119,8 +119,8 @@ def against_function(
         return found
     assert claim.log_density is not None
     x = grid_over(true[name], own[name], whole=False)
-    logs = (density({name: x}) for density in (claim.log_density, target.log_density))
-    return Contrast(found.distance, (normalised_curve(name, x, *logs),))
+    curve = normalised_curve(name, x, claim.log_density({name: x}), target.log_density({name: x}))
+    return Contrast(found.distance, (curve,))
 
 
 def normalised_curve(name: str, x: Array, claim: Array, truth: Array, whole: bool = False) -> Curve:

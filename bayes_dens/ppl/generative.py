@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pytensor
@@ -126,8 +127,10 @@ class Generative:
         try:
             leaves = self._forward.leaves
             names = sorted(leaf.name for leaf in leaves if isinstance(leaf.type, RandomType))
-            seeds = {name: np.random.default_rng(rng.integers(2**63)) for name in names}
-            draws = self._forward([np.zeros(count, np.int8)], self.target.data | seeds)  # type: ignore[operator]
+            seeds: dict[str, Any] = {
+                name: np.random.default_rng(rng.integers(2**63)) for name in names
+            }
+            draws = self._forward([np.zeros(count, np.int8)], self.target.data | seeds)
         except (NotImplementedError, ValueError, TypeError, ArithmeticError):
             return None  # an improper prior, a parameter beyond NumPy's range, or a loop
         points = dict(zip(self._inputs, draws, strict=True))
