@@ -15,12 +15,15 @@ from .._numerics.special import quiet
 from ..display import listing, number
 from ..distributions.joint import Joint, marginals
 from . import typeset
+from .derivations import KERNELS
+from .rule import Rule
 
 if TYPE_CHECKING:
     from .fit import Fit
 
 _FUNCTIONS = {"sqrt": np.sqrt, "max": np.maximum, "sum": np.sum, "outer": np.outer}
 _FUNCTIONS |= {"sin": np.sin, "cos": np.cos, "atan2": np.arctan2, "inv": np.linalg.inv}
+_FUNCTIONS |= {"exp": np.exp, "log": np.log, "det": np.linalg.det, "tr": np.trace, "prod": np.prod}
 
 
 def evaluate(expression: str, numbers: dict[str, Any]) -> Any:
@@ -28,17 +31,30 @@ def evaluate(expression: str, numbers: dict[str, Any]) -> Any:
     return eval(expression, {"__builtins__": {}, **_FUNCTIONS}, numbers)
 
 
+class Line(NamedTuple):
+    """A step of a derivation: the density of ``subject`` is proportional to ``expression``.
+
+    The subject is "observation", "likelihood", "prior" or "posterior".
+    """
+
+    heading: str
+    subject: str
+    expression: str
+
+
 @dataclass(frozen=True, repr=False)
 class Explanation:
     """Plain ``text`` for a terminal and ``latex`` for a notebook.
 
     ``steps`` are the assignments shown, and ``numbers`` the value of every symbol in them.
+    ``derivation`` holds the lines of the derivation, if that was asked for.
     """
 
     text: str
     latex: str
     steps: tuple[str, ...]
     numbers: dict[str, Any]
+    derivation: tuple[Line, ...] = ()
 
     def __repr__(self) -> str:
         return self.text
@@ -48,16 +64,20 @@ class Explanation:
 
 
 class _Notation(NamedTuple):
-    """How to write a formula, a value, words, and "is distributed as"."""
+    """How to write a formula, a value, words, and three signs."""
 
     form: Callable[..., str]
     value: Callable[[Any], str]
     words: Callable[[str], str]
     tilde: str
+    proportional: str
+    given: str
 
 
-_PLAIN = _Notation(typeset.plain, typeset.plain_value, str, "~")
-_LATEX = _Notation(typeset.latex, typeset.value, lambda w: rf"\;{typeset.escape(w)}", r"\sim")
+_PLAIN = _Notation(typeset.plain, typeset.plain_value, str, "~", "∝", "|")
+_LATEX = _Notation(
+    typeset.latex, typeset.value, lambda w: rf"\;{typeset.escape(w)}", r"\sim", r"\propto", r"\mid"
+)
 
 
 def _call(family: str, keys: Any, suffix: str) -> str:
@@ -124,8 +144,26 @@ def _spread(marginal: Any) -> Any:
     return np.array(widths) if marginal.event_ndim else widths[0]
 
 
+def _derive(rule: Rule, family: str, unknown: str) -> tuple[Line, ...]:
+    """The lines that lead from one observation's density to the posterior's kernel."""
+    if rule.derivation is None or family not in KERNELS:
+        raise TypeError("This model's rule states no derivation.")
+    one, likelihood, collected = rule.derivation
+    prior = KERNELS[family].replace("{i}", "0")
+    headings = ("Collect terms", "Complete the square" if "Normal" in family else "Abbreviate")
+    lines = [
+        Line("One observation", "observation", one),
+        Line("All of them", "likelihood", likelihood),
+        Line("The prior", "prior", prior),
+        Line("Multiply", "posterior", f"{likelihood} * {prior}"),
+        *(Line(name, "posterior", step) for name, step in zip(headings, collected, strict=False)),
+        Line("Recognise", "posterior", KERNELS[family].replace("{i}", "n")),
+    ]
+    return tuple(line._replace(expression=line.expression.format(u=unknown)) for line in lines)
+
+
 @quiet
-def explain(fit: Fit[Any]) -> Explanation:
+def explain(fit: Fit[Any], derivation: bool = False) -> Explanation:
     """Prior, likelihood, data, update and posterior; of a grouped fit, for the first group."""
     shape, labels, rule = fit.aligned.shape, fit.aligned.labels, fit.model.rule
     if rule is None:
@@ -155,6 +193,9 @@ def explain(fit: Fit[Any]) -> Explanation:
     spread = _spread(first) if {"mu", "m"} & set(keys) else np.inf
     shown = _for_display(numbers | limits, steps, spread)
     compact = {key: value for key, value in shown.items() if np.ndim(value) < 2}
+    lines = _derive(rule, family, model.unknowns[-1]) if derivation else ()
+    if sized := "D" in _names(*(line.expression for line in lines)):
+        numbers["D"] = posterior.size
     title = type(model).__name__
     if shape:
         title += f", group {listing(next(labels.cells()))}" if labels else ", first of the batch"
@@ -162,7 +203,7 @@ def explain(fit: Fit[Any]) -> Explanation:
 
     def rows(notation: _Notation) -> list[tuple[str, str, str]]:
         """A heading, a left-hand side, and the rest."""
-        form, value, words, tilde = notation
+        form, value, words, tilde, proportional, bar = notation
         unknowns = ", ".join(map(form, model.unknowns))
         unknowns = f"({unknowns})" if isinstance(posterior, Joint) else unknowns
         prior = _call(family, keys, "_0")
@@ -181,6 +222,19 @@ def explain(fit: Fit[Any]) -> Explanation:
             found += [("Order", "", words(", ".join(map(str, names))))]
         said = {key: words(f"({symbols[key][1]})") for key in data}
         found += _headed("Data", [(form(k), f"= {value(shown[k])} {said[k]}") for k in data])
+        found += [("", "D", f"= {posterior.size} {words('(dimensions)')}")] * sized
+        variables = ", ".join(map(form, model.unknowns))
+        densities = {
+            "observation": f"P({rule.observed} {bar} {variables})",
+            "likelihood": f"P({words('data')} {bar} {variables})",
+            "prior": f"P({variables})",
+            "posterior": f"P({variables} {bar} {words('data')})",
+        }
+        for heading, subject, expression in lines:
+            left = densities.pop(subject, "")  # only the first of its lines names a density
+            found += [(heading, left, f"{proportional} {form(expression)}")]
+        if lines:
+            found += [("", "", words(f"which is the kernel of the family {family}, with"))]
         update = []
         for name, expression in steps:
             update += [(form(name), f"= {form(expression)}")]
@@ -195,11 +249,13 @@ def explain(fit: Fit[Any]) -> Explanation:
         return [*found, ("Prior's worth", "", f"{amount} {words(unit)}")]
 
     table = rows(_PLAIN)
+    margin = 1 + max(len(heading) for heading, _, _ in table)
     width = max(len(left) for _, left, _ in table)
-    text = "\n".join([title, *(f"{a:<14}{b:>{width}} {c}" for a, b, c in table)])
+    text = "\n".join([title, *(f"{a:<{margin}}{b:>{width}} {c}" for a, b, c in table)])
     table = [("Model", "", _LATEX.words(title))] * bool(shape) + rows(_LATEX)
     body = r" \\[3pt] ".join(f"&{typeset.escape(a)} & {b} &{c}" for a, b, c in table)
-    return Explanation(text, rf"\begin{{aligned}} {body} \end{{aligned}}", rule.steps, numbers)
+    latex = rf"\begin{{aligned}} {body} \end{{aligned}}"
+    return Explanation(text, latex, rule.steps, numbers, lines)
 
 
 def _headed(heading: str, rows: list[tuple[str, str]]) -> list[tuple[str, str, str]]:

@@ -252,8 +252,13 @@ class Fit[D: Distribution](Fitted):
 
     # Output
 
-    def explain(self) -> Explanation:
+    def explain(self, derivation: bool = False) -> Explanation:
         """The update rule in symbols and with this fit's numbers.
+
+        Parameters
+        ----------
+        derivation : bool
+            Also derive it: multiply likelihood and prior, collect the terms, recognise the kernel.
 
         Returns
         -------
@@ -262,7 +267,7 @@ class Fit[D: Distribution](Fitted):
         """
         from .explain import explain
 
-        return explain(self)
+        return explain(self, derivation)
 
     def plot(self, ax: Axes | None = None) -> Axes | np.ndarray:
         """Draw prior, scaled likelihood and posterior; with groups, each group's posterior.

@@ -8,6 +8,27 @@ from .._numerics.types import Array
 type Symbols = dict[str, tuple[Array, str]]
 
 
+class Derivation(NamedTuple):
+    """The steps from the likelihood to a `Rule`, each a density up to a constant factor.
+
+    They are expressions as in a rule, and may also use the unknowns, ``exp``, ``log``, ``det``,
+    ``tr``, ``prod`` and comparisons. The prior's kernel and the posterior's come from their family.
+
+    Attributes
+    ----------
+    one : str
+        The density of one observation.
+    likelihood : str
+        Its product over the data, in terms of the statistics.
+    collected : tuple of str
+        Likelihood times prior with like terms together, and then with any square completed.
+    """
+
+    one: str
+    likelihood: str
+    collected: tuple[str, ...]
+
+
 class Rule(NamedTuple):
     """What `Fit.explain` shows. Formulas are Python expressions, so tests can evaluate them.
 
@@ -25,6 +46,7 @@ class Rule(NamedTuple):
         What the prior is worth, in ``unit``.
     observed : str
         The symbol of an observation.
+    derivation : Derivation, optional
     """
 
     likelihood: str
@@ -32,3 +54,4 @@ class Rule(NamedTuple):
     worth: str
     unit: str = "observations"
     observed: str = "x"
+    derivation: Derivation | None = None

@@ -64,6 +64,20 @@ def value(values: Any) -> str:
     return r"\begin{pmatrix}" + r" \\ ".join(rows) + r"\end{pmatrix}"
 
 
+def _negated(node: ast.expr) -> bool:
+    """Whether it is a product or a quotient whose first factor has a minus sign."""
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult | ast.MatMult | ast.Div):
+        return _negated(node.left)
+    return isinstance(node, ast.UnaryOp)
+
+
+def _without_sign(node: ast.expr) -> ast.expr:
+    if isinstance(node, ast.BinOp):
+        return ast.BinOp(_without_sign(node.left), node.op, node.right)
+    assert isinstance(node, ast.UnaryOp)
+    return node.operand
+
+
 def latex(expression: str, numbers: Mapping[str, Any] | None = None) -> str:
     """``expression`` as LaTeX, with ``numbers`` in place of the symbols that it has."""
 
@@ -88,6 +102,8 @@ def latex(expression: str, numbers: Mapping[str, Any] | None = None) -> str:
                     f"{at(a, _SUM)} {'+' if isinstance(op, ast.Add) else '-'} {at(b, _PRODUCT)}",
                     _SUM,
                 )
+            case ast.BinOp(left=a, op=ast.Mult() | ast.MatMult() | ast.Div()) if _negated(a):
+                return f"-{at(_without_sign(node), _PRODUCT)}", _SUM
             case ast.BinOp(left=a, op=ast.Div(), right=b):
                 return rf"\frac{{{at(a, _SUM)}}}{{{at(b, _SUM)}}}", _PRODUCT
             case ast.BinOp(left=a, op=ast.Pow(), right=b):
@@ -95,6 +111,12 @@ def latex(expression: str, numbers: Mapping[str, Any] | None = None) -> str:
             case ast.BinOp(left=a, right=b):
                 times = r" \cdot " if numbers else r"\,"
                 return f"{at(a, _PRODUCT)}{times}{at(b, _PRODUCT)}", _PRODUCT
+            case ast.Compare(left=a, comparators=[b]):
+                return rf"\mathbf{{1}}\left[{at(a, _SUM)} \ge {at(b, _SUM)}\right]", _ATOM
+            case ast.Call(func=ast.Name(id="det"), args=[a]):
+                return rf"\left|{at(a, _SUM)}\right|", _ATOM
+            case ast.Call(func=ast.Name(id="prod"), args=[a]):
+                return rf"\prod {at(a, _PRODUCT)}", _PRODUCT
             case ast.Attribute(value=matrix):
                 return rf"{at(matrix, _ATOM)}^\top", _POWER
             case ast.Call(func=ast.Name(id="sqrt"), args=[ast.Name(id="sigma2")]) if not numbers:

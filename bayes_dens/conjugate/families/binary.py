@@ -17,6 +17,7 @@ from ...distributions.counts import Polya, Waring, draw_failures
 from ...distributions.positive import BetaPrime
 from ...distributions.transformed import InverseBeta
 from ...statistics import Counts, Statistics, Tally
+from .. import derivations
 from ..family import Parts, Quantity, Summary, Tensor
 from ..model import ConjugateModel
 from ..rule import Rule, Symbols
@@ -24,9 +25,15 @@ from ..rule import Rule, Symbols
 _UNIFORM = Beta(1, 1)
 
 
-def _rule(likelihood: str) -> Rule:
+def _rule(likelihood: str, one: str) -> Rule:
     steps = ("alpha_n = alpha_0 + s", "beta_n = beta_0 + f")
-    return Rule(likelihood, steps, worth="alpha_0 + beta_0", unit="trials")
+    return Rule(
+        likelihood,
+        steps,
+        worth="alpha_0 + beta_0",
+        unit="trials",
+        derivation=derivations.binary(one),
+    )
 
 
 class _BetaModel(ConjugateModel[Beta]):
@@ -75,7 +82,7 @@ class BetaBernoulli(_BetaModel):
     data = Column(BINARY, kind="outcome")
     from_summary = Summary(UNIT)
     future: ClassVar = {"trials": Column(COUNT, default=1)}
-    rule = _rule("Bernoulli(p)")
+    rule = _rule("Bernoulli(p)", "p**x * (1 - p)**(1 - x)")
 
     def statistics(self, rows: Rows, x: Array) -> Parts:
         return {"successes": rows.sum(x)}
@@ -109,7 +116,7 @@ class BetaBinomial(_BetaModel):
     data = Column(COUNT)
     extras: ClassVar = {"trials": Column(COUNT)}
     future = BetaBernoulli.future
-    rule = _rule("Binomial(trials, p)")
+    rule = _rule("Binomial(trials, p)", "p**x * (1 - p)**(trials - x)")
     predict = BetaBernoulli.predict
 
     def statistics(self, rows: Rows, x: Array, trials: Array) -> Parts:
@@ -159,7 +166,7 @@ class BetaGeometric(_BetaModel):
 
     data = Column(POSITIVE_COUNT)
     from_summary = Summary(Domain("1 or more, and finite", low=1))
-    rule = _rule("Geometric(p)")
+    rule = _rule("Geometric(p)", "p * (1 - p)**(x - 1)")
 
     def statistics(self, rows: Rows, x: Array) -> Parts:
         return {"trials": rows.sum(x)}
@@ -202,7 +209,7 @@ class BetaNegativeBinomial(_BetaModel):
     known: ClassVar = {"n": Parameter(POSITIVE)}
     data = Column(COUNT)
     from_summary = Summary(NON_NEGATIVE, has_evidence=False)
-    rule = _rule("NegativeBinomial(n, p)")
+    rule = _rule("NegativeBinomial(n, p)", "p**n * (1 - p)**x")
     log_likelihood = BetaBinomial.log_likelihood
     n: Array
 

@@ -10,6 +10,7 @@ from ..._data.request import Column
 from ..._numerics.types import Array, Numbers
 from ...distributions.pareto import FlatPareto, Pareto
 from ...statistics import Maximum, Statistics
+from .. import derivations
 from ..family import Parts, Quantity, Tensor
 from ..model import ConjugateModel
 from ..rule import Rule, Symbols
@@ -28,7 +29,12 @@ class UniformBound(ConjugateModel[Pareto]):
     unknowns = ("upper",)
     data = Column(NON_NEGATIVE)
     reference: ClassVar = {"alpha": 0.0, "m": 0.0}
-    rule = Rule("Uniform(0, upper)", ("alpha_n = alpha_0 + n", "m_n = max(m_0, x_max)"), "alpha_0")
+    rule = Rule(
+        "Uniform(0, upper)",
+        ("alpha_n = alpha_0 + n", "m_n = max(m_0, x_max)"),
+        "alpha_0",
+        derivation=derivations.BOUND,
+    )
 
     def statistics(self, rows: Rows, x: Array) -> Parts:
         return {"largest": Maximum(rows.max(x))}

@@ -15,6 +15,7 @@ from ...distributions.base import Distribution
 from ...distributions.categories import Categorical, MultivariatePolya
 from ...distributions.dirichlet import Dirichlet
 from ...statistics import Counts, Statistics, Tally
+from .. import derivations
 from ..family import Parts, Tensor
 from ..model import ConjugateModel
 from ..rule import Rule, Symbols
@@ -59,7 +60,9 @@ class DirichletCategorical(_DirichletModel):
     data = Column(COUNT, kind="category")
     #: The default of 0 stands for one observation, as a label.
     future: ClassVar = {"trials": Column(COUNT, default=0)}
-    rule = Rule("Categorical(p)", ("a_n = a_0 + c",), worth="sum(a_0)")
+    rule = Rule(
+        "Categorical(p)", ("a_n = a_0 + c",), worth="sum(a_0)", derivation=derivations.CATEGORIES
+    )
 
     def statistics(self, rows: Rows, x: Array) -> Parts:
         return {"categories": Counts(rows.tabulate(x, self.size or 0))}
@@ -91,7 +94,13 @@ class DirichletMultinomial(_DirichletModel):
 
     data = Column(COUNT, ndim=1, kind="category")
     future: ClassVar = {"trials": Column(COUNT, default=1)}
-    rule = Rule("Multinomial(trials, p)", ("a_n = a_0 + c",), worth="sum(a_0)", unit="trials")
+    rule = Rule(
+        "Multinomial(trials, p)",
+        ("a_n = a_0 + c",),
+        worth="sum(a_0)",
+        unit="trials",
+        derivation=derivations.CATEGORIES,
+    )
 
     def statistics(self, rows: Rows, x: Array) -> Parts:
         trials = x @ np.ones(x.shape[-1])

@@ -15,6 +15,7 @@ from ...distributions.base import Parameter
 from ...distributions.circular import VonMises, VonMisesSum
 from ...statistics import Statistics
 from ...statistics.directions import Directions
+from .. import derivations
 from ..family import Parts, Tensor
 from ..model import ConjugateModel
 from ..rule import Rule, Symbols
@@ -44,6 +45,7 @@ class VonMisesMean(ConjugateModel[VonMises]):
             "mu_n = atan2(b, a)",
         ),
         worth="kappa_0 / kappa",
+        derivation=derivations.ANGLES,
     )
     kappa: Array
 

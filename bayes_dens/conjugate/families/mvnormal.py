@@ -23,6 +23,7 @@ from ...distributions.mvstudent import MvStudentT
 from ...distributions.wishart import InverseWishart, Wishart
 from ...statistics import Statistics, ratio
 from ...statistics.scatter import Scatter
+from .. import derivations
 from ..family import Parts, Summary, Tensor
 from ..model import ConjugateModel
 from ..rule import Rule, Symbols
@@ -94,6 +95,7 @@ class MvNormalMean(_NormalVectors[MvNormal]):
             "mu_n = cov_n @ (inv(cov_0) @ mu_0 + n * inv(cov) @ xbar)",
         ),
         worth="w",
+        derivation=derivations.VECTOR_MEAN,
     )
     cov: Array
 
@@ -232,7 +234,10 @@ class MvNormalPrecision(_KnownMean):
     family = Wishart
     unknowns = ("tau",)
     rule = Rule(
-        "MvNormal(mu, inv(tau))", ("nu_n = nu_0 + n", "V_n = inv(inv(V_0) + S)"), worth="nu_0"
+        "MvNormal(mu, inv(tau))",
+        ("nu_n = nu_0 + n", "V_n = inv(inv(V_0) + S)"),
+        worth="nu_0",
+        derivation=derivations.PRECISION_MATRIX,
     )
 
     @staticmethod
@@ -247,7 +252,12 @@ class MvNormalCovariance(_KnownMean):
 
     family = InverseWishart
     unknowns = ("cov",)
-    rule = Rule("MvNormal(mu, cov)", ("nu_n = nu_0 + n", "psi_n = psi_0 + S"), worth="nu_0")
+    rule = Rule(
+        "MvNormal(mu, cov)",
+        ("nu_n = nu_0 + n", "psi_n = psi_0 + S"),
+        worth="nu_0",
+        derivation=derivations.COVARIANCE,
+    )
 
 
 class MvNormalMeanCovariance(_UnknownSpread[NormalInverseWishart]):
@@ -270,6 +280,7 @@ class MvNormalMeanCovariance(_UnknownSpread[NormalInverseWishart]):
             "psi_n = psi_0 + S + kappa_0 * n / kappa_n * outer(xbar - mu_0, xbar - mu_0)",
         ),
         worth="kappa_0",
+        derivation=derivations.MEAN_AND_COVARIANCE,
     )
 
     def default_prior(self, size: int, names: Names | None) -> NormalInverseWishart:

@@ -16,6 +16,7 @@ from ...distributions.joint import NormalGamma, NormalInverseGamma
 from ...distributions.transformed import LogStudentT
 from ...statistics import Moments, Statistics, ratio
 from ...statistics.scatter import Scatter
+from .. import derivations
 from ..family import Parts, Quantity, Summary, Tensor
 from ..model import ConjugateModel
 from ..rule import Rule, Symbols
@@ -72,6 +73,7 @@ class NormalMean(_NormalData[Normal]):
             "mu_n = sigma_n**2 * (mu_0 / sigma_0**2 + n * xbar / sigma**2)",
         ),
         worth="sigma**2 / sigma_0**2",
+        derivation=derivations.MEAN,
     )
     sigma: Array
 
@@ -160,7 +162,9 @@ class NormalPrecision(_KnownMean):
     """
 
     unknowns = ("tau",)
-    rule = Rule("Normal(mu, 1 / sqrt(tau))", _SPREAD, worth="2 * alpha_0")
+    rule = Rule(
+        "Normal(mu, 1 / sqrt(tau))", _SPREAD, worth="2 * alpha_0", derivation=derivations.PRECISION
+    )
 
     @staticmethod
     def twin(x: Tensor, tau: Tensor, mu: Tensor) -> None:
@@ -174,7 +178,9 @@ class NormalVariance(_KnownMean):
 
     family = InverseGamma
     unknowns = ("sigma2",)
-    rule = Rule("Normal(mu, sqrt(sigma2))", _SPREAD, worth="2 * alpha_0")
+    rule = Rule(
+        "Normal(mu, sqrt(sigma2))", _SPREAD, worth="2 * alpha_0", derivation=derivations.VARIANCE
+    )
 
     @staticmethod
     def twin(x: Tensor, sigma2: Tensor, mu: Tensor) -> None:
@@ -235,7 +241,12 @@ class NormalMeanPrecision(_MeanAndSpread):
 
     family = NormalGamma
     unknowns = ("mu", "tau")
-    rule = Rule("Normal(mu, 1 / sqrt(tau))", _BOTH, worth="kappa_0")
+    rule = Rule(
+        "Normal(mu, 1 / sqrt(tau))",
+        _BOTH,
+        worth="kappa_0",
+        derivation=derivations.MEAN_AND_PRECISION,
+    )
     twin = staticmethod(NormalPrecision.twin)
 
 
@@ -248,7 +259,9 @@ class NormalMeanVariance(_MeanAndSpread):
 
     family = NormalInverseGamma
     unknowns = ("mu", "sigma2")
-    rule = Rule("Normal(mu, sqrt(sigma2))", _BOTH, worth="kappa_0")
+    rule = Rule(
+        "Normal(mu, sqrt(sigma2))", _BOTH, worth="kappa_0", derivation=derivations.MEAN_AND_VARIANCE
+    )
     twin = staticmethod(NormalVariance.twin)
 
 
@@ -257,7 +270,9 @@ class LogNormalMeanVariance(NormalMeanVariance):
 
     data = Column(POSITIVE)
     from_summary = None
-    rule = Rule("LogNormal(mu, sqrt(sigma2))", _BOTH, worth="kappa_0")
+    rule = Rule(
+        "LogNormal(mu, sqrt(sigma2))", _BOTH, worth="kappa_0", derivation=derivations.LOG_NORMAL
+    )
 
     def statistics(self, rows: Rows, x: Array) -> Parts:
         return super().statistics(rows, np.log(x))

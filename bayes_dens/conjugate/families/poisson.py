@@ -11,6 +11,7 @@ from ..._numerics.types import Array, Numbers
 from ...distributions.continuous import Gamma, InverseGamma
 from ...distributions.counts import NegativeBinomial, draw_poisson
 from ...statistics import Statistics, Tally
+from .. import derivations
 from ..family import Parts, Summary, Tensor
 from ..rule import Rule, Symbols
 from .rates import RateModel
@@ -36,6 +37,7 @@ class GammaPoisson(RateModel):
         ("alpha_n = alpha_0 + s", "beta_n = beta_0 + t"),
         worth="beta_0",
         unit="units of exposure",
+        derivation=derivations.rate("rate**x * exp(-rate * exposure)", events="s"),
     )
 
     def statistics(self, rows: Rows, x: Array, exposure: Array) -> Parts:

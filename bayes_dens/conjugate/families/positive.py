@@ -16,8 +16,9 @@ from ...distributions.continuous import Gamma, InverseGamma
 from ...distributions.positive import BetaPrime
 from ...distributions.transformed import InverseGammaRoot, LogInverseGamma, LogLomax
 from ...statistics import Statistics, Tally, ratio
+from .. import derivations
 from ..family import Parts, Quantity, Summary, Tensor
-from ..rule import Rule, Symbols
+from ..rule import Derivation, Rule, Symbols
 from .rates import RateModel
 
 _CENSORED = {"censored": Column(BINARY, default=0)}
@@ -47,8 +48,10 @@ class _KnownShape(_Positive):
         super().__init__(prior, alpha=alpha)
 
 
-def _rule(likelihood: str, worth: str = "alpha_0") -> Rule:
-    return Rule(likelihood, ("alpha_n = alpha_0 + d", "beta_n = beta_0 + t"), worth)
+def _rule(likelihood: str, derivation: Derivation, worth: str = "alpha_0") -> Rule:
+    return Rule(
+        likelihood, ("alpha_n = alpha_0 + d", "beta_n = beta_0 + t"), worth, derivation=derivation
+    )
 
 
 def observe_weibull(
@@ -96,7 +99,7 @@ class GammaExponential(_Positive):
     data = Column(NON_NEGATIVE)
     from_summary = Summary(NON_NEGATIVE)
     extras = _CENSORED
-    rule = _rule("Exponential(rate)")
+    rule = _rule("Exponential(rate)", derivations.rate("rate**(1 - censored) * exp(-rate * x)"))
     _meanings = ("uncensored events", "total time")
 
     def statistics(self, rows: Rows, x: Array, censored: Array) -> Parts:
@@ -130,7 +133,11 @@ class GammaRate(_KnownShape):
     """
 
     unknowns = ("rate",)
-    rule = _rule("Gamma(alpha, rate)", worth="alpha_0 / alpha")
+    rule = _rule(
+        "Gamma(alpha, rate)",
+        derivations.rate("rate**alpha * exp(-rate * x)"),
+        worth="alpha_0 / alpha",
+    )
     _meanings = ("n times the known shape", "the sum of x")
     from_summary: ClassVar[Summary | None] = Summary(POSITIVE, has_evidence=False)
 
@@ -181,7 +188,11 @@ class InverseGammaScale(GammaRate):
     """
 
     unknowns = ("scale",)
-    rule = _rule("InverseGamma(alpha, scale)", worth="alpha_0 / alpha")
+    rule = _rule(
+        "InverseGamma(alpha, scale)",
+        derivations.rate("scale**alpha * exp(-scale / x)"),
+        worth="alpha_0 / alpha",
+    )
     _meanings = ("n times the known shape", "the sum of 1 / x")
     from_summary = None
 
@@ -228,7 +239,7 @@ class ParetoShape(_Positive):
 
     unknowns = ("alpha",)
     known: ClassVar = {"m": Parameter(POSITIVE)}
-    rule = _rule("Pareto(alpha, m)")
+    rule = _rule("Pareto(alpha, m)", derivations.rate("alpha * exp(-alpha * log(x / m))"))
     _meanings = ("observations", "the sum of log(x / m)")
     m: Array
 
@@ -286,7 +297,7 @@ class WeibullScale(_KnownShape):
     family = InverseGamma
     unknowns = ("theta",)
     extras = _CENSORED
-    rule = _rule("Weibull(alpha, theta**(1 / alpha))")
+    rule = _rule("Weibull(alpha, theta**(1 / alpha))", derivations.WEIBULL)
     _meanings = ("uncensored events", "the sum of x to the power alpha")
 
     def statistics(self, rows: Rows, x: Array, censored: Array) -> Parts:

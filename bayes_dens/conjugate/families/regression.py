@@ -21,6 +21,7 @@ from ...distributions.continuous import StudentT
 from ...distributions.mvjoint import MvNormalInverseGamma
 from ...statistics import Statistics
 from ...statistics.scatter import Scatter
+from .. import derivations
 from ..family import Parts, Tensor
 from ..model import ConjugateModel
 from ..regression.fit import RegressionFit
@@ -71,6 +72,7 @@ class LinearRegression(ConjugateModel[MvNormalInverseGamma]):
         worth="2 * alpha_0",
         unit="observations of the noise",
         observed="y",
+        derivation=derivations.REGRESSION,
     )
     intercept: Array
 
