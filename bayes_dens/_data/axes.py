@@ -179,7 +179,8 @@ def put_in_order(values: np.ndarray, axis: int, have: Axis, want: Axis, name: st
         example = ", ".join(f"{label!r}: ..." for label in want.tolist()[:2])
         raise ValueError(
             f"{name} has no labels, so it is unclear which of its values belongs to which of "
-            f"{listing(want.labels)}. Label them with a dict or a Series, as in {{{example}}}."
+            f"{listing(want.labels)}. Label them with a dict or a Series, as in {{{example}}}. "
+            "To use each value for all of them, give it an axis of its own, as in values[:, None]."
         )
     return values
 

@@ -34,6 +34,8 @@ def _listed(by: Data, data: Data) -> list[Data]:
         if len(by) <= len(coords) and all(isinstance(key, str) and key in coords for key in by):
             return [coords[key] for key in by]
         return list(by) if is_run(by[0]) else [by]
+    if is_a(by, "pandas", "MultiIndex") and None not in by.names:
+        return [by.get_level_values(level) for level in range(by.nlevels)]
     plain_table = getattr(by, "ndim", 1) == 2 and not is_a(by, "xarray", "DataArray")
     return list(by.T) if plain_table else [by]
 

@@ -247,7 +247,13 @@ def _with_added(old: Axis, new: Axis, name: str) -> tuple[Axis, Array]:
     )
     if not all(ascending) or (_is_vouched(old) and not same_type):
         return both, np.arange(len(index))
-    codes, ordered, _ = factorize(index, name)
+    try:
+        codes, ordered, _ = factorize(index, name)
+    except TypeError:
+        raise TypeError(
+            f"{name} had labels such as {listing(old.labels, 1)}, and now has another kind: "
+            f"{listing(new.labels, 1)}. Give every batch one kind."
+        ) from None
     return replace(ordered, dim=old.dim, declared=both.declared), codes
 
 

@@ -57,6 +57,8 @@ def plan(
     sign = 1 if choice(best, "best", ("max", "min")) == "max" else -1
     simulations = whole_number(simulations, "simulations", 1)
     rng = generator(random_seed)
+    if isinstance(n, Mapping | pd.Series) and set(n.keys()) & set(getattr(truth, "keys", set)()):
+        raise ValueError("n lists the sizes to try, each for all arms alike; it has none by arm.")
     sizes = np.atleast_1d(floats(n, "n"))
     _SIZE.require(sizes, "n")
     if sizes.ndim > 1 or not len(sizes) or np.isnan(sizes).any():

@@ -207,7 +207,7 @@ class InverseGammaRoot(Transformed):
         k = 1 / self.power
         spread = self._log_moment(2) - 2 * self._log_moment(1)
         # That second difference of log Γ cancels for a small step, where its limit is as good.
-        limit = k**2 * polygamma(1, self.alpha - k)
+        limit = k**2 * polygamma(1, np.maximum(self.alpha - k, self.alpha / 2))
         relative = np.expm1(np.where(k < 1e-5 * self.alpha, limit, spread))
         return np.where(self.alpha * self.power > 2, self._mean() ** 2 * relative, np.inf)
 

@@ -207,3 +207,12 @@ def test_a_hurdle_and_its_sigma(tmp_path):
     assert_allclose(found.probability, enumerated(lambda s: model.fit(COUNTS[s]), 12, 0.2)[0])
     assert found.plot("sigma")[1].get_ylabel() == "sigma"
     plt.close("all")
+
+
+def test_times_that_are_out_of_order_or_shared_are_refused():
+    model, years = bd.GammaPoisson(bd.Gamma(1, 1)), pd.Index([1990, 1992, 1991], name="year")
+    with pytest.raises(ValueError, match="'year' is not"):
+        model.changepoints(pd.Series([0, 9, 9], years))
+    with pytest.raises(ValueError, match="Several rows have the time 2"):
+        model.changepoints([0, 0, 9, 9], times=[1, 2, 2, 3])
+    assert len(model.changepoints(pd.Series([0, 9, 9], years.rename(None))).probability) == 3

@@ -236,3 +236,12 @@ def test_numbers_as_text_are_not_taken_for_levels():
     with pytest.raises(ValueError, match=r"numbers as text.*'n/a'"):
         MODEL.fit_formula("mass ~ batch", table)
     assert MODEL.fit_formula("mass ~ C(batch)", table).update(table).size == 3
+
+
+@pytest.mark.parametrize("term", ["scale(x)", "center(x)"])
+def test_transforms_count_each_copy_of_a_weighted_row(term):
+    table = pd.DataFrame({"x": [0, 1, 2, 10], "y": [1, 2, 2, 9.0], "w": [50, 30, 20, 1]})
+    model = bd.LinearRegression("reference")
+    weighted = model.fit_formula(f"y ~ {term}", table, weights="w")
+    repeated = model.fit_formula(f"y ~ {term}", table.loc[table.index.repeat(table["w"])])
+    np.testing.assert_allclose(weighted.posterior.mu, repeated.posterior.mu)

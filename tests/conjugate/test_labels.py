@@ -167,6 +167,12 @@ def test_what_is_ambiguous_is_refused(call, message):
         call()
 
 
+def test_each_named_level_of_an_index_is_a_key():
+    rates = bd.datasets.admissions().groupby(["department", "gender"]).sum()
+    fit = BINOMIAL.fit(rates["admitted"], trials=rates["applicants"], by=rates.index)
+    assert fit.sel(department="A", gender="female").posterior == bd.Beta(90, 20)
+
+
 def test_updates_keep_to_the_size_limits(monkeypatch):
     monkeypatch.setattr(reading, "MAX_GROUPS", 99)
     fit = COIN.fit([1] * 5, by=[range(5), range(5)])

@@ -127,3 +127,8 @@ def test_times_far_from_zero_are_gumbel():
     model = bd.WeibullShapeScale("reference")
     near, far = (model.fit(origin + gaps).marginal("scale").std() for origin in (1e4, 1e9))
     assert_allclose(far, near, rtol=1e-3)
+
+
+def test_one_event_has_a_summary():
+    fit = bd.WeibullShapeScale(shape=bd.Gamma(2, 1)).fit([3, 7.0, 9], censored=[0, 1, 1])
+    assert fit.summary().loc["scale", "sd"] == np.inf

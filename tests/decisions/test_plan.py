@@ -124,3 +124,8 @@ def test_display_plot_and_seed():
 def test_refusals(model, arguments, message):
     with pytest.raises((TypeError, ValueError), match=message):
         model.plan(**{"truth": COINS, "n": 100} | arguments)
+
+
+def test_sizes_by_arm_are_not_taken_for_sizes_to_try():
+    with pytest.raises(ValueError, match="none by arm"):
+        bd.BetaBernoulli().plan({"A": 0.1, "B": 0.12}, n={"A": 9000, "B": 1000})

@@ -18,6 +18,7 @@ from ..._data.keys import factorize
 from ..._data.labels import Labels
 from ..._data.types import Data
 from ..._numerics.types import Array
+from ...display import listing
 from ...errors import ImproperError
 from ...statistics import Statistics
 from ..estimates import with_labels
@@ -83,12 +84,14 @@ class Series:
         axis = observations.row_labels
         if times is not None:
             axis = _read_times(times, axis or Axis.plain(count))
-        elif axis is not None and axis.dim == ANONYMOUS:
-            axis = replace(axis, dim="row")
+        is_time = times is not None or (axis is not None and _is_time(axis))
+        if axis is not None and axis.dim == ANONYMOUS:
+            axis = replace(axis, dim="time" if is_time else "row")
         columns = {key: values.copy() for key, values in columns.items()}
         title = str(open_container(data, "data").title or "data")
         series = cls(fit, columns, kept, observations.rows.flat_codes().copy(), axis, title)
-        series._require_order(always=times is not None)
+        if is_time:
+            _require_order(series)
         return series
 
     def __len__(self) -> int:
@@ -126,19 +129,28 @@ class Series:
         table = RowTable(self.columns, regimes[self.kept], self.kept)
         return replace(self.fit, model=model, digest=digest), table
 
-    def _require_order(self, always: bool) -> None:
-        """Dates that are out of order are refused; other labels only if they are ``times=``."""
-        if self.times is None:
-            return
-        index = self.times.index
-        if not (always or index.inferred_type.startswith(("date", "period", "timedelta"))):
-            return
-        for rows in self.groups.values():
-            if not index[rows].is_monotonic_increasing:
-                raise ValueError(
-                    "The rows must be in time order, but their labels are not. Sort the table, "
-                    "and pass by= if it holds several series."
-                )
+
+def _is_time(rows: Axis) -> bool:
+    """Whether the rows' labels are dates, or numbers with a name, such as years."""
+    kind = rows.index.inferred_type
+    is_named_number = rows.dim != ANONYMOUS and kind in ("integer", "floating")
+    return is_named_number or kind.startswith(("date", "period", "timedelta"))
+
+
+def _require_order(series: Series) -> None:
+    for rows in series.groups.values():
+        times = series.axis.index[rows]
+        if not times.is_monotonic_increasing:
+            raise ValueError(
+                f"The rows must be in time order, but {series.axis.dim!r} is not. Sort the table, "
+                "and pass by= if it holds several series. If that is no time, pass a plain array."
+            )
+        if not times.is_unique:
+            raise ValueError(
+                f"Several rows have the time {listing(times[times.duplicated()][:1])}, so their "
+                "order would decide where a change falls. Pass by= if they are of several series, "
+                "or make one row of each time, as with trials= or exposure=."
+            )
 
 
 def _read_times(times: Data, rows: Axis) -> Axis:

@@ -110,13 +110,14 @@ class LinearRegression(ConjugateModel[MvNormalInverseGamma]):
         from ..regression.formula import Formula
         from ..regression.tables import row_arguments
 
-        learned, (y, X) = Formula.learn(formula, data)
+        arguments = row_arguments(data, by, weights)
+        learned, (y, X) = Formula.learn(formula, data, arguments["weights"])
         if self.intercept and INTERCEPT not in X:
             raise ValueError(f"The model has intercept=True, but {formula!r} has no intercept.")
         if not self.improper:
             _require_match(self.prior, tuple(X.columns), bool(learned.levels))
         model = type(self)(self.prior) if self.intercept else self
-        fit = model.fit(y, X=X, **row_arguments(data, by, weights))
+        fit = model.fit(y, X=X, **arguments)
         return RegressionFit(model, fit.digest, learned)
 
     def _added(self, known: Mapping[str, Data]) -> Names:

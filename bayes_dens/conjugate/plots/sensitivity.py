@@ -14,7 +14,7 @@ from ..._data.arguments import probability
 from ..._data.types import Data
 from ..._numerics.special import quiet
 from ..._numerics.types import Array
-from ..._plotting import COLORS, GREY, nth_style, panels, text
+from ..._plotting import COLORS, GREY, legend_below, nth_style, panels, text
 from ...distributions.base import Distribution
 from ...distributions.circular import VonMises
 from ...distributions.continuous import Beta, Gamma, InverseGamma, Normal
@@ -85,6 +85,8 @@ def plot_sensitivity(
     else:
         others = _under_priors(fit, priors)
         fits = list(others.values())
+    if var_name is None and isinstance(fit.model.prior, HurdleJoint):
+        var_name = "mean"  # which both of its parts bear on
     unknowns = [variable(each, var_name) for each in fits]
     places = unknowns[0].entries(_MAX_PANELS + 1)
     if len(places) > _MAX_PANELS:
@@ -119,7 +121,7 @@ def plot_sensitivity(
             panel.set_xticks(range(len(others)), map(text, others))
             panel.set_xlim(-0.5, len(others) - 0.5)
         panel.set_ylabel(text(title))
-    axes[0].legend(frameon=False, fontsize="small")
+    legend_below(axes[-1])
     return axes[0] if len(axes) == 1 else np.array(axes)
 
 

@@ -7,7 +7,7 @@ import functools
 import math
 import warnings
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import formulaic
@@ -17,14 +17,16 @@ from formulaic.errors import DataMismatchWarning, FormulaicError
 from formulaic.parser.types import Factor
 
 from ..._data.arguments import check_size_limit
-from ..._data.arrays import numeric
+from ..._data.arrays import COUNT, numeric
 from ..._data.axes import Axis
 from ..._data.keys import Coded
 from ..._data.netcdf import Header
+from ..._data.request import WEIGHTS, Column, Expected, Request
 from ..._data.types import Data
 from ..._numerics.special import quiet
 from ..._numerics.types import Array
 from ...display import listing
+from ..fitting import observe
 from .tables import column_names, read_columns
 from .terms import Terms, is_marked_categorical, parse
 
@@ -66,7 +68,7 @@ class Formula:
     state: Header
 
     @classmethod
-    def learn(cls, text: str, table: Data) -> tuple[Formula, Design]:
+    def learn(cls, text: str, table: Data, weights: Data = None) -> tuple[Formula, Design]:
         """The formula as ``table`` defines it, and the table's design."""
         names = column_names(table)
         terms = parse(text, names)
@@ -84,6 +86,9 @@ class Formula:
         state = _plain(y.spec.transform_state | X.spec.transform_state)
         formula = cls(text, columns, _levels(X.spec), state)
         formula.require_known_levels(complete)
+        if weights is not None and state["items"]:  # center, scale and the like count each copy
+            formula = replace(formula, state=cls.learn(text, _repeated(frame, weights))[0].state)
+            return formula, formula.design(table)
         return formula, _design(y, X, frame, complete)
 
     @classmethod
@@ -160,6 +165,14 @@ class Formula:
 
     def __reduce__(self) -> tuple[object, ...]:
         return Formula, (self.text, self.columns, self.levels, self.state)
+
+
+def _repeated(frame: pd.DataFrame, weights: Data) -> pd.DataFrame:
+    """Each row as often as its weight says, read as ``fit`` reads weights."""
+    places = pd.Series(np.arange(len(frame)), frame.index)
+    schema = {"x": Column(COUNT), "weights": WEIGHTS}
+    rows = observe(Request(places, {"weights": weights}, None, None, schema, Expected())).flat()
+    return frame.iloc[rows.columns["x"].astype(int)]
 
 
 def _only_levels(terms: Terms, is_categorical: Callable[[str], bool]) -> set[str]:
