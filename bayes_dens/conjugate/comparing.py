@@ -48,8 +48,7 @@ def marginal(unknowns: dict[str, Distribution], var_name: str | None) -> Distrib
             return sd
         name = var_name.partition("[")[0]
         if name in unknowns and var_name in (entries := _entries(name, unknowns[name])):
-            labels = unknowns[name].labels
-            return entries[var_name].relabel(labels if labels and labels.dims else None)
+            return entries[var_name]
     names = [*unknowns, "sigma"] if standard_deviation(unknowns) else unknowns
     known = [key for item in unknowns.items() for key in _entries(*item, most=9)]
     more = f", or one entry: {listing(known)}" if known else ""
@@ -61,10 +60,10 @@ def marginal(unknowns: dict[str, Distribution], var_name: str | None) -> Distrib
 def _entries(
     name: str, distribution: Distribution, most: int | None = None
 ) -> dict[str, Univariate]:
-    """The plain entries of a vector or symmetric matrix, by their names in a summary."""
+    """The entries of a vector or symmetric matrix, by their names in a summary."""
     names = distribution.names or range(distribution.size)
     return {
-        f"{name}[{', '.join(str(names[i]) for i in order)}]": entry
+        f"{name}[{', '.join(str(names[i]) for i in order)}]": entry.as_entry(distribution, place)
         for place, entry in distribution.entries(most).items()
         for order in (place, place[::-1])
         if place

@@ -111,6 +111,11 @@ def _aligned(a: Data, b: Data) -> tuple[Side, Side, Labels | None]:
             parts[name] = split(value, name)
     if not sides:
         raise TypeError("a or b must be a distribution, but both are numbers.")
+    if len(sides) == 2 and sides["a"].depends_on(sides["b"]):
+        raise ValueError(
+            "a and b are marginals of one posterior, so they are not independent. Compare them in "
+            "its .sample(), or use a hierarchical fit's compare() or a regression's contrast()."
+        )
     arrays, labels, _ = align(parts)
     a, b = (sides[k].from_parts(arrays, None, k) if k in sides else arrays[k] for k in "ab")
     return a, b, labels

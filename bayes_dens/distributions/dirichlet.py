@@ -9,7 +9,6 @@ from scipy import special
 
 from .._data.arguments import one_label
 from .._data.arrays import POSITIVE
-from .._data.labels import Labels
 from .._data.types import Data
 from .._numerics import special as exact
 from .._numerics.types import Array, Shape
@@ -31,8 +30,8 @@ class OverCategories(Distribution):
         known = self.names or tuple(range(self.size))
         if one_label(category, "The category") not in known:
             raise ValueError(f"There is no category {category!r}; they are {known}.")
-        entry = self._marginals().map_batch(lambda values: values[..., known.index(category)])
-        return entry.relabel(None if self.labels == Labels() else self.labels)
+        place = known.index(category)
+        return self._marginals().map_batch(itemgetter((..., place))).as_entry(self, (place,))
 
     def _others(self) -> Array:
         """The sum of all other concentrations, without subtracting."""

@@ -57,7 +57,8 @@ class Elliptical(Factored):
         """One variable as a scalar distribution; a list of them as their `marginal`."""
         if isinstance(key, list):
             return self.marginal(key)
-        return self._entry(self._positions([key])[0]).relabel(self.labels)
+        [place] = self._positions([key])
+        return self._entry(place).as_entry(self, (place,))
 
     @quiet
     def mahalanobis(self, x: Data, y: Data = None) -> Values:

@@ -64,6 +64,12 @@ class Mixture(OverNodes, Numerical):
     def components(self) -> Univariate:
         raise NotImplementedError
 
+    def depends_on(self, other: Univariate) -> bool:
+        """Groups of one population have the same nodes."""
+        if type(other) is not type(self) or other == self:
+            return False
+        return all(np.array_equal(self.arrays[key], other.arrays[key]) for key in self.by_node)
+
     def _support(self) -> tuple[Numbers, Numbers]:
         first = self.at_nodes(np.zeros(self.batch_shape, dtype=np.intp))
         lower, upper = first.components().raw.support()

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import math
-from collections.abc import Callable
-from typing import Any, ClassVar
+from collections.abc import Callable, Hashable
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import expit
@@ -27,6 +28,22 @@ class Univariate(Distribution):
     is_discrete = False
     #: Whether they are angles.
     is_circular = False
+    #: The vector or matrix that this is an entry of, and which entry.
+    entry_of: tuple[Distribution, Hashable] | None = None
+
+    def as_entry(self, whole: Distribution, place: Hashable) -> Self:
+        """This plain marginal with the labels of ``whole``, and the knowledge of its origin."""
+        entry = copy.copy(
+            self.relabel(whole.labels if whole.labels and whole.labels.dims else None)
+        )
+        object.__setattr__(entry, "entry_of", (whole, place))
+        return entry
+
+    def depends_on(self, other: Univariate) -> bool:
+        """Whether the two are known to be different marginals of one joint distribution."""
+        if self.entry_of is None or other.entry_of is None:
+            return False
+        return self.entry_of[1] != other.entry_of[1] and self.entry_of[0] == other.entry_of[0]
 
     @property
     def raw(self) -> ScalarFormulas:

@@ -36,7 +36,7 @@ class OverMatrices(Factored):
         if not isinstance(entry, tuple) or len(entry) != 2:
             raise TypeError(f"Give a row and a column, as in [0, 1], not {entry!r}.")
         i, j = (self._positions([key])[0] for key in entry)
-        return self._entry(i, j).relabel(self.labels)
+        return self._entry(i, j).as_entry(self, (max(i, j), min(i, j)))
 
     @quiet
     def _entry(self, *place: int) -> Univariate:

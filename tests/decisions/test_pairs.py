@@ -179,3 +179,22 @@ def test_bad_input(function, a, message):
 def test_two_numbers_are_refused():
     with pytest.raises(TypeError, match="both are numbers"):
         bd.prob_greater(1, 2)
+
+
+def test_two_marginals_of_one_posterior_are_refused():
+    poll = bd.DirichletCategorical().fit(list("aaabbc"))
+    line = bd.LinearRegression("reference", True).fit([1, 3, 4, 8], X=[0, 1, 2, 3]).posterior
+    schools = (
+        bd.Hierarchical(bd.NormalMean).fit([28, 8, -3, 7], sigma=10, by=list("ABCD")).posterior
+    )
+    pairs = [
+        (poll.posterior["a"], poll.posterior["b"]),
+        (poll.marginal("p[a]"), poll.posterior["c"]),
+        (line["coef"][0], line["coef"][1]),
+        (schools.sel(group="A"), schools.sel(group="B")),
+    ]
+    for a, b in pairs:
+        with pytest.raises(ValueError, match="not independent"):
+            bd.prob_greater(a, b)
+    other = bd.DirichletCategorical().fit(list("aabbbc"))
+    assert bd.prob_greater(poll.posterior["a"], other.posterior["b"]) == pytest.approx(0.5)
