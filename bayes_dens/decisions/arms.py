@@ -14,7 +14,9 @@ from .._numerics.special import quiet
 from .._numerics.types import Array
 from ..display import listing
 from ..distributions.base import Distribution
+from ..distributions.mixture import Mixture
 from ..distributions.order import difference_quantile, exceedance, gap_within, race, ratio_quantile
+from ..distributions.tabulated import as_table
 from ..distributions.transformed import Exponentiated
 from ..distributions.univariate import Univariate
 from .pairs import ordered
@@ -85,9 +87,10 @@ def compare(
     if given is not None:
         weights = np.broadcast_to(given.weights, given.arms.batch_shape)
         given = Given(given.arms.map_batch(by_segment), by_segment(weights))
-    p_best, loss = _race(arms, known, sign) if given is None else _race_given(given, known, sign)
+    quick = _quick(arms, known) if given is None else arms
+    p_best, loss = _race(quick, known, sign) if given is None else _race_given(given, known, sign)
     columns = {"p_best": np.where(ran & ~known, np.nan, p_best), "expected_loss": loss}
-    columns |= _against_baseline(arms, given, known, int(base), sign, tail, relative, region)
+    columns |= _against_baseline(quick, given, known, int(base), sign, tail, relative, region)
     estimates = _estimates(arms, ci_prob)
     columns |= {name: np.where(known, values, np.nan) for name, values in estimates.items()}
 
@@ -114,6 +117,14 @@ def compare(
     # The encoding outlasts a selection, so a plot of some arms keeps their colours.
     result.encoding["colours"] = dict(zip(index, labels.axes[axis].first_places(), strict=True))
     return result
+
+
+def _quick(arms: Univariate, known: Array) -> Univariate:
+    """The arms, with mixtures tabulated: a comparison needs thousands of values of each CDF."""
+    if not isinstance(arms, Mixture) or not known.any():
+        return arms
+    cells = np.where(known, np.arange(known.size).reshape(known.shape), known.argmax())
+    return as_table(arms.at_cells(known.shape, cells))
 
 
 def _region(rope: Data) -> list[float]:

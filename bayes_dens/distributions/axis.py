@@ -18,7 +18,7 @@ from .._numerics.beta import beta_tail
 from .._numerics.types import Array, Numbers, Shape
 from .continuous import Beta, Normal, StudentT
 from .formulas import ScalarFormulas
-from .tabulated import PositiveTabulated, Tabulated
+from .tabulated import OfTabulated, Tabulated
 from .univariate import Univariate
 
 #: How far the edges lie from the bulk.
@@ -177,7 +177,7 @@ class Axis:
                 -np.abs(z)
             ), z < 0
         x = (origin - shift + offset) / scale
-        if issubclass(family, Tabulated | PositiveTabulated):
+        if issubclass(family, Tabulated | OfTabulated):
             score = family.from_arrays(**own).score(x)
             return special.ndtr(-np.abs(score)), score < 0
         if family is Beta:

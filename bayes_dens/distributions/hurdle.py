@@ -18,7 +18,7 @@ from .._numerics.types import Array, Shape
 from .base import Distribution, Point
 from .continuous import Beta
 from .joint import Joint, marginals
-from .tabulated import ExpTabulated, PositiveTabulated, Tabulated, tabulate
+from .tabulated import ExpTabulated, PositiveTabulated, Tabulated, table_of, tabulate
 from .transformed import Exponentiated
 from .univariate import Univariate
 
@@ -141,15 +141,7 @@ def product(chance: Beta, amount: Univariate) -> Univariate:
         rises = (on_logs | (y > 0)) == upper
         return _expectation(given, rises, p.alpha[cells], p.beta[cells])
 
-    def scores(y: Array, cells: Array) -> Array:
-        each = np.broadcast_to(cells, y.shape)
-        upper = y > places[0, cells]
-        found = np.empty(y.shape)
-        found[upper] = -special.ndtri(tail(y[upper], each[upper], upper=True))
-        found[~upper] = special.ndtri(tail(y[~upper], each[~upper], upper=False))
-        return found
-
-    arrays = tabulate(scores, places[0], spread, places.min(axis=0), places.max(axis=0), 1e-7)
+    arrays = tabulate(tail, places[0], spread, places.min(axis=0), places.max(axis=0), 1e-7)
     family: type[Univariate] = PositiveTabulated if on_logs else Tabulated
     mean = p.raw.mean() * m.raw.mean()
     variance = (p.raw.var() + p.raw.mean() ** 2) * m.raw.var() + p.raw.var() * m.raw.mean() ** 2
@@ -159,8 +151,7 @@ def product(chance: Beta, amount: Univariate) -> Univariate:
         log_p = special.digamma(p.alpha) - special.digamma(p.alpha + p.beta)
         mean = log_p + inner.mean() + np.log(m.unit)
         variance = np.full_like(mean, np.nan)
-    table = family.from_arrays(None, None, **arrays, expectation=mean, variance=variance)
-    return table.map_batch(lambda values: values.reshape(shape + values.shape[1:]))
+    return table_of(family, shape, arrays, mean, variance)
 
 
 def _quantile(m: Univariate, q: Array, on_logs: bool) -> Array:

@@ -1,14 +1,13 @@
 """What distributions without a closed form share: their modes and intervals are searched for."""
 
 import math
-from typing import Self
 
 import numpy as np
 from scipy.special import expit
 
 from .. import display
 from .._numerics.roots import increasing_root
-from .._numerics.types import Array, Numbers, Shape
+from .._numerics.types import Array, Numbers
 from .univariate import Univariate
 
 #: A moment counts as infinite if the outermost `_FAR` of the mass makes up this share of it.
@@ -22,12 +21,6 @@ class Numerical(Univariate):
     @property
     def size(self) -> int:
         return 1
-
-    def flat(self, x: Numbers = 0.0) -> tuple[Self, Array, Shape]:
-        """This plain batch and ``x`` along one axis, and the shape that they broadcast to."""
-        shape = np.broadcast_shapes(np.shape(x), self.batch_shape)
-        flat = self.broadcast(shape).map_batch(lambda v: v.reshape(-1, *v.shape[len(shape) :]))
-        return flat, np.broadcast_to(x, shape).ravel(), shape
 
     def _mode(self) -> Array:
         """The peak of the bulk, or the edge of the support if the density rises all the way."""
@@ -45,7 +38,8 @@ class Numerical(Univariate):
 
     def _hdi(self, prob: float) -> tuple[Array, Array]:
         """The shortest of the interval with equal density at its ends and those at either edge."""
-        flat, _, shape = self.flat()
+        shape = self.batch_shape
+        flat = self.flattened(shape)
         count = math.prod(shape)
         rest = 1 - prob
 

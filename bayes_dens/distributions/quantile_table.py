@@ -3,13 +3,13 @@
 from typing import ClassVar
 
 import numpy as np
-from scipy.special import ndtr, ndtri
 
 from .._data.arrays import REAL
 from .._numerics.special import LOG_2PI, quiet
 from .._numerics.types import Array, Numbers
 from .base import Parameter
 from .numerical import Numerical, count_below, entry_at, expectation
+from .tabulated import ByScore
 
 #: The normal scores at which the quantiles are kept. They leave out 1e-9 of each tail.
 SCORES = np.linspace(-6, 6, 1501)
@@ -19,7 +19,7 @@ _WEIGHTS = np.exp(-(SCORES**2) / 2) / np.exp(-(SCORES**2) / 2).sum()
 _SPARSE = slice(None, None, 25)
 
 
-class QuantileTable(Numerical):
+class QuantileTable(Numerical, ByScore):
     """The distribution between ``lower`` and ``upper`` with these ``quantiles`` at `SCORES`."""
 
     parameters: ClassVar = {
@@ -40,31 +40,19 @@ class QuantileTable(Numerical):
         start = entry_at(self.quantiles, segment)
         return segment, (x - start) / (entry_at(self.quantiles, segment + 1) - start)
 
-    def _score(self, x: Numbers) -> Array:
+    def score(self, x: Numbers) -> Array:
         segment, share = self._place(x)
         outside = [x <= self.quantiles[..., 0], x >= self.quantiles[..., -1]]
         return np.select(outside, [-np.inf, np.inf], SCORES[segment] + _STEP * share)
 
-    def _cdf(self, x: Numbers) -> Array:
-        return ndtr(self._score(x))
-
-    def _sf(self, x: Numbers) -> Array:
-        return ndtr(-self._score(x))
-
     def _logpdf(self, x: Numbers) -> Array:
-        score = self._score(x)
+        score = self.score(x)
         slope = _interpolate(np.gradient(self.quantiles, _STEP, axis=-1), score)
         return np.where(np.isinf(score), -np.inf, -(score**2 + LOG_2PI) / 2 - np.log(slope))
 
     def _at_score(self, score: Array) -> Array:
         outside = [score == -np.inf, score == np.inf]
         return np.select(outside, [self.lower, self.upper], _interpolate(self.quantiles, score))
-
-    def _ppf(self, q: Numbers) -> Array:
-        return self._at_score(ndtri(q))
-
-    def _isf(self, q: Numbers) -> Array:
-        return self._at_score(-ndtri(q))
 
     def _anchor(self) -> Array:
         return self.quantiles[..., len(SCORES) // 2]

@@ -15,10 +15,10 @@ from scipy import special
 from .._data.arrays import REAL
 from .._numerics.roots import increasing_root
 from .._numerics.special import LOG_2PI, quiet
-from .._numerics.types import Array, Numbers
+from .._numerics.types import Array, Numbers, Shape
 from .base import Parameter
 from .gamma_mixtures import SkewStudentT
-from .transformed import Exponentiated, ExpTransformed
+from .transformed import Exponentiated, ExpTransformed, Transformed
 from .univariate import Univariate
 
 if TYPE_CHECKING:
@@ -29,8 +29,12 @@ _TAIL = 1e-17
 _SCORE = 8.5
 #: The numbers of terms that are tried, until the last ones are below the tolerance.
 _TERMS = (28, 56, 112, 224, 448)
-#: The most terms do if their last ones are below this.
-_ROUGH = 1e-4
+#: `as_table` leaves out this mass of each tail, if that lies within so many interquartile ranges.
+_LEFT_OUT = 1e-12
+_RANGES = 1e4
+
+#: The mass above (or else below) each ``x`` of a flat array, in the cell that goes with it.
+type Tail = Callable[[Array, Array, bool], Array]
 
 
 class TooVagueError(ValueError):
@@ -44,8 +48,31 @@ class TooVagueError(ValueError):
         self.cells = cells
 
 
-class Tabulated(Univariate):
-    """The distribution whose normal score, ``Φ⁻¹(cdf(x))``, is a Chebyshev ``series``.
+class ByScore(Univariate):
+    """A distribution that is given by its normal score, ``Φ⁻¹(cdf(x))``, and the inverse."""
+
+    def score(self, x: Numbers) -> Array:
+        """The normal score, for a plain distribution."""
+        raise NotImplementedError
+
+    def _at_score(self, score: Array) -> Array:
+        raise NotImplementedError
+
+    def _cdf(self, x: Numbers) -> Array:
+        return special.ndtr(self.score(x))
+
+    def _sf(self, x: Numbers) -> Array:
+        return special.ndtr(-self.score(x))
+
+    def _ppf(self, q: Numbers) -> Array:
+        return self._at_score(special.ndtri(q))
+
+    def _isf(self, q: Numbers) -> Array:
+        return self._at_score(-special.ndtri(q))
+
+
+class Tabulated(ByScore):
+    """The distribution whose normal score is a Chebyshev ``series``.
 
     The series is in ``t = asinh(asinh((x - centre) / spread))``, from ``first`` to ``last``. That
     keeps both a normal bulk and a power-law tail smooth. The moments are given; the variance
@@ -70,16 +97,9 @@ class Tabulated(Univariate):
         return chebyshev.chebval(place.clip(-1, 1), np.moveaxis(series, -1, 0), tensor=False)
 
     def score(self, x: Numbers) -> Array:
-        """``Φ⁻¹(cdf(x))``, for a plain distribution."""
         t = _squeeze((x - self.centre) / self.spread)
         beyond = t - t.clip(self.first, self.last)
         return self._sum(self.series, t) + 100 * beyond  # the tails end soon after the table
-
-    def _cdf(self, x: Numbers) -> Array:
-        return special.ndtr(self.score(x))
-
-    def _sf(self, x: Numbers) -> Array:
-        return special.ndtr(-self.score(x))
 
     def _logpdf(self, x: Numbers) -> Array:
         z = (x - self.centre) / self.spread
@@ -87,12 +107,6 @@ class Tabulated(Univariate):
         stretch = self.spread * np.hypot(1, z) * np.hypot(1, np.arcsinh(z))
         density = 2 * slope / (self.last - self.first) / stretch
         return np.log(density) - (self.score(x) ** 2 + LOG_2PI) / 2
-
-    def _ppf(self, q: Numbers) -> Array:
-        return self._at_score(special.ndtri(q))
-
-    def _isf(self, q: Numbers) -> Array:
-        return self._at_score(-special.ndtri(q))
 
     def _at_score(self, score: Array) -> Array:
         shape = np.broadcast_shapes(np.shape(score), self.batch_shape)
@@ -129,8 +143,8 @@ class Tabulated(Univariate):
         return self.centre
 
 
-class PositiveTabulated(ExpTransformed):
-    """The exponential of a `Tabulated` variable. The moments that are given are its own."""
+class OfTabulated(Transformed):
+    """An increasing function of a `Tabulated` variable. The moments that are given are its own."""
 
     parameters = Tabulated.parameters
 
@@ -138,7 +152,7 @@ class PositiveTabulated(ExpTransformed):
         return Tabulated.from_arrays(**self.arrays)
 
     def score(self, x: Numbers) -> Array:
-        """As `Tabulated.score`."""
+        """As `ByScore.score`."""
         return self.inner().score(self._backward(x))
 
     def _mean(self) -> Array:
@@ -146,6 +160,26 @@ class PositiveTabulated(ExpTransformed):
 
     def _var(self) -> Array:
         return self.arrays["variance"]
+
+
+class ShareTabulated(OfTabulated):
+    """The share whose log odds are `Tabulated`."""
+
+    def _forward(self, y: Numbers) -> Array:
+        return special.expit(y)
+
+    def _backward(self, x: Numbers) -> Array:
+        return special.logit(np.clip(x, 0, 1))
+
+    def _log_slope(self, x: Numbers) -> Array:
+        return -np.log(x) - np.log1p(np.negative(x))
+
+    def _support(self) -> tuple[Numbers, Numbers]:
+        return 0.0, 1.0
+
+
+class PositiveTabulated(OfTabulated, ExpTransformed):
+    """The exponential of a `Tabulated` variable."""
 
     def _mode(self) -> Array:
         return np.exp(self.inner().peak(tilt=-1))
@@ -179,32 +213,80 @@ def log_normal_mean(posterior: NormalGamma | NormalInverseGamma) -> ExpTabulated
     reach = _SCORE / np.sqrt(flat.kappa)
     lowest = reach.clip(least, most)
 
-    def scores(x: Array, cells: Array) -> Array:
-        sign = np.where(x > drift[cells], -1, 1)  # the upper tail is the mirror image's lower one
+    def tail(x: Array, cells: Array, upper: bool) -> Array:
+        sign = -1 if upper else 1  # the upper tail is the mirror image's lower one
         exact = SkewStudentT.from_arrays(
             a=flat.alpha[cells], scale=1, rho=sign * drift[cells], slack=noise[cells]
         )
-        return sign * special.ndtri(exact.raw.cdf(sign * x))
+        return exact.raw.cdf(sign * x)
 
     low = lowest * (lowest / 2 - reach)
-    arrays = tabulate(scores, drift, spread, low, most * (most / 2 + reach), 1e-8)
+    arrays = tabulate(tail, drift, spread, low, most * (most / 2 + reach), 1e-8)
     arrays["centre"] = flat.mu + drift
     mean = flat.mu + flat.beta / np.maximum(flat.alpha - 1, 0) / 2
-    table = ExpTabulated.from_arrays(None, None, **arrays, expectation=mean, variance=np.nan)
+    return table_of(ExpTabulated, shape, arrays, mean, np.nan)
+
+
+@quiet
+def as_table(costly: Univariate) -> Univariate:
+    """A plain batch as tables; or as it is, if they would not hold it to about eight digits."""
+    flat = costly.flattened(costly.batch_shape)
+    lower, upper = flat.raw.support()
+    family: type[Univariate]
+    forward: Callable[[Array], Array]
+    backward: Callable[[Array], Array]
+    if np.any(lower < 0):
+        family, forward, backward = Tabulated, np.asarray, np.asarray
+    elif np.all(upper == 1):
+        family, forward, backward = ShareTabulated, special.expit, special.logit
+    else:
+        family, forward, backward = PositiveTabulated, np.exp, np.log
+
+    def tail(y: Array, cells: Array, upper: bool) -> Array:
+        some = flat.at_cells(flat.batch_shape, cells).raw
+        return some.sf(forward(y)) if upper else some.cdf(forward(y))
+
+    low, first, median, third = flat.raw.ppf(np.array([[_LEFT_OUT], [0.25], [0.5], [0.75]]))
+    high = flat.raw.isf(np.float64(_LEFT_OUT))
+    if not np.all(high - low < _RANGES * (third - first)):
+        return costly
+    spread = 3 * (backward(third) - backward(first))
+    try:
+        arrays = tabulate(tail, backward(median), spread, backward(low), backward(high), 1e-8, 1e-8)
+    except TooVagueError:
+        return costly
+    return table_of(family, costly.batch_shape, arrays, flat.raw.mean(), flat.raw.var())
+
+
+def table_of[U: Univariate](
+    family: type[U], shape: Shape, arrays: dict[str, Array], mean: Numbers, variance: Numbers
+) -> U:
+    """What `tabulate` found, with its moments, as a batch of this shape."""
+    table = family.from_arrays(None, None, **arrays, expectation=mean, variance=variance)
     return table.map_batch(lambda values: values.reshape(shape + values.shape[1:]))
 
 
+def _scores(tail: Tail, x: Array, cells: Array, upper: Array) -> Array:
+    """The normal scores of ``x``, with a column for each of ``cells``, from the nearer tail."""
+    each = np.broadcast_to(cells, x.shape)
+    scores = np.empty(x.shape)
+    scores[upper] = -special.ndtri(tail(x[upper], each[upper], True))
+    scores[~upper] = special.ndtri(tail(x[~upper], each[~upper], False))
+    return scores
+
+
 def tabulate(
-    scores: Callable[[Array, Array], Array],
+    tail: Tail,
     centre: Array,
     spread: Array,
     low: Array,
     high: Array,
     tolerance: float,
+    rough: float = 1e-4,
 ) -> dict[str, Array]:
     """The parameters of `Tabulated` but the moments, for a flat batch from ``low`` to ``high``.
 
-    ``scores(x, cells)`` gives the normal scores of ``x``, which has a column for each of ``cells``.
+    Terms are added until the last are below ``tolerance``; of the most terms, below ``rough``.
     """
     first = _squeeze((low - centre) / spread)
     last = _squeeze((high - centre) / spread)
@@ -215,13 +297,13 @@ def tabulate(
     for terms in _TERMS:
         nodes = chebyshev.chebpts1(terms)
         t = first[cells] + (last - first)[cells] * (nodes[:, None] + 1) / 2
-        values = scores(centre[cells] + spread[cells] * _widen(t), cells)
+        values = _scores(tail, centre[cells] + spread[cells] * _widen(t), cells, upper=t > 0)
         found = values.T @ chebyshev.chebvander(nodes, terms - 1) * (2 / terms)
         found[:, 0] /= 2
         series = np.pad(series, ((0, 0), (0, terms - series.shape[1])))
         series[cells] = found
         error = np.abs(found[:, -2:]).sum(axis=1)
-        cells = cells[~(error < (tolerance if terms < _TERMS[-1] else _ROUGH))]
+        cells = cells[~(error < (tolerance if terms < _TERMS[-1] else rough))]
         if not len(cells):
             return {
                 "centre": centre,

@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from .._data.arrays import Domain
 from .._data.types import Data
-from .._numerics.types import Array, Numbers, Shape
+from .._numerics.types import Array, Numbers
 from .base import Distribution, Parameter
 from .continuous import Beta, Gamma, InverseGamma, Normal
 from .formulas import ScalarFormulas
@@ -123,9 +123,6 @@ class Truncated(Univariate):
 
     def _anchor(self) -> Array:
         return self._ppf(np.float64(0.5))
-
-    def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
-        return self._ppf(rng.random(shape))
 
 
 class TruncatedNormal(Truncated):

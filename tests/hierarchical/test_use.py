@@ -201,6 +201,21 @@ def test_compare_across_populations_and_of_normal_means():
     assert_allclose(result.lift_upper.fillna(0), upper, atol=0.25)
 
 
+@pytest.mark.parametrize(
+    ("model", "extras"),
+    [(bd.BetaBinomial, {"trials": 30}), (bd.GammaPoisson, {}), (bd.NormalMean, {"sigma": 3})],
+)
+def test_compare_across_populations_keeps_the_digits_of_the_posteriors(model, extras):
+    by = {"shop": list("abcdabcd"), "arm": list("xxxxyyyy")}
+    fit = bd.Hierarchical(model).fit(
+        [21, 25, 18, 24, 26, 22, 27, 20], by=by, within="arm", **extras
+    )
+    result = fit.compare(over="arm").sel(shop="b", arm="y")
+    x, y = (fit.posterior.sel(shop="b", arm=arm) for arm in "xy")
+    assert float(result.p_best) == pytest.approx(bd.prob_greater(y, x), abs=1e-8)
+    assert float(result.expected_loss) == pytest.approx(bd.expected_loss(y, x), rel=1e-7)
+
+
 def test_compare_is_of_the_mean_of_an_observation():
     fit = bd.Hierarchical(bd.GammaExponential).fit(POSITIVES[:60], by=GROUPS[:60])
     longest = fit.compare(over="group")
