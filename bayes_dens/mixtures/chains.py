@@ -151,7 +151,7 @@ def find_modes(problem: Problem, count: int, rng: np.random.Generator) -> list[F
 
     cost = problem.cost * _SETTLING_DRAWS * _SETTLING_THIN
     more = min(_MORE_STARTS, int(_MORE_COST / cost))
-    found = explore(problem, settle, cost, max(count, _STARTS), rng, more)
+    found = explore(problem, settle, cost, max(count, _STARTS), rng, more, rivals=True)
     return [each for each in found if each.merit >= found[0].merit - NO_JUMPS]
 
 

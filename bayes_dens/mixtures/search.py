@@ -16,15 +16,15 @@ from .kernels.passes import expect
 from .problem import Problem
 from .splitting import splits, with_outlier
 
-_SKETCHED_ROWS, _SEEDING_ROWS = 20_000, 2000
+_SKETCHED_ROWS, _SEEDING_ROWS = 10_000, 2000
 #: How many cuts a relocation tries after removing a component, and removals after a cut.
 _CUTS, _REMOVALS = 2, 4
 #: A precision at which every point belongs wholly to its nearest centre.
 _SHARP = 1e12
 #: The rise in merit that justifies another round of relocations.
 _PROGRESS = 3.0
-#: The shortfall in merit of a poor mode.
-_POOR = 10.0
+#: The shortfall in merit of a poor mode: at least, and for each row.
+_POOR, _POOR_A_ROW = 10.0, 0.03
 
 
 class Found[T](NamedTuple):
@@ -45,13 +45,14 @@ def explore[T](
     count: int,
     rng: np.random.Generator,
     more: int = 0,
+    rivals: bool = False,
 ) -> list[Found[T]]:
     """What ``improve``, which takes ``cost`` nanoseconds, makes of many starts; the best first.
 
     There are ``count`` k-means++ starts, and ``more`` if they often end in poor modes, since a
     better one may then be hard to hit. Even the best may put two components on one cluster and one
-    on two. Components are therefore moved to a cut or an outlier, while that helps. This also finds
-    the rivals that merge other clusters than the best does.
+    on two. Components are therefore moved to a cut or an outlier, while that helps. To find
+    ``rivals`` that merge other clusters than the best does, each is also removed after a cut.
     """
 
     def improved(starts: list[Array]) -> list[Found[T]]:
@@ -66,15 +67,17 @@ def explore[T](
     sketch = _sketch(problem, rng)
     found = improved(_seeds(problem, sketch, count if problem.k > 1 else 1, rng))
     merits = np.array([each.merit for each in found])
-    if more and np.mean(merits < merits.max() - _POOR) > 1 / 4:
+    if more and np.mean(merits < merits.max() - max(_POOR, _POOR_A_ROW * problem.data.n)) > 1 / 4:
         found += improved(_seeds(problem, sketch, more, rng))
     best = max(found, key=lambda each: each.merit)
     for _ in range(2 * (problem.k - 1)):
         rest = _without_one(sketch, best.theta, problem.form)[0]
         starts = _cut(sketch, rest, problem.form)[:_CUTS]
         starts.append(with_outlier(problem.counted, rest, problem.form.diagonal))
-        finer = _cut(sketch, best.theta, problem.form)[0]
-        moved = improved(starts + _without_one(sketch, finer, problem.form)[:_REMOVALS])
+        if rivals:
+            finer = _cut(sketch, best.theta, problem.form)[0]
+            starts += _without_one(sketch, finer, problem.form)[:_REMOVALS]
+        moved = improved(starts)
         found += moved
         challenger = max(moved, key=lambda each: each.merit)
         if not challenger.merit > best.merit + _PROGRESS:

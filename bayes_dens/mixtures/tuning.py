@@ -85,7 +85,7 @@ def adapt(
         faster, draws = _with_hamiltonian(chains, draws, plain, used.leapfrog, tune)
         if faster.leapfrog and faster.leapfrog.step_size > _USEFUL_STEP:
             transition = faster
-    if not (apart or overlap or used.schedule.jump):
+    if not (apart or used.schedule.jump or (overlap and not transition.leapfrog)):
         return transition
 
     anchors = _anchors(problem, modes, draws)
