@@ -6,6 +6,7 @@ peer runs four chains of 1,000 draws with its own warm-up; JAGS saves only those
 """
 
 import functools
+import gc
 import shutil
 import subprocess
 import tempfile
@@ -48,7 +49,7 @@ def _effective(draws: Sequence[np.ndarray]) -> float:
 
 
 def _cost(sampler: Sampler, build: Build, names: Sequence[str], repeats: int = 1) -> float:
-    """Seconds for 1,000 effective draws; with no ``names``, for the call."""
+    """Seconds for 1,000 effective draws."""
     warm_up = {"draws": 10, "tune": 10} if sampler is _PYMC else {}
     sampler(model=build(), random_seed=0, progressbar=False, **warm_up)
     costs = []
@@ -58,7 +59,7 @@ def _cost(sampler: Sampler, build: Build, names: Sequence[str], repeats: int = 1
         posterior = sampler(model=model, random_seed=seed, progressbar=False).posterior
         seconds = time.perf_counter() - began
         draws = [posterior[name].to_numpy() for name in names]
-        costs.append(1000 * seconds / _effective(draws) if names else seconds)
+        costs.append(1000 * seconds / _effective(draws))
     return float(np.median(costs))
 
 
@@ -112,6 +113,12 @@ def _classics() -> Iterator[Row]:
         yield Row(f"`sample`: {job}", "`pm.sample`", ours, theirs, 5)
 
 
+def _one_call(sampler: Sampler, build: Build, seed: int) -> float:
+    model = build()
+    gc.collect()  # or one sampler pays for the other's graphs
+    return timed(lambda: sampler(model=model, random_seed=seed, progressbar=False))
+
+
 def _little_to_gain() -> Iterator[Row]:
     """The time of the call alone, where nothing collapses or much is left."""
     for job, build in (
@@ -119,8 +126,9 @@ def _little_to_gain() -> Iterator[Row]:
         ("horseshoe regression", models.horseshoe),
         ("Student-t coefficients, gamma precision", models.robust_prior),
     ):
-        costs = [_cost(sampler, build, [], 3) for sampler in (bd.sample, _PYMC)]
-        yield Row(f"`sample`, one call: {job}", "`pm.sample`", costs[0], costs[1], 0.83)
+        rounds = [[_one_call(f, build, seed) for f in (bd.sample, _PYMC)] for seed in range(6)]
+        ours, theirs = np.median(rounds[1:], axis=0)
+        yield Row(f"`sample`, one call: {job}", "`pm.sample`", ours, theirs, 0.83)
 
 
 def run() -> Iterator[Row]:

@@ -19,7 +19,7 @@ from ..ppl import sampling
 from ..ppl.draws import Draws
 from ..ppl.graphs import Graphs, building
 from ..ppl.points import Points
-from ..ppl.settings import Settings
+from ..ppl.settings import MAX_DENSE, Settings
 from ..ppl.target import Target
 from ..ppl.terms import Function
 from .plan import Plan, collapse
@@ -139,14 +139,14 @@ class _Run:
             return "exact", plan.complete(Draws({}, steady), self.shape, self.rng)
         if plan.collapsed and plan.size > max(3, _MAX_RATIO * plan.collapsed_size):
             raise NotConjugateError("Too little can be integrated out to be worth it.")
-        small = plan.size <= _MAX_CLIMBED if plan.collapsed else plan.size <= 3
+        small = plan.size <= (MAX_DENSE if plan.collapsed else 3)
         if small and not plan.model.discrete_value_vars:
             rest = _Rest(plan.model, self.rng)
             costly = not plan.collapsed and plan.size == 3 and rest.target.work > _MAX_ROWS
             periodic = any(v.transform == "circular" for v in rest.target.variables.values())
             if plan.size <= 3 and not (costly or periodic) and (points := self._integrated(rest)):
                 return "integration", plan.complete(Draws(points, steady), self.shape, self.rng)
-            if plan.collapsed and len(rest.starts) and _only_top_level(plan.model):
+            if plan.collapsed and len(rest.starts):
                 tree = plan.complete(self._by_nuts(rest), self.shape, self.rng)
                 log_warnings(run_convergence_checks(tree, plan.model))
                 return "NUTS", tree
@@ -170,13 +170,17 @@ class _Run:
 
     @quiet
     def _by_nuts(self, rest: _Rest) -> Draws:
-        """NUTS in the units of the highest peak, with each chain started at a peak of its own."""
+        """NUTS; where peaks can be found, from them and in the units of the highest."""
         chains, draws = self.shape
-        size = rest.starts.shape[1]
-        peaks = [climb(rest.log_density, start, np.ones(size)) for start in rest.starts[:chains]]
-        best = max(peaks, key=lambda peak: peak.log_mass)
-        spread = best.point + self.rng.standard_normal((400, size)) @ best.axes.T
-        starts = np.array([peaks[i % len(peaks)].point for i in range(chains)])
+        starts = rest.starts[:chains]
+        size = starts.shape[1]
+        spread = np.empty((0, size))
+        if size <= _MAX_CLIMBED and _only_top_level(rest.target.graphs.model):
+            peaks = [climb(rest.log_density, start, np.ones(size)) for start in starts]
+            best = max(peaks, key=lambda peak: peak.log_mass)
+            spread = best.point + self.rng.standard_normal((400, size)) @ best.axes.T
+            starts = np.array([peak.point for peak in peaks])
+        starts = np.resize(starts, (chains, size))
         tune = 400 if self.tune is None else max(self.tune, 1)
         settings = Settings(draws, tune, self.target_accept or 0.8)
         return sampling.sample(rest.target, starts, spread, settings, self.rng)
