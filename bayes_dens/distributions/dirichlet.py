@@ -31,7 +31,7 @@ class OverCategories(Distribution):
         if one_label(category, "The category") not in known:
             raise ValueError(f"There is no category {category!r}; they are {known}.")
         place = known.index(category)
-        return self._marginals().map_batch(itemgetter((..., place))).as_entry(self, (place,))
+        return _at_category(self._marginals(), place).as_entry(self, (place,))
 
     def _others(self) -> Array:
         """The sum of all other concentrations, without subtracting."""
@@ -47,13 +47,18 @@ class OverCategories(Distribution):
 
     def entries(self, most: int | None = None) -> dict[tuple[int, ...], Univariate]:
         every = self._marginals()
-        return {(k,): every.map_batch(itemgetter((..., k))) for k in range(self.size)[:most]}
+        return {(k,): _at_category(every, k) for k in range(self.size)[:most]}
 
     def _mean(self) -> Array:
         return self._marginals().raw.mean()
 
     def _var(self) -> Array:
         return self._marginals().raw.var()
+
+
+def _at_category(every: Univariate, place: int) -> Univariate:
+    """One entry along the last axis of a batch."""
+    return every.map_batch(itemgetter((*[slice(None)] * (len(every.batch_shape) - 1), place)))
 
 
 class Dirichlet(OverCategories):

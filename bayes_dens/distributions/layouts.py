@@ -27,15 +27,16 @@ class Layout(NamedTuple):
         return [f"{name}[{text}]" if self.shape else name for text in inner]
 
 
+def by_position(shape: tuple[int, ...]) -> Labels:
+    """Labels for a batch that has none."""
+    return Labels([f"dim_{i}" for i in range(len(shape))], [index_of(range(n)) for n in shape])
+
+
 def frame_layouts(
     frame: Distribution, names: Sequence[str], reserved: Sequence[str] = ()
 ) -> dict[str, Layout]:
     """The layouts of the variables of a distribution, under the given names."""
-    shape = frame.batch_shape
-    unlabelled = Labels(
-        tuple(f"dim_{i}" for i in range(len(shape))), tuple(map(index_of, map(range, shape)))
-    )
-    batch = frame.labels or unlabelled
+    batch = frame.labels or by_position(frame.batch_shape)
     layouts = {}
     for name, marginal in marginals(frame, names).items():
         event = marginal.event_labels(marginal.event_ndim)

@@ -11,13 +11,13 @@ import numpy as np
 from scipy import special
 
 from .._data.arrays import NON_NEGATIVE
+from .._data.labels import Labels
 from .._numerics.adaptive import interpolated
 from .._numerics.roots import increasing_root
 from .._numerics.special import EPS, LOG_2PI, quiet
 from .._numerics.threads import in_threads
 from .._numerics.types import Array, Numbers, Shape
 from .base import Distribution, Parameter, Point
-from .continuous import StudentT
 from .numerical import Numerical, count_below, entry_at
 from .univariate import Univariate
 
@@ -163,11 +163,8 @@ class ExplicitMixture(Mixture):
         arrays = {key: self.arrays[key] for key in self.family.parameters}
         return self.family.from_arrays(**arrays)
 
-
-class StudentTMixture(ExplicitMixture):
-    """A mixture of Student's t distributions."""
-
-    family = StudentT
+    def __reduce__(self) -> tuple[object, ...]:
+        return _restore, (self.family, self.labels, self.arrays)
 
 
 def mixture_of(weights: Array, components: Univariate) -> Mixture:
@@ -179,9 +176,11 @@ def mixture_of(weights: Array, components: Univariate) -> Mixture:
 
 @functools.cache
 def _mixture_class(family: type[Univariate]) -> type[ExplicitMixture]:
-    if family is StudentT:  # users get this one, so it has a name that pickle can find
-        return StudentTMixture
     return type(f"{family.__name__}Mixture", (ExplicitMixture,), {"family": family})
+
+
+def _restore(family: type, labels: Labels | None, arrays: dict[str, Array]) -> Mixture:
+    return _mixture_class(family).from_arrays(labels, None, **arrays)
 
 
 def log_average(weights: Array, logs: Array) -> Array:

@@ -11,15 +11,12 @@ would make the mixture a comb.
 
 from __future__ import annotations
 
-from collections.abc import Hashable
 from typing import ClassVar
 
 import numpy as np
 
 from .. import display
-from .._data.arguments import one_label
 from .._data.arrays import NON_NEGATIVE, POSITIVE, REAL
-from .._data.labels import Labels
 from .._numerics.special import TINY
 from .._numerics.types import Array, Numbers
 from .base import Parameter
@@ -28,7 +25,6 @@ from .dirichlet import Dirichlet, OverCategories
 from .joint import Joint, NormalGamma, NormalInverseGamma
 from .mixture import Mixture, OverNodes, log_average, mixture_of
 from .numerical import expectation
-from .univariate import Univariate
 
 _BY_NODE = Parameter(REAL, 1)
 _BY_GROUP = Parameter(REAL)
@@ -191,21 +187,6 @@ class PooledDirichlet(_PooledEvent, OverCategories):
             successes=own["counts"],
             failures=own["counts"].sum(axis=-1, keepdims=True) - own["counts"],
         )
-
-    def _category(self, place: int) -> Univariate:
-        axis = len(self.batch_shape)
-        return self._marginals().map_batch(lambda values: values[(slice(None),) * axis + (place,)])
-
-    def __getitem__(self, category: Hashable) -> Univariate:
-        """The marginal distribution of one category, by name or else by position."""
-        known = self.names or tuple(range(self.size))
-        if one_label(category, "The category") not in known:
-            raise ValueError(f"There is no category {category!r}; they are {known}.")
-        entry = self._category(known.index(category))
-        return entry.relabel(None if self.labels == Labels() else self.labels)
-
-    def entries(self, most: int | None = None) -> dict[tuple[int, ...], Univariate]:
-        return {(k,): self._category(k) for k in range(self.size)[:most]}
 
 
 class PooledNormalGamma(_PooledEvent, Joint):

@@ -13,7 +13,6 @@ from .._numerics.types import Array
 from ..checking.check import check_target
 from ..checking.claims import Claim
 from ..checking.report import CheckReport
-from ..conjugate.pooling.nodes import Nodes
 from ..conjugate.pooling.quadrature import Quadrature
 from ..conjugate.rows import RowTable
 from ..distributions.base import Distribution
@@ -70,7 +69,7 @@ def _log_density(fit: HierarchicalFit, points: Points) -> Array:
     total = np.zeros(count)
     for place, posterior in enumerate(pools.posteriors):
         total += posterior.population.log_density({name: v[place] for name, v in at.items()})
-    given = pools.of_groups(Nodes(np.ones((len(pools.posteriors), count)), at)).components()
+    given = pools.given(at)
     unknowns = (np.moveaxis(points[name], 0, ndim) for name in fit.tally.model.unknowns)
     total += given.raw.logpdf(*unknowns).reshape(-1, count).sum(axis=0)
     return np.where(possible, total, -np.inf)

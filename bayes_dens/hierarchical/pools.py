@@ -22,6 +22,7 @@ from ..conjugate.pooling.means import SharedSigmaPopulation
 from ..conjugate.pooling.nodes import Hyperposterior, Nodes
 from ..conjugate.pooling.population import Likelihoods, Population
 from ..display import listing
+from ..distributions.base import Distribution
 from ..distributions.mixture import OverNodes
 
 MAX_POPULATIONS = 1000
@@ -153,12 +154,17 @@ class Pools:
         drawn = [each.draw(rng, chains, draws) for each in self.posteriors]
         return {name: np.stack([each[name] for each in drawn]) for name in self.kind.defaults}
 
+    def given(self, populations: Parameters) -> Distribution:
+        """Each group's conjugate posterior at each value of the populations, along a last axis."""
+        weights = np.ones(next(iter(populations.values())).shape[:2])
+        components = self.of_groups(Nodes(weights, populations)).components()
+        return components.broadcast((*self.layout.shape, weights.shape[1]))
+
     @quiet
     def draw_groups(self, rng: np.random.Generator, populations: Parameters) -> list[Array]:
         """For each draw of the populations, one of each unknown of each group; draws come first."""
-        weights = np.ones(next(iter(populations.values())).shape[:2])
-        given = self.of_groups(Nodes(weights, populations)).components()
-        drawn = given.raw.sample(rng, (*self.layout.shape, weights.shape[1]))
+        given = self.given(populations)
+        drawn = given.raw.sample(rng, given.batch_shape)
         values = drawn.values() if isinstance(drawn, dict) else [drawn]
         return [np.moveaxis(each, len(self.layout.shape), 0) for each in values]
 

@@ -10,7 +10,6 @@ import numpy as np
 import xarray as xr
 
 from .._data.arguments import Seed, check_size_limit, choice, generator, probability, whole_number
-from .._data.labels import Labels
 from .._numerics.special import quiet
 from .._numerics.types import Array
 from ..conjugate.aligned import Aligned
@@ -21,6 +20,7 @@ from ..decisions.arms import Given, compare, dimension
 from ..decisions.tables import Comparison
 from ..distributions.base import Distribution
 from ..distributions.joint import marginals
+from ..distributions.layouts import by_position
 from ..distributions.mixture import Mixture, mixture_of
 from ..distributions.univariate import Univariate
 from .pools import Pools, stack
@@ -97,7 +97,7 @@ def ranks(
     tail = (1 - probability(ci_prob, "ci_prob")) / 2
     sign = -1 if choice(best, "best", ("max", "min")) == "max" else 1
     rng = generator(random_seed)
-    labels = aligned.labels or Labels([f"dim_{i}" for i in range(len(shape))], map(range, shape))
+    labels = aligned.labels or by_position(shape)
     cells = math.prod(shape)
     count = int(np.clip(_VALUES // cells, *_DRAWS)) if draws is None else draws
     count = whole_number(count, "draws", 10)
@@ -142,8 +142,7 @@ def _draw(
     rng: np.random.Generator,
 ) -> tuple[str, Array]:
     """The name of what is ranked, and a draw of it for each draw of the populations."""
-    weights = np.ones(next(iter(populations.values())).shape[:2])
-    given = pools.of_groups(Nodes(weights, populations)).components()
+    given = pools.given(populations)
     named = given.from_arrays(None, pools.layout.names, **given.arrays)
     name, chosen = _chosen(named, aligned, var_name)
-    return name, np.moveaxis(chosen.raw.sample(rng, (*aligned.shape, weights.shape[1])), -1, 0)
+    return name, np.moveaxis(chosen.raw.sample(rng, given.batch_shape), -1, 0)

@@ -18,6 +18,7 @@ from ..checking.claims import Claim
 from ..checking.report import CheckReport
 from ..conjugate.families.positive import observe_weibull
 from ..conjugate.family import Tensor
+from ..distributions.layouts import by_position
 from ..ppl.cache import cached_target
 from ..ppl.points import Points
 from ..ppl.target import Target
@@ -47,8 +48,7 @@ class Twin:
             data |= {f"prior_{key}": np.array(value) for key, value in shape.arrays.items()}
         if guess is not None:
             data |= {"prior_guess": np.array(guess), "prior_worth": np.array(worth)}
-        sizes = rows.tally.digest.shape
-        groups = fit.groups or Labels((f"dim_{i}" for i in range(len(sizes))), map(range, sizes))
+        groups = fit.groups or by_position(fit.digest.shape)
         return cls(groups.for_export(["obs", "x", "shape", "scale", *data]), data)
 
     def build(self) -> pm.Model:

@@ -132,3 +132,9 @@ def test_times_far_from_zero_are_gumbel():
 def test_one_event_has_a_summary():
     fit = bd.WeibullShapeScale(shape=bd.Gamma(2, 1)).fit([3, 7.0, 9], censored=[0, 1, 1])
     assert fit.summary().loc["scale", "sd"] == np.inf
+
+
+def test_marginals_and_the_predictive_can_be_pickled():
+    fit = bd.WeibullShapeScale(bd.Gamma(2, 1)).fit([6, 7, 9, 10, 13, 16], by=list("ababab"))
+    for each in fit.marginal("shape"), fit.marginal("scale"), fit.predictive():
+        assert pickle.loads(pickle.dumps(each)) == each

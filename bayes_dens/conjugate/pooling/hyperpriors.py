@@ -33,10 +33,16 @@ class Hyperparameter(NamedTuple):
     range: Literal["real", "positive", "unit", "simplex"]
     prior: Univariate | float = 0.0
 
+    @property
+    def ends(self) -> tuple[float, float]:
+        """Those of the range."""
+        lower = -np.inf if self.range == "real" else 0.0
+        return lower, 1.0 if self.range in ("unit", "simplex") else np.inf
+
     def holds(self, values: Array) -> Array:
         """Which values are in the range."""
-        lower = -np.inf if self.range == "real" else 0
-        return (values > lower) & (values < (1 if self.range in ("unit", "simplex") else np.inf))
+        lower, upper = self.ends
+        return (values > lower) & (values < upper)
 
     def log_prior(self, values: Array) -> Numbers:
         """Up to a constant."""

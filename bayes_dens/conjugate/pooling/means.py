@@ -107,17 +107,10 @@ class NormalPopulation(_Means):
     @classmethod
     def pooled_arrays(cls, nodes: Parameters, groups: Likelihoods) -> dict[str, Array]:
         return {
-            "centre": nodes["mean"],
-            "blur": blur_of(nodes, "mean"),
-            "sd": nodes["sd"],
             "sigma": nodes.get("sigma", np.ones(nodes["sd"].shape)),
             "estimate": groups["mu"],
             "error": np.where(cls.has_data(groups), groups["sigma"], np.inf),
         }
-
-    @classmethod
-    def traits(cls) -> dict[str, Trait]:
-        return {"mean": Trait(lambda at: at["mean"], -np.inf), "sd": Trait(lambda at: at["sd"])}
 
     @classmethod
     def matching(cls, new_group: OverNodes) -> Normal:
@@ -156,10 +149,6 @@ class SharedSigmaPopulation(NormalPopulation):
     def log_evidence(self, at: Parameters) -> Array:
         within = self.degrees * np.log(at["sigma"]) + self.squares / (2 * at["sigma"] ** 2)
         return super().log_evidence(at) - within
-
-    @classmethod
-    def traits(cls) -> dict[str, Trait]:
-        return super().traits() | {"sigma": Trait(lambda at: at["sigma"])}
 
 
 class _Precisions(GammaPopulation):
@@ -226,12 +215,7 @@ class NormalGammaPopulation(_Means):
     @classmethod
     def pooled_arrays(cls, nodes: Parameters, groups: Likelihoods) -> dict[str, Array]:
         return {
-            "centre": nodes["mean"],
-            "blur": blur_of(nodes, "mean"),
-            "ratio": nodes["ratio"],
-            "precision": nodes["precision"],
             "precision_blur": blur_of(nodes, "precision"),
-            "cv": nodes["cv"],
             "estimate": groups["mu"],
             "count": groups["kappa"],
             "events": groups["alpha"],
@@ -239,14 +223,8 @@ class NormalGammaPopulation(_Means):
         }
 
     @classmethod
-    def traits(cls) -> dict[str, Trait]:
-        return {
-            "mean": Trait(lambda at: at["mean"], -np.inf),
-            "sd": Trait(lambda at: at["ratio"] / np.sqrt(at["precision"])),
-            "ratio": Trait(lambda at: at["ratio"]),
-            "precision": Trait(lambda at: at["precision"]),
-            "cv": Trait(lambda at: at["cv"]),
-        }
+    def derived_traits(cls) -> dict[str, Trait]:
+        return {"sd": Trait(lambda at: at["ratio"] / np.sqrt(at["precision"]))}
 
     @classmethod
     def matching(cls, new_group: OverNodes) -> NormalGamma | NormalInverseGamma:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable
+from operator import itemgetter
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -104,13 +105,13 @@ class Population:
 
     @classmethod
     def pooled_arrays(cls, nodes: Parameters, groups: Likelihoods) -> dict[str, Array]:
-        """The parameters of `pooled`, but for its weights. Nodes may have ``<name>_blur``."""
+        """The parameters of `pooled` that are not the nodes' own; see `mixture`."""
         raise NotImplementedError
 
     @classmethod
-    def traits(cls) -> dict[str, Trait]:
-        """The mean and sd of the population, then its other parameters."""
-        raise NotImplementedError
+    def derived_traits(cls) -> dict[str, Trait]:
+        """The mean and the sd of the population, where they are not parameters."""
+        return {}
 
     @classmethod
     def matching(cls, new_group: OverNodes) -> Distribution:
@@ -127,6 +128,13 @@ class Population:
         raise NotImplementedError
 
     # What follows
+
+    @classmethod
+    def traits(cls) -> dict[str, Trait]:
+        """The mean and sd of the population, then its other parameters."""
+        found = {name: Trait(itemgetter(name), *each.ends) for name, each in cls.defaults.items()}
+        found |= cls.derived_traits()
+        return {name: found[name] for name in ("mean", "sd", *found)}
 
     def log_density(self, at: Parameters) -> Array:
         """The log posterior density of the parameters, up to a constant."""
@@ -164,10 +172,11 @@ class Population:
 
     @classmethod
     def mixture(cls, weights: Array, nodes: Parameters, groups: Likelihoods) -> OverNodes:
-        """The plain posterior of ``groups``, over these nodes."""
-        return cls.pooled.from_arrays(
-            None, None, weights=weights, **cls.pooled_arrays(nodes, groups)
-        )
+        """The plain posterior of ``groups``, over these nodes. They may have ``<name>_blur``."""
+        own = {name: values for name, values in nodes.items() if name in cls.pooled.by_node}
+        own |= {"centre": nodes[cls.location], "blur": blur_of(nodes, cls.location)}
+        own |= cls.pooled_arrays(nodes, groups)
+        return cls.pooled.from_arrays(None, None, weights=weights, **own)
 
     def no_data(self) -> Likelihoods:
         """The likelihood of a new group."""

@@ -12,7 +12,7 @@ from ...distributions.continuous import Gamma, InverseGamma
 from ...distributions.mixture import Mixture, OverNodes
 from ...distributions.pooled import PooledGamma, PooledInverseGamma
 from .hyperpriors import Hyperparameter, Hyperprior, Parameters
-from .population import EXTREME, Likelihoods, Population, Repeated, Trait, blur_of, in_bins
+from .population import EXTREME, Likelihoods, Population, Repeated, Trait, in_bins
 
 #: Where moments may be infinite, a member matches a new group in the central interval of this mass.
 MATCHED = 0.95
@@ -102,21 +102,11 @@ class GammaPopulation(Population):
 
     @classmethod
     def pooled_arrays(cls, nodes: Parameters, groups: Likelihoods) -> dict[str, Array]:
-        return {
-            "centre": nodes[cls.location],
-            "blur": blur_of(nodes, cls.location),
-            "cv": nodes["cv"],
-            "events": groups["alpha"],
-            "exposure": groups["beta"],
-        }
+        return {"events": groups["alpha"], "exposure": groups["beta"]}
 
     @classmethod
-    def traits(cls) -> dict[str, Trait]:
-        return {
-            "mean": Trait(lambda at: at["mean"]),
-            "sd": Trait(lambda at: at["mean"] * at["cv"]),
-            "cv": Trait(lambda at: at["cv"]),
-        }
+    def derived_traits(cls) -> dict[str, Trait]:
+        return {"sd": Trait(lambda at: at["mean"] * at["cv"])}
 
     @classmethod
     def matching(cls, new_group: OverNodes) -> Gamma | InverseGamma:
@@ -146,7 +136,7 @@ class InverseGammaPopulation(GammaPopulation):
     defaults: ClassVar = {location: SCALE, "cv": CV}
 
     @classmethod
-    def traits(cls) -> dict[str, Trait]:
+    def derived_traits(cls) -> dict[str, Trait]:
         def member(at: Parameters) -> InverseGamma:
             shape = at["cv"] ** -2
             return InverseGamma.from_arrays(alpha=shape, beta=shape / at[cls.location])
@@ -154,6 +144,4 @@ class InverseGammaPopulation(GammaPopulation):
         return {
             "mean": Trait(lambda at: member(at).raw.mean()),
             "sd": Trait(lambda at: member(at).raw.std()),
-            cls.location: Trait(lambda at: at[cls.location]),
-            "cv": Trait(lambda at: at["cv"]),
         }

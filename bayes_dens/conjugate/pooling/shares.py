@@ -12,7 +12,7 @@ from ...distributions.dirichlet import Dirichlet
 from ...distributions.mixture import OverNodes
 from ...distributions.pooled import PooledBeta, PooledDirichlet
 from .hyperpriors import Hyperparameter, Hyperprior, Parameters
-from .population import EXTREME, Likelihoods, Population, Repeated, Trait, blur_of, in_bins
+from .population import EXTREME, Likelihoods, Population, Repeated, Trait, in_bins
 
 MAX_CATEGORIES = 100
 #: Uniform on ``concentration ** -1/2`` (Gelman et al., Bayesian Data Analysis, section 5.3).
@@ -99,18 +99,14 @@ class DirichletPopulation(Population):
 
     @classmethod
     def pooled_arrays(cls, nodes: Parameters, groups: Likelihoods) -> dict[str, Array]:
-        return _node_arrays(nodes) | {"counts": groups["a"]}
+        return {"counts": groups["a"]}
 
     @classmethod
-    def traits(cls) -> dict[str, Trait]:
+    def derived_traits(cls) -> dict[str, Trait]:
         def sd(at: Parameters) -> Array:
             return np.sqrt((at["mean"] * (1 - at["mean"])).T / (at["concentration"] + 1)).T
 
-        return {
-            "mean": Trait(lambda at: at["mean"], upper=1.0),
-            "sd": Trait(sd, upper=0.5),
-            "concentration": Trait(lambda at: at["concentration"]),
-        }
+        return {"sd": Trait(sd, upper=0.5)}
 
     @classmethod
     def matching(cls, new_group: OverNodes) -> Beta | Dirichlet:
@@ -152,12 +148,4 @@ class BetaPopulation(DirichletPopulation):
 
     @classmethod
     def pooled_arrays(cls, nodes: Parameters, groups: Likelihoods) -> dict[str, Array]:
-        return _node_arrays(nodes) | {"successes": groups["alpha"], "failures": groups["beta"]}
-
-
-def _node_arrays(nodes: Parameters) -> dict[str, Array]:
-    return {
-        "centre": nodes["mean"],
-        "blur": blur_of(nodes, "mean"),
-        "concentration": nodes["concentration"],
-    }
+        return {"successes": groups["alpha"], "failures": groups["beta"]}
