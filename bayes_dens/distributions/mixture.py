@@ -66,6 +66,8 @@ class Mixture(OverNodes, Numerical):
 
     def depends_on(self, other: Univariate) -> bool:
         """Groups of one population have the same nodes."""
+        if super().depends_on(other):
+            return True
         if type(other) is not type(self) or other == self:
             return False
         return all(np.array_equal(self.arrays[key], other.arrays[key]) for key in self.by_node)

@@ -183,8 +183,14 @@ def test_compare_allows_for_dependence(relative):
     assert_allclose(result.p_equivalent[1:], (abs(lift[:, 1:]) < 0.02).mean(axis=0), atol=3e-3)
     ends = np.quantile(lift, [0.055, 0.945], axis=0)
     assert_allclose([result.lift_lower, result.lift_upper], ends, atol=0.02 * lift.std())
-    independent = bd.prob_greater(fit.posterior.sel(group="d"), fit.posterior.sel(group="a"))
-    assert independent == pytest.approx(np.mean(p[1:, 3] > p[:-1, 0]), abs=3e-3)
+    with pytest.raises(ValueError, match="not independent"):
+        bd.prob_greater(fit.posterior.sel(group="d"), fit.posterior.sel(group="a"))
+
+
+def test_two_categories_of_a_pooled_posterior_are_not_independent():
+    shares = bd.Hierarchical(bd.DirichletCategorical).fit(list("aabcabbc"), by=list("xxxxyyyy"))
+    with pytest.raises(ValueError, match="not independent"):
+        bd.prob_greater(shares.posterior["a"], shares.posterior["b"])
 
 
 def test_compare_across_populations_and_of_normal_means():
