@@ -118,16 +118,19 @@ class Twin:
 def check_twin(
     fit: Fit[Any], table: RowTable, claim: object, methods: Sequence[str], **options: Any
 ) -> CheckReport:
-    """Check the fit's posterior and evidence, or another ``claim``, against the twin."""
+    """Check the fit's posterior and evidence, or another ``claim``, against the twin.
+
+    ``options`` are those of `check_target`. They may state another ``log_evidence`` or ``title``.
+    """
     own = claim is None
-    has_evidence = own and not fit.model.improper
+    if own and not fit.model.improper:
+        options.setdefault("log_evidence", float(np.sum(fit.log_evidence)))
+    options.setdefault("title", type(fit.model).__name__)
     return check_target(
         Twin.of(fit, table).target,
         fit.posterior if own else claim,
         methods,
         variables=fit.model.unknowns,
         frame=fit.posterior,
-        log_evidence=float(np.sum(fit.log_evidence)) if has_evidence else None,
-        title=type(fit.model).__name__,
         **options,
     )

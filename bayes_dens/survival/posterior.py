@@ -15,7 +15,7 @@ from scipy.interpolate import CubicSpline
 from scipy.special import gammaln, ndtr, softmax
 
 from .._numerics.cubature import Accuracy, Cubature, Marginal, integrate
-from .._numerics.special import quiet
+from .._numerics.special import log_gamma_draws, quiet
 from .._numerics.types import Array
 from ..distributions.continuous import Gamma
 from ..distributions.quantile_table import SCORES
@@ -171,9 +171,7 @@ class Posterior:
         log_shapes = self.log_shape.ppf(rng.random(count))
         between = CubicSpline(np.log(nodes.shapes), log_totals)(log_shapes)
         shapes = np.exp(log_shapes)
-        # Gamma(a) is Gamma(a + 1) × U^(1 / a), whose logarithm cannot underflow.
-        log_gammas = np.log(rng.standard_gamma(self.alpha + 1, count))
-        log_gammas -= rng.exponential(1 / self.alpha, count)
+        log_gammas = log_gamma_draws(rng, self.alpha, (count,))
         log_scales = np.log(self.unit) + (between - log_gammas) / shapes
         return shapes, np.exp(log_scales.clip(-MAX_LOG, MAX_LOG))
 

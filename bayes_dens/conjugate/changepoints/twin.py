@@ -11,9 +11,8 @@ import pymc as pm
 from ..._data.arguments import Seed, generator
 from ..._numerics.special import quiet
 from ..._numerics.types import Array
-from ...checking.check import check_target
 from ...checking.report import CheckReport
-from ..twin import Twin
+from ..twin import Twin, check_twin
 from .backward import draw_starts, log_probability
 from .solving import EXACT_ROWS
 
@@ -69,13 +68,7 @@ def check(found: Changepoints, methods: Sequence[str], random_seed: Seed) -> Che
     hazards = _hazards(found)
     log_evidence -= np.where(change[1:], np.log(hazards), np.log1p(-hazards)).sum()
     fit, table = series.fit_by(regimes)
-    return check_target(
-        Twin.of(fit, table).target,
-        fit.posterior,
-        methods,
-        variables=fit.model.unknowns,
-        frame=fit.posterior,
-        log_evidence=float(log_evidence),
-        title=f"Changepoints of {type(fit.model).__name__}",
-        random_seed=rng,
+    title = f"Changepoints of {type(fit.model).__name__}"
+    return check_twin(
+        fit, table, None, methods, log_evidence=float(log_evidence), title=title, random_seed=rng
     )
