@@ -92,7 +92,7 @@ class Hierarchical:
         ----------
         data, by, dim
             As in `ConjugateModel.fit`.
-        within : name or list of names, optional
+        within : str or list of str, optional
             The keys of ``by`` whose labels get populations of their own, such as an experiment's
             arms.
         random_seed : int or Generator
