@@ -152,7 +152,12 @@ def find_modes(problem: Problem, count: int, rng: np.random.Generator) -> list[F
     cost = problem.cost * _SETTLING_DRAWS * _SETTLING_THIN
     more = min(_MORE_STARTS, int(_MORE_COST / cost))
     found = explore(problem, settle, cost, max(count, _STARTS), rng, more, rivals=True)
-    return [each for each in found if each.merit >= found[0].merit - NO_JUMPS]
+    return [each for each in found if each.merit >= found[0].merit - NO_JUMPS - _noise(problem)]
+
+
+def _noise(problem: Problem) -> float:
+    """How far the merits of short chains in one mode may differ."""
+    return math.sqrt(len(problem.free))
 
 
 def start_at(problem: Problem, theta: Array, hyper: Hyper) -> State:
@@ -164,7 +169,7 @@ def start_at(problem: Problem, theta: Array, hyper: Hyper) -> State:
 
 def most_different(problem: Problem, modes: list[Found[Hyper]], count: int) -> list[State]:
     """Starts for ``count`` chains: the best mode, then those least like the ones before."""
-    good = [each for each in modes if each.merit >= modes[0].merit - NO_CHAIN]
+    good = [each for each in modes if each.merit >= modes[0].merit - NO_CHAIN - _noise(problem)]
     thetas = np.stack([each.theta for each in good])
     profiles = log_densities(some_rows(problem.counted, 2000), thetas, problem.form.diagonal)
     chosen = [0]

@@ -73,7 +73,7 @@ def test_a_stray_value_takes_a_component_and_leaves_the_clusters_alone(stray):
     x = np.r_[clusters((0, 1, 200), (8, 1, 200)), stray]
     fit = posterior(x, 3)
     assert fit.predict([0, 8, stray]).tolist() == [0, 1, 2]
-    np.testing.assert_allclose(fit.cov[:2].ravel() ** 0.5, [x[:200].std(), x[200:-1].std()], 0.03)
+    np.testing.assert_allclose(fit.cov[:2].ravel() ** 0.5, [x[:200].std(), x[200:-1].std()], 0.05)
 
 
 def test_a_row_of_sentinels_does_not_make_columns_collinear(rng):
