@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from ..checking.report import CheckReport
-    from ..decisions.tables import Plan
+    from ..decisions.tables import ExperimentPlan
     from .changepoints.found import Changepoints
     from .loo import ExactLoo
 
@@ -264,7 +264,7 @@ class ConjugateModel[D: Distribution](Family[D]):
         best: str = "max",
         simulations: int = 4000,
         random_seed: Seed = None,
-    ) -> Plan:
+    ) -> ExperimentPlan:
         """How often an experiment of each size will be decided, and how often wrongly.
 
         Parameters
@@ -283,7 +283,7 @@ class ConjugateModel[D: Distribution](Family[D]):
 
         Returns
         -------
-        Plan
+        ExperimentPlan
             A Dataset over ``n`` of ``p_decided``, and of ``p_wrong``: the share of all experiments
             that are decided for an arm that is not truly better than all others.
         """

@@ -19,7 +19,7 @@ from .._data.request import with_defaults
 from .._data.types import Data
 from .._numerics.special import quiet
 from .._numerics.types import Array
-from ..decisions.tables import Plan
+from ..decisions.tables import ExperimentPlan
 from ..display import listing
 from ..distributions.base import Distribution
 from ..distributions.joint import marginals
@@ -50,7 +50,7 @@ def plan(
     best: str,
     simulations: int,
     random_seed: Seed,
-) -> Plan:
+) -> ExperimentPlan:
     """See `ConjugateModel.plan`."""
     if probability(threshold, "threshold") <= 0.5:
         raise ValueError(f"threshold must be above 0.5, so that one arm wins, not {threshold}.")
@@ -84,7 +84,7 @@ def plan(
             winner = _winners(family, posterior.broadcast(shape), sign, threshold, rng)
             decided[i] += np.sum(winner >= 0)
             wrong[i] += np.sum((winner >= 0) & ~is_right[winner])
-    return Plan(
+    return ExperimentPlan(
         {"p_decided": ("n", decided / simulations), "p_wrong": ("n", wrong / simulations)},
         coords={"n": sizes},
         attrs={"threshold": float(threshold), "best": best, "simulations": simulations},

@@ -165,7 +165,7 @@ class Comparison(_Report):
         return Table({name: list(cells) for name, cells in columns.items()}, index=numbers.index)
 
 
-class Plan(_Report):
+class ExperimentPlan(_Report):
     """The result of ``plan``: an xarray Dataset over ``n``, with `table` and `plot`."""
 
     __slots__ = ()

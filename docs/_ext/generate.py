@@ -55,7 +55,7 @@ MORE = {
         "conjugacy.conditionals.Conditionals",
         "conjugacy.conditionals.Conditional",
     ],
-    "Decisions": ["decisions.tables.Comparison", "decisions.tables.Plan"],
+    "Decisions": ["decisions.tables.Comparison", "decisions.tables.ExperimentPlan"],
     "Hierarchical models": ["hierarchical.traits.PopulationPosterior"],
     "Survival": ["survival.fit.WeibullFit"],
     "Mixtures": ["mixtures.fit.MixtureFit", "mixtures.likelihood.MaximumLikelihoodFit"],
