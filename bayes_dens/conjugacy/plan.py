@@ -26,7 +26,7 @@ _DISTANCES = np.resize([0.5, 1.0, 2.0, 4.0, 0.1], 2 * len(WIDTHS))
 _PLACE = "<draw>"
 
 
-class Plan:
+class CollapsePlan:
     """What `collapse` integrated out of a model. Print it for the rules and the reasons.
 
     Attributes
@@ -40,8 +40,10 @@ class Plan:
         For each collapsed variable, the family of its conditional.
     reasons : dict
         For each other variable, why it is left.
-    size, collapsed_size : float
-        The numbers of scalars that are left (infinite if the model could not be read) and gone.
+    size : float
+        The number of scalars that are left; infinite if the model could not be read.
+    collapsed_size : int
+        The number that were integrated out.
     """
 
     def __init__(self, model: pm.Model) -> None:
@@ -139,7 +141,7 @@ class Plan:
         return display.html_card("Plan", table=display.html_table(["", ""], self._rows()))
 
 
-def collapse(model: pm.Model | None = None) -> Plan:
+def collapse(model: pm.Model | None = None) -> CollapsePlan:
     """Integrate the conjugate variables out of a PyMC model.
 
     Parameters
@@ -149,7 +151,7 @@ def collapse(model: pm.Model | None = None) -> Plan:
 
     Returns
     -------
-    Plan
+    CollapsePlan
         With the names of the ``collapsed`` variables, the smaller ``model``, and ``recover``.
 
     Examples
@@ -167,7 +169,7 @@ def collapse(model: pm.Model | None = None) -> Plan:
         raise TypeError(f"model must be a pm.Model, not {type(model).__name__}.")
     if not model.free_RVs:
         raise ValueError("The model has no free variables, so there is no posterior.")
-    return Plan(model)
+    return CollapsePlan(model)
 
 
 def _telling(points: Points, rng: np.random.Generator) -> Array:

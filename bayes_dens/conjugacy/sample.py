@@ -22,7 +22,7 @@ from ..ppl.points import Points
 from ..ppl.settings import MAX_DENSE, Settings
 from ..ppl.target import Target
 from ..ppl.terms import Function
-from .plan import Plan, collapse
+from .plan import CollapsePlan, collapse
 
 _ACCURACY = Accuracy(tolerance=2e-3, negligible=1e-6, max_nodes=150_000)
 #: The integrator's draws are used if no probability can be off by more than about this.
@@ -132,7 +132,7 @@ class _Run:
     rng: np.random.Generator
     progressbar: bool
 
-    def follow(self, plan: Plan) -> tuple[str, xr.DataTree]:
+    def follow(self, plan: CollapsePlan) -> tuple[str, xr.DataTree]:
         """The first method that suits what is left of the model, and its result."""
         steady = {"diverging": np.zeros(self.shape, dtype=bool)}
         if not plan.model.free_RVs:

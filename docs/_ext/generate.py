@@ -51,7 +51,7 @@ MORE = {
         "checking.identify.Identified",
     ],
     "Sampling": [
-        "conjugacy.plan.Plan",
+        "conjugacy.plan.CollapsePlan",
         "conjugacy.conditionals.Conditionals",
         "conjugacy.conditionals.Conditional",
     ],
