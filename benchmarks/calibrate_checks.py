@@ -1,18 +1,20 @@
-"""How often the check errs: ``python -m benchmarks.calibrate_checks [wrong|right|mcmc] [CLAIMS]``.
+"""How often the check errs: ``python -m benchmarks.calibrate_checks [PART] [CLAIMS]``.
 
 ``wrong`` and ``right`` put generated claims to models whose posterior can be had exactly. ``mcmc``
 measures that method alone, on the tests' wrong derivations and on posteriors shifted by 0.1 sd.
+``conditionals``, ``samplers`` and ``draws`` run those checks on the tests' Gibbs samplers.
 """
 
 import itertools
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 import bayes_dens as bd
+from tests.checking import gibbs
 from tests.checking.misprints import WRONG
 from tests.checking.mutations import claims
 from tests.checking.problems import BY_HAND, Problem, by_hand, conjugate
@@ -82,9 +84,59 @@ def mcmc_alone() -> None:
     print(f"300 shifts of 0.1 sd: {dict(Counter(verdicts))}")
 
 
+def _tally(what: str, reports: Iterable[bd.CheckReport]) -> None:
+    print(f"{what}: {dict(Counter(report.verdict for report in reports))}", flush=True)
+
+
+def conditionals(runs: int) -> None:
+    rng = np.random.default_rng(1)
+
+    def check(source: Any, bug: str | None) -> bd.CheckReport:
+        return bd.check_conditionals(gibbs.model(source.__name__), source(bug), random_seed=rng)
+
+    wrong = [(source, bug) for source, _, bug in gibbs.wrong_conditionals() for _ in range(2)]
+    _tally("wrong conditionals, each twice", itertools.starmap(check, wrong))
+    right = _evenly(list(gibbs.WRONG_CONDITIONALS), runs)
+    _tally("right conditionals", (check(source, None) for source in right))
+
+
+def samplers(runs: int) -> None:
+    rng = np.random.default_rng(1)
+
+    def check(source: Any, bug: str | None) -> bd.CheckReport:
+        model = gibbs.model(gibbs.WRONG_SAMPLERS[source][0])
+        return bd.check_sampler(model, source(bug), random_seed=rng)
+
+    wrong = [(source, bug) for source, _, bug in gibbs.wrong_samplers() for _ in range(2)]
+    _tally("wrong samplers, each twice", itertools.starmap(check, wrong))
+    right = _evenly(list(gibbs.WRONG_SAMPLERS), runs)
+    _tally("right samplers", (check(source, None) for source in right))
+
+
+def draws(runs: int) -> None:
+    """Four chains of 2,000 draws from a right Gibbs or Metropolis sampler, after 100 to warm up."""
+    rng = np.random.default_rng(1)
+
+    def check(source: Any) -> bd.CheckReport:
+        model = gibbs.model(gibbs.WRONG_SAMPLERS[source][0])
+        start, data = gibbs.STARTS[source]
+        chains = gibbs.run(source(None), start, data, 2000, rng)
+        return bd.check_draws(model, chains, random_seed=rng)
+
+    _tally("right draws", map(check, _evenly(list(gibbs.STARTS), runs)))
+
+
+def _evenly[T](items: list[T], count: int) -> list[T]:
+    """Each about as often as the others, and in a row, so that its model's graphs are kept."""
+    return [items[i * len(items) // count] for i in range(count)]
+
+
 if __name__ == "__main__":
-    for part in sys.argv[1:2] or ["wrong", "right", "mcmc"]:
+    others = {"conditionals": conditionals, "samplers": samplers, "draws": draws}
+    for part in sys.argv[1:2] or ["wrong", "right", "mcmc", *others]:
         if part == "mcmc":
             mcmc_alone()
+        elif part in others:
+            others[part](int(sys.argv[2]) if len(sys.argv) > 2 else 400)
         else:
             calibrate(part == "wrong", int(sys.argv[2]) if len(sys.argv) > 2 else 1000)

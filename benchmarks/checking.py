@@ -13,6 +13,7 @@ import numpy as np
 import pymc as pm
 
 import bayes_dens as bd
+from tests.checking import gibbs
 
 from .harness import Row, best, fresh, timed
 
@@ -48,7 +49,18 @@ def _typical(job: Callable[[Any], Any], data: Callable[[], Any], repeats: int = 
     return statistics.median(timed(partial(job, data())) for _ in range(repeats))
 
 
+def _conditionals() -> Row:
+    """Each call gets a new model, so neither side keeps anything that it has built."""
+    build = partial(gibbs.model.__wrapped__, "groups")
+    ours = _typical(lambda model: bd.check_conditionals(model, gibbs.groups(None)), build, 3)
+    theirs = _typical(lambda model: pm.sample(model=model, chains=4, progressbar=False), build, 3)
+    return Row(
+        "`check_conditionals` on a new model of five variables", "`pm.sample`", ours, theirs, 1
+    )
+
+
 def run() -> Iterator[Row]:
+    yield _conditionals()
     coin, normal = (
         bd.BetaBernoulli(bd.Beta(2, 2)),
         bd.NormalMeanPrecision(bd.NormalGamma(0, 1, 2, 2)),

@@ -1,8 +1,9 @@
 """Are these the model's full conditionals?"""
 
+import functools
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -65,7 +66,19 @@ class _Claimed:
             return Claim("a log-density function", {}, own)
         value = self._call(setting, {})
         with reading(value):
-            return read_claim({tuple(self.layouts): value}, self.layouts)
+            claim = read_claim({tuple(self.layouts): value}, self.layouts)
+        return replace(claim, draw=functools.partial(self._draw, claim, value))
+
+    def _draw(self, claim: Claim, value: object, rng: np.random.Generator, count: int) -> Points:
+        """The claim's draws, with the types of the model's variables."""
+        with reading(value):
+            points = claim.factors[0].draw(rng, count)
+            for name, values in points.items():
+                discrete = self.target.variables[name].discrete
+                if discrete and np.any(values != np.round(values)):
+                    raise TypeError(f"{name!r} is discrete")
+                points[name] = values.astype(np.int64 if discrete else float)
+        return points
 
     def _call(self, setting: Points, own: Points) -> object:
         point = setting | {name: np.asarray(value)[None] for name, value in own.items()}
@@ -234,12 +247,10 @@ def _sweep(claimed: _Claimed, state: Points, rng: np.random.Generator) -> Points
         setting = pick(state, [i])
         try:
             draw = claimed.at(setting).draw
+            proposals.append(setting | draw(rng, 1) if draw else setting)
         except FunctionError:
-            draw = None
-        proposals.append(setting | draw(rng, 1) if draw else setting)
+            proposals.append(setting)
     moved = join(*proposals)
-    if any(moved[name].dtype.kind != state[name].dtype.kind for name in state):
-        moved = {name: values.astype(state[name].dtype) for name, values in moved.items()}
     after, before = claimed.target.log_density(join(moved, state)).reshape(2, -1)
     kept = (after > before - 20 - claimed.target.graphs.size) & np.isfinite(after)
     kept &= claimed.target.allows(moved)

@@ -26,8 +26,6 @@ from .quadrature import unconstrained
 
 #: The most scalars whose curves are kept.
 MAX_CURVES = 6
-#: Draws are compared in this many bins of equal mass.
-_BINS = 20
 
 
 class Curve(NamedTuple):
@@ -237,7 +235,7 @@ def against_draws(draws: Points, claim: Claim, layouts: dict[str, Layout]) -> Co
 
 def _binned(name: str, entry: Shape, scalar: Univariate, layout: Layout, draws: Array) -> Contrast:
     whole = is_discrete(scalar)
-    edges = _edges(scalar.raw.unwrap(draws), whole)
+    edges = _edges(scalar.raw.unwrap(draws), whole, len(draws))
     below = scalar.raw.cdf(np.floor(edges) if whole else edges)
     true = _share_below(scalar.raw.unwrap(draws), edges)
     return _from_bins(name, entry, layout, edges, below, true)
@@ -249,14 +247,17 @@ def between_draws(draws: Draws, reference: Draws, layouts: dict[str, Layout]) ->
     found = []
     for name, layout in layouts.items():
         sides = [side.flat()[name] for side in (draws, reference)]
-        edges = _edges(sides[1], whole=sides[1].dtype.kind != "f")
+        edges = _edges(sides[1], sides[1].dtype.kind != "f", min(map(len, sides)))
         found.append(_from_bins(name, (), layout, edges, *(_share_below(v, edges) for v in sides)))
     return worst_of(found)
 
 
-def _edges(draws: Array, whole: bool) -> Array:
-    """Of bins that hold equal shares of the draws; for whole numbers, half way between two."""
-    count = int(np.clip(len(draws) ** 0.5 / 5, _BINS, 200))
+def _edges(draws: Array, whole: bool, size: int) -> Array:
+    """Of bins that hold equal shares of the draws; for whole numbers, half way between two.
+
+    There are about as many as the cube root of the ``size`` of the sample that is to be binned.
+    """
+    count = max(int(size ** (1 / 3)), 10)
     edges = np.quantile(draws.astype(float), np.linspace(0.002, 0.998, count), axis=0)
     return np.concatenate([np.floor(edges[:1]) - 0.5, np.floor(edges) + 0.5]) if whole else edges
 

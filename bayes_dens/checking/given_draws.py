@@ -67,6 +67,8 @@ def check_draws(
     rng = generator(random_seed)
     target = model_target(model)
     given, layouts = _read(target, draws)
+    complete = set(layouts) >= set(target.variables)
+    given = _on_constraints(target, given) if complete else given
     count = count_of(given.flat())
     report = CheckReport("Draws", f"{count:,} draws of {', '.join(layouts)}", layouts=layouts)
     if count < MIN_ESS:
@@ -75,7 +77,6 @@ def check_draws(
     chains = _in_halves(given) if given.chains == 1 else given
     table = summary_table(blocks(layouts, {}, chains), rng)
     report = replace(report, summary=table.drop(columns="stuck"), draws=given)
-    complete = set(layouts) >= set(target.variables)
     if complete and (fault := _impossible(target, given.flat())):
         return replace(report, mcmc=McmcResult("disagree", fault), diagnosis=fault)
     if problem := trouble(table, chains):
@@ -159,6 +160,18 @@ def _typed(target: Target, name: str, values: Array) -> Array:
     discrete = name in target.variables and target.variables[name].discrete
     whole = discrete and np.all(np.abs(values) < 2**62) and np.all(values == np.round(values))
     return values.astype(np.int64 if whole else float)
+
+
+def _on_constraints(target: Target, draws: Draws) -> Draws:
+    """Shares that add up to 1 only as well as a file or float32 held them, made to add up."""
+    points = dict(draws.points)
+    if tied := [name for name, variable in target.variables.items() if not variable.elementwise]:
+        exact = target.constrain(target.unconstrain(draws.flat()))
+        for name in tied:
+            mended = exact[name].reshape(points[name].shape)
+            near = np.abs(mended - points[name]) <= 1e-4 * np.nanmax(np.abs(points[name]))
+            points[name] = np.where(near, mended, points[name])
+    return draws._replace(points=points)
 
 
 def _in_halves(draws: Draws) -> Draws:

@@ -4,6 +4,7 @@ This is the exact variant of Geweke's (2004) test by Gandy and Scott (2020), wit
 its start. Any function of the variables and the data then has the same mean at both.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from scipy.stats import rankdata
 
 from .._numerics.special import quiet
 from .._numerics.types import Array
-from ..ppl.points import Points, count_of, join
+from ..ppl.points import Points, join
 from ..ppl.target import Target
 from .claims import Density
 from .quadrature import unconstrained
@@ -34,11 +35,8 @@ class Features(NamedTuple):
     values: Array
     scores: Array
     density: Array
-
-    def movement(self) -> Array:
-        """For each scalar, one less the correlation of its scores at the start and the end."""
-        change = np.diff(self.scores, axis=1)[:, 0]
-        return np.nan_to_num((change**2).mean(axis=1) / (2 * self.scores.var(axis=(1, 2))))
+    #: How far each scalar moves, where 1 is as far as a fresh draw from its conditional would.
+    movement: Array
 
 
 class Shifts(NamedTuple):
@@ -57,25 +55,51 @@ def features(
     rows = target.unconstrain(points)
     density = unconstrained(target, log_density)
     level = density(rows)
-    names, values, scores = [], [], []
+    names = []
+    values = []
+    scores = []
+    movement = []
     for name, variable in target.variables.items():
         columns = range(rows.shape[1])[target.columns[name]]
         labels = Stack({name: target.layout(name, variable.shape)}).names()
         for i in np.sort(rng.permutation(len(columns))[:_MAX_SCALARS]):
             column = rows[:, columns[i]]
-            score = column
-            if not variable.discrete:
-                step = np.zeros(rows.shape[1])
-                moves = np.abs(np.diff(column.reshape(2, -1), axis=0))
-                step[columns[i]] = np.nanquantile(moves, 0.8) / 2
-                above = density(rows + step)
-                below = density(rows - step)
-                score = (below - above) / np.sqrt(np.abs(2 * level - above - below))
-                score = score if np.isfinite(score).mean() > 0.5 else column
+            look = _jumps if variable.discrete else _score
+            score, moved = look(density, rows, level, columns[i])
+            movement.append(moved)
             names.append(labels[i] if variable.elementwise else f"{name} (direction {i + 1})")
             values.append(column)
             scores.append(score)
-    return Features(names, _ranks(values), _ranks(scores), _ranks([level])[0])
+    return Features(names, _ranks(values), _ranks(scores), _ranks([level])[0], np.array(movement))
+
+
+def _score(
+    density: Callable[[Array], Array], rows: Array, level: Array, column: int
+) -> tuple[Array, float]:
+    """A continuous scalar's score, by finite differences, and its loss of correlation."""
+    step = np.zeros(rows.shape[1])
+    step[column] = np.nanquantile(np.abs(np.diff(rows[:, column].reshape(2, -1), axis=0)), 0.8) / 2
+    above = density(rows + step)
+    below = density(rows - step)
+    score = (below - above) / np.sqrt(np.abs(2 * level - above - below))
+    score = score if np.isfinite(score).mean() > 0.5 else rows[:, column]
+    [ranks] = _ranks([score])
+    return score, float(np.nan_to_num(np.mean((ranks[1] - ranks[0]) ** 2) / (2 * ranks.var())))
+
+
+def _jumps(
+    density: Callable[[Array], Array], rows: Array, level: Array, column: int
+) -> tuple[Array, float]:
+    """A discrete scalar's value, and its changes over those that its neighbours' odds call for."""
+    values = rows[:, column]
+    odds = np.zeros(len(rows))
+    for step in (-1, 1):
+        moved = rows.copy()
+        moved[:, column] = np.clip(values + step, values.min(), values.max())
+        odds += np.nan_to_num(np.exp(density(moved) - level)) * (moved[:, column] != values)
+    expected = np.sum(1 - 1 / (1 + odds)) / 2
+    changes = np.count_nonzero(np.diff(values.reshape(2, -1), axis=0))
+    return values, float(changes / expected) if expected > 10 else 1.0
 
 
 def _ranks(rows: list[Array]) -> Array:
@@ -113,10 +137,10 @@ def shifts(found: Features, chains: int | None, rng: np.random.Generator) -> Shi
 
 
 def unmoved(start: Points, end: Points) -> list[str]:
-    """The variables with a scalar that varies among the starts, and that no step has changed."""
+    """The continuous variables with a scalar that varies among the starts and never changes."""
     return [
         name
         for name, values in start.items()
-        if count_of(start) > 1
+        if values.dtype.kind == "f"
         and np.any(np.all(values == end[name], axis=0) & (np.ptp(values, axis=0) > 0))
     ]

@@ -17,6 +17,8 @@ from .exact import Posterior
 
 #: The most pairs of scalars that are compared; they are chosen at random.
 _MAX_PAIRS = 300
+#: The powers of a rank whose means are compared.
+_POWERS = {"location": 1, "spread": 2, "tail weight": 16}
 
 
 class Reference(NamedTuple):
@@ -72,7 +74,7 @@ def reference_test(
     """Do both hold the same joint distribution of the variables in ``layouts``?
 
     Every quantity becomes its rank among the reference's, from -1 to 1. The means of those ranks,
-    of their squares, and of products of those in pairs are compared. The rank of ``log_density`` is
+    of their powers, and of products of those in pairs are compared. The rank of ``log_density`` is
     among them, as it depends on all scalars at once. Pairs stay within one cell of ``batch``.
     """
     cells = int(np.prod(batch))
@@ -99,7 +101,7 @@ def reference_test(
     )
     errors = np.sqrt(variances.mean(axis=0) * (1 / sizes).sum(axis=0))
     z = np.nan_to_num(np.abs(means[0] - means[1]) / errors, nan=0, posinf=np.inf)
-    subjects = [f"the {what} of {name}" for name in names for what in ("location", "spread")]
+    subjects = [f"the {what} of {name}" for name in names for what in _POWERS]
     subjects += [
         f"the dependence of {names[i]} and {names[j]}" for i, j in zip(first, second, strict=True)
     ]
@@ -137,7 +139,7 @@ def _ranks(quantities: Array, scale: Array) -> Array:
 
 def _moments(ranks: Array, first: Array, second: Array) -> Iterator[tuple[float, float, float]]:
     """The mean, variance and effective sample size of each statistic."""
-    powers = (rank**power for rank in ranks for power in (1, 2))
+    powers = (rank**power for rank in ranks for power in _POWERS.values())
     products = (ranks[i] * ranks[j] for i, j in zip(first, second, strict=True))
     spreads = ((ranks[i] ** 2 - 1 / 3) * ranks[j] for i, j in _both_ways(first, second))
     for statistic in (*powers, *products, *spreads):

@@ -134,7 +134,8 @@ class CheckReport:
                 f'"agree" rests on Monte Carlo alone: an error smaller than a shift of {shift:.2g} '
                 f"posterior sd ({distance:.1g} in total variation) could have gone unseen"
             )
-        if self.verdict == "disagree" and self.distance > 0:
+        stated = self.exact is not None and "total variation" in self.exact.reason
+        if self.verdict == "disagree" and self.distance > 0 and not stated:
             lines.append(f"distance: {self.distance:.2g} in total variation")
         return lines + [self.diagnosis] * bool(self.diagnosis)
 

@@ -230,7 +230,7 @@ def _enough_steps(experiment: _Experiment) -> int:
     steps = 2
     while steps < _MAX_STEPS:
         ends, found = experiment.run(starts, steps)
-        if found.movement().min() >= _MOVEMENT or (steps >= 8 and unmoved(starts.points, ends)):
+        if found.movement.min() >= _MOVEMENT or (steps >= 8 and unmoved(starts.points, ends)):
             break
         steps *= 2
     return steps
@@ -242,7 +242,7 @@ def _test(report: CheckReport, experiment: _Experiment, count: int, steps: int) 
     subjects, z = shifts(found, starts.chains, experiment.rng)
     count = count_of(ends)
     worst = int(np.abs(z).argmax())
-    movement = found.movement()
+    movement = found.movement
     slowest = int(movement.argmin())
     # A shift of the stationary distribution shows in the ends in proportion to their movement.
     size = count * min(max(movement[slowest], 1e-9), 1) / 2
@@ -279,12 +279,14 @@ def _diagnosis(subjects: list[str], z: Array, limit: float) -> str:
 
 
 def _curves(found: Features) -> Contrast:
-    """The density of each scalar's ranks after the steps, and before; those that differ most."""
-    edges = np.linspace(-1, 1, 11)
+    """The density of the ends' ranks among the starts, which should be flat; the worst first."""
     curves = []
     for name, scores in zip(found.names, found.scores, strict=True):
-        before, after = (np.log(np.histogram(v, edges)[0] * 10 / len(v)) for v in scores)
+        edges = np.unique([-1, *np.quantile(scores[0], np.arange(1, 10) / 10), 1])
+        before, after = (np.histogram(v, edges)[0] / len(v) for v in scores)
         label = f"rank of {name}, given the rest"
-        curves.append(Curve(label, (edges[1:] + edges[:-1]) / 4 + 0.5, after, before))
-    curves.sort(key=lambda curve: -np.abs(np.exp(curve.claim) - np.exp(curve.truth)).sum())
+        curves.append(
+            Curve(label, np.cumsum(before) - before / 2, np.log(after / before), 0 * before)
+        )
+    curves.sort(key=lambda curve: -np.nansum(np.abs(np.expm1(curve.claim))))
     return Contrast(np.nan, tuple(curves))

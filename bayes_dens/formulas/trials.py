@@ -75,7 +75,8 @@ def judge_posterior(trial: Trial, claim: object, rng: np.random.Generator) -> Ou
     frame = trial.closed_form
     layouts = trial.target.layouts() if frame is None else frame_layouts(frame, trial.variables)
     with reading(claim):
-        read_claim(claim, layouts, trial.variables)
+        for factor in read_claim(claim, layouts, trial.variables).factors:
+            factor.draw(rng, 1)  # other libraries check their parameters only now
     for method in METHODS:
         report = _check(trial, claim, [method], rng)
         result = next(iter(report.parts.values()), None) or getattr(report, method)
@@ -120,6 +121,8 @@ def _predictive(trial: Trial, claim: object, rng: np.random.Generator) -> Outcom
         values = stated.raw.ppf(((np.arange(3) + rng.uniform(0.2, 0.8, 3)) / 3).reshape(shape))
     else:
         values = stated.raw.sample(rng, shape)
+    if np.isnan(values).any():
+        return Outcome("disagree", claim, "the distribution's parameters are not valid")
     logs = np.ravel(stated.raw.logpdf(values))
     before = _log_evidence(trial, rng)
     tested = 0

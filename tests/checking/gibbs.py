@@ -270,7 +270,7 @@ def regression_gibbs(bug):
     return step
 
 
-def shape_metropolis(bug, proposal="log"):
+def shape_metropolis(bug):
     def step(state, data, rng):
         a = float(state["a"])
         logs = sum(map(log, data["y"].tolist()))
@@ -279,13 +279,10 @@ def shape_metropolis(bug, proposal="log"):
             prior = (2 * log(a) - a) * (bug != "prior left out of the ratio")
             return prior + a * logs - 6 * lgamma(a)
 
-        def independent(a):  # Gamma(4, scale 0.75)
-            return 3 * log(a) - a / 0.75
-
         while True:
-            if bug == "Hastings ratio left out" or proposal == "independent":
+            if bug == "Hastings ratio left out":
                 new = rng.gamma(4, 0.75)
-                correction = (independent(a) - independent(new)) * (bug is None)
+                correction = 0
             else:
                 new = a * exp(0.6 * rng.normal())
                 sign = {"Jacobian left out": 0, "Jacobian inverted": -1}.get(bug, 1)
@@ -344,3 +341,21 @@ WRONG_SAMPLERS = {
 def wrong_samplers():
     for source, (name, bugs) in WRONG_SAMPLERS.items():
         yield from ((source, name, bug) for bug in bugs)
+
+
+#: A first state and the model's data, for some of the samplers.
+STARTS = {
+    normal_gibbs: ({"mu": 4.0, "tau": 1.0}, {"y": Y}),
+    shape_metropolis: ({"a": 4.0}, {"y": Y}),
+    coin_metropolis: ({"p": 0.3}, {"y": 4}),
+}
+
+
+def run(step, start, data, length, rng):
+    """Four chains of ``length`` draws, after 100 to warm up."""
+    states = []
+    for _ in range(4):
+        state = start
+        for _ in range(100 + length):
+            states.append(state := step(state, data, rng))
+    return {k: np.reshape([state[k] for state in states], (4, -1))[:, 100:] for k in start}

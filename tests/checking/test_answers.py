@@ -113,6 +113,7 @@ def test_a_log_density_that_breaks(student):
         lambda model, x: np.nan,
         lambda model, x: bd.Normal([0, 1], 1),
         lambda model, x: stats.beta(-1, 1),
+        lambda model, x: stats.poisson(-1),
     ],
 )
 def test_a_formula_that_breaks(student, about):

@@ -72,6 +72,7 @@ def test_a_block_a_deterministic_and_a_bound_that_moves():
         (lambda mu: None, "it returned None"),
         (lambda mu: bd.Gamma(-1, 1), "must be positive"),
         (lambda mu: bd.Gamma([1, 2], 1), "shape"),
+        (lambda mu: stats.lognorm(-1), "Domain error"),
         (lambda mu, tau: "text", "a number"),
         (lambda y: y.sort() or bd.Gamma(1, 1), "changes its argument 'y'"),
     ],

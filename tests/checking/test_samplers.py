@@ -10,7 +10,7 @@ import bayes_dens as bd
 from bayes_dens.ppl.cache import model_target
 from bayes_dens.ppl.generative import generative
 
-from .gibbs import WRONG_SAMPLERS, Y, model, normal_gibbs, wrong_samplers
+from .gibbs import STARTS, WRONG_SAMPLERS, Y, model, normal_gibbs, run, wrong_samplers
 
 
 @pytest.mark.parametrize("source", WRONG_SAMPLERS)
@@ -64,6 +64,22 @@ def test_steps_that_show_nothing_or_break(step, verdict, reason):
     assert report.verdict == verdict and reason in " ".join(repr(report).split())
 
 
+@pytest.mark.parametrize(
+    ("prior", "rate", "verdict"),
+    [(0.3, 1, "agree"), (0.5, 1, "disagree"), (0.3, 0, "inconclusive")],
+)
+def test_indicators_of_which_one_is_never_in_doubt(prior, rate, verdict):
+    with pm.Model() as made:
+        pm.Normal("y", pm.Data("x", [1.0, 20.0]) * pm.Bernoulli("s", 0.3, shape=2), observed=[1, 2])
+
+    def step(state, data, rng):
+        odds = prior / (1 - prior) * np.exp(data["x"] * (data["y"] - data["x"] / 2))
+        return {"s": rng.random(2) * (1 + odds) < odds} if rng.random() < rate else state
+
+    report = bd.check_sampler(made, step, draws=1000, steps=2, random_seed=1)
+    assert report.verdict == verdict
+
+
 def test_a_step_that_changes_its_data():
     def step(state, data, rng):
         data["y"] -= state["mu"]
@@ -84,13 +100,8 @@ def test_each_replicate_has_noise_of_its_own():
     assert stats.kstest(drawn["y"][:, 1] - drawn["m"], "norm").pvalue > 1e-3
 
 
-def chains(bug=None, length=1500):
-    rng = np.random.default_rng(1)
-    step = normal_gibbs(bug)
-    states = [{"mu": 4.0, "tau": 1.0}]
-    for _ in range(4 * length):
-        states.append(step(states[-1], {"y": Y}, rng))
-    return {k: np.reshape([state[k] for state in states[1:]], (4, -1)) for k in ("mu", "tau")}
+def chains(bug=None):
+    return run(normal_gibbs(bug), *STARTS[normal_gibbs], 1500, np.random.default_rng(1))
 
 
 def test_draws_in_any_form():
@@ -111,6 +122,19 @@ def test_wrong_draws():
     assert "dependence" in bd.check_draws(model("normal"), shuffled, random_seed=1).diagnosis
     draws["tau"][0, 7] = -0.1
     assert "no density" in bd.check_draws(model("normal"), draws).diagnosis
+
+
+def test_tails_and_shares_in_single_precision():
+    rng = np.random.default_rng(1)
+    with pm.Model() as heavy:
+        pm.StudentT("t", 8)
+    assert (
+        "tail" in bd.check_draws(heavy, {"t": rng.normal(0, 1.05, 8000)}, random_seed=1).mcmc.reason
+    )
+    with pm.Model() as shares:
+        pm.Multinomial("y", 10, pm.Dirichlet("w", [1, 2, 3]), observed=[2, 3, 5])
+    draws = {"w": rng.dirichlet([3, 5, 8], (4, 500)).astype("float32")}
+    assert bd.check_draws(shares, draws, random_seed=1).verdict == "agree"
 
 
 def test_draws_that_cannot_be_judged():
