@@ -1,6 +1,7 @@
 """Junk in one argument of a public call gives a result or our own error, never a silent NaN."""
 
 import datetime
+import functools
 import traceback
 import warnings
 from pathlib import Path
@@ -114,6 +115,15 @@ CALLS = {
             "methods": ["density"],
             "log_evidence": None,
         },
+    ),
+    "check_conditionals": (
+        bd.check_conditionals,
+        {"model": COIN.to_pymc([1]), "conditionals": {"p": bd.Beta(2, 1)}},
+    ),
+    "check_draws": (bd.check_draws, {"model": COIN.to_pymc([1]), "draws": {"p": [0.5, 0.6]}}),
+    "check_sampler": (
+        functools.partial(bd.check_sampler, draws=200),
+        {"model": COIN.to_pymc([1]), "step": lambda state, data, rng: {"p": rng.random()}},
     ),
     "identify": (bd.identify, {"model": COIN.to_pymc([1])}),
     "load": (bd.load, {"path": None}),

@@ -12,21 +12,41 @@ from nbclient import NotebookClient
 NOTEBOOKS = sorted((Path(__file__).parent.parent / "notebooks").glob("*.ipynb"))
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
+#: For the exercises of some notebooks: a wrong piece of code, and what mends it.
+SOLUTIONS = {
+    "01_coins": {
+        "+ trials.sum()": "+ (trials - x).sum()",
+        'Beta(1.5, 2.5), "toss": bernoulli(0.375)': 'Beta(8.5, 5.5), "toss": bernoulli(0.607)',
+    },
+    "02_gaussian_mean_and_precision": {
+        "sum() / 2  #": "sum() / 2 + prior.kappa * n * (xbar - prior.mu) ** 2 / (2 * kappa)  #"
+    },
+    "03_gaussian_geometry": {"(g.tau + A.T @ L @ A).T": "np.linalg.inv(g.tau + A.T @ L @ A)"},
+    "04_is_my_formula_right": {"beta + len(x))  #": "beta + exposure.sum())  #"},
+    "09_gibbs_sampler": {"(shape - 1) * np.log": "shape * np.log"},
+}
+
 
 def outputs(notebook):
     return [output for cell in notebook.cells for output in cell.get("outputs", [])]
 
 
 @each_notebook
-def test_it_runs_and_the_exercise_is_unsolved(path, tmp_path):
+def test_it_runs_and_its_exercises_check_their_answers(path, tmp_path):
     notebook = nbformat.read(path, as_version=4)
+    count = len(notebook.cells)
+    for wrong, right in SOLUTIONS.get(path.stem, {}).items():
+        [exercise] = [cell for cell in notebook.cells[:count] if wrong in cell.source]
+        notebook.cells.append(nbformat.v4.new_code_cell(exercise.source.replace(wrong, right)))
     # Without directories to search, "python3" is this interpreter's own kernel.
     kernels = KernelSpecManager(kernel_dirs=[])
     manager = AsyncKernelManager(kernel_name="python3", kernel_spec_manager=kernels)
     client = NotebookClient(notebook, manager, timeout=600, startup_timeout=300)
     client.execute(cwd=tmp_path, cleanup_kc=True)
     assert not [output.text for output in outputs(notebook) if output.get("name") == "stderr"]
-    assert re.search("disagree|Not yet", str(notebook.cells[-1].outputs))
+    assert re.search("disagree|Not yet", str(notebook.cells[count - 1].outputs))
+    for solved in notebook.cells[count:]:
+        assert re.match(r"(.*: |')agree", solved.outputs[-1].data["text/plain"])
 
 
 @each_notebook

@@ -223,7 +223,7 @@ def _allowing_rounding(
 
 def _excusing_rounding(report: CheckReport, inquiry: Inquiry, digits: int) -> CheckReport:
     """Where the true parameters are not known, a small difference may be only their rounding."""
-    known = isinstance(inquiry.truth(None), ClosedForm) and inquiry.claim.factors
+    known = isinstance(inquiry.truth(None), ClosedForm) and report.diagnosis
     if report.verdict != "disagree" or known or not 0 < report.distance < 10.0 ** (2 - digits):
         return report
     reason = (

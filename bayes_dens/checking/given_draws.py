@@ -47,7 +47,7 @@ def check_draws(
     model : pm.Model
     draws : dict or DataTree
         Arrays of shape ``(chain, draw, ...)``, or ``(draw, ...)`` for one chain, without warm-up.
-        They may be of some or all variables, and of ``Deterministic``s.
+        They may be of some or all variables, and of deterministics.
     random_seed : int or Generator, optional
 
     Returns

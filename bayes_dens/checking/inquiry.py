@@ -135,9 +135,10 @@ class Inquiry:
     ) -> Contrast:
         """How far the claim is from the truth: as a whole if it is one, or in its worst part."""
         claim = self.claim
-        if density and density.verdict == "agree" and claim.factors:
+        ours = claim is self.guide
+        if density and density.verdict == "agree" and (claim.factors or ours):
             return Contrast(0.0)
-        truth = self.truth(run) if density or exact else None
+        truth = self.truth(run) if exact or (density and not ours) else None
         draws = (
             run.draws.flat() if run and run.draws and not trouble(run.table, run.draws) else None
         )

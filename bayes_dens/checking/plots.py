@@ -85,7 +85,7 @@ def _draw_curve(ax: Axes, curve: Curve, legend: bool) -> None:
     heights = np.exp([curve.truth, curve.claim])
     lines = ax.plot(curve.x, heights[0], color=GREY, linewidth=4, alpha=0.4, label="truth", **look)
     lines += ax.plot(curve.x, heights[1], color=COLORS[0], linewidth=1.6, label="claim", **look)
-    top = 1.3 * np.max(heights, where=np.isfinite(heights), initial=0)  # room for the legend
+    top = np.max(heights, where=np.isfinite(heights), initial=0)
     ylabel = "probability" if curve.discrete else "density"
     frame(ax, (curve.x[0], curve.x[-1]), top, text(curve.name), ylabel)
     ax.legend().remove()

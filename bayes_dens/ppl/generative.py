@@ -49,7 +49,7 @@ class Generative:
 
     @property
     def deterministics(self) -> list[str]:
-        """The names of the model's ``Deterministic``s."""
+        """The names of the model's deterministics."""
         return [variable.name for variable in self._model.deterministics]
 
     @building()

@@ -157,3 +157,19 @@ def test_bad_arguments():
         bd.check_draws(model("normal"), {"mu": np.ones((500, 4))})
     with pytest.raises(TypeError, match=r"step\(state, data, rng\)"):
         bd.check_sampler(model("normal"), lambda state: state)
+
+
+def test_without_an_exact_posterior_pymcs_draws_stand_in():
+    with pm.Model() as made:  # each x is standard normal, but identify cannot tell
+        x = pm.Flat("x", shape=4)
+        pm.Potential("density", pm.math.log(pm.math.exp(-(x**2) / 2)).sum())
+        pm.Deterministic("total", x.sum())
+    rng = np.random.default_rng(1)
+    for sd, verdict in (1, "agree"), (1.2, "disagree"):
+        reports = [
+            bd.check_draws(made, {"x": rng.normal(0, sd, (4, 500, 4))}, random_seed=1),
+            bd.check(made, {"total": bd.Normal(0, 2 * sd)}, random_seed=1),
+            bd.check_sampler(made, lambda s, d, r, sd=sd: {"x": r.normal(0, sd, 4)}, random_seed=1),
+        ]
+        assert [report.verdict for report in reports] == [verdict] * 3
+        assert "PyMC's sampler" in reports[0].mcmc.reason
