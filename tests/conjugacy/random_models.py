@@ -199,6 +199,6 @@ def calibration(outcomes):
 if __name__ == "__main__":  # python -m tests.conjugacy.random_models COUNT
     found = [examine(seed) for seed in range(int(sys.argv[1]))]
     print("found as expected:", sum(outcome.found_as_expected for outcome in found))
-    print("drawn without NUTS:", sum(bool(outcome.quantiles) for outcome in found))
+    print("sampled:", sum(bool(outcome.quantiles) for outcome in found))
     print("largest error, in standard errors:", max(outcome.worst_error for outcome in found))
     print("p-values of the calibration:", calibration(found))
