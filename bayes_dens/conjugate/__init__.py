@@ -16,7 +16,7 @@ from ..distributions.base import Parameter
 from ..statistics import Maximum, Moments, Statistic, Statistics, Tally
 from .family import Family, Quantity, Summary
 from .model import ConjugateModel
-from .rule import Rule
+from .rule import Derivation, Rule
 
 __all__ = [
     "BINARY",
@@ -28,6 +28,7 @@ __all__ = [
     "REAL",
     "Column",
     "ConjugateModel",
+    "Derivation",
     "Domain",
     "Family",
     "Maximum",

@@ -108,6 +108,7 @@ class ConjugateModel[D: Distribution](Family[D]):
         dim: Hashable = None,
         claim: object = None,
         methods: Sequence[str] = ("density", "exact", "mcmc"),
+        digits: int | None = None,
         draws: int | None = None,
         tune: int | None = None,
         chains: int = 4,
@@ -122,7 +123,7 @@ class ConjugateModel[D: Distribution](Family[D]):
             As in `fit`.
         claim : optional
             A posterior of your own, to check in place of ours.
-        methods, draws, tune, chains, random_seed
+        methods, digits, draws, tune, chains, random_seed
             As in `bayes_dens.check`.
 
         Returns
@@ -137,6 +138,7 @@ class ConjugateModel[D: Distribution](Family[D]):
             table,
             claim,
             methods,
+            digits=digits,
             draws=draws,
             tune=tune,
             chains=chains,

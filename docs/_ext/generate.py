@@ -38,7 +38,10 @@ MORE = {
         "conjugate.changepoints.found.Changepoints",
         "conjugate.explain.Explanation",
         "conjugate.Family",
-        *(f"conjugate.{name}" for name in ("Column", "Rows", "Rule", "Moments", "Maximum")),
+        *(
+            f"conjugate.{name}"
+            for name in ("Column", "Rows", "Rule", "Derivation", "Moments", "Maximum")
+        ),
     ],
     "Distributions": [
         f"distributions.{name}" for name in bd.distributions.__all__ if name not in bd.__all__

@@ -44,6 +44,16 @@ def test_a_deterministic_or_a_predictive(model, claim, verdict):
     assert report.verdict == verdict, report
 
 
+def test_a_typed_answer_to_a_conjugate_model():
+    model = bd.GammaPoisson(bd.Gamma(2, 1 / 7))
+    for claim, verdict in (
+        (bd.Gamma(14, 3.14), "agree"),
+        (bd.Gamma(14, 3.15), "disagree"),
+        (None, "agree"),
+    ):
+        assert model.check([3, 5, 4], claim=claim, digits=3, **QUICK).verdict == verdict
+
+
 def test_the_evidence_alone():
     exact = stats.multivariate_normal(np.zeros(10), 100 + 4 * np.eye(10)).logpdf(X)
     assert bd.check(NORMAL, log_evidence=exact).verdict == "agree"
