@@ -41,7 +41,7 @@ class Transition(NamedTuple):
 
     def cost(self, problem: Problem) -> float:
         """Rough nanoseconds."""
-        sweeps, hamiltonian, jump = self.schedule
+        sweeps, hamiltonian, jump, _ = self.schedule
         steps = self.leapfrog.steps + 1 if self.leapfrog else 0
         jumping = jump * jump_cost(problem, self.anchors) if self.anchors else 0
         return self.thin * ((sweeps + hamiltonian * steps) * problem.cost + jumping)

@@ -36,6 +36,8 @@ _SLOW = 8
 _APART = 4
 #: The most free parameters for which a dense metric can be estimated from the warm-up.
 _DENSE = 600
+#: Any lower, and means would gain their precision at much cost to spreads and tails.
+_ANTITHETIC = -0.5
 _LEAST_TO_ADAPT = 100
 _ACCEPTANCE, _MOST_STEPS = 0.7, 32
 _WINDOWS, _UPDATES = 3, 10
@@ -44,9 +46,19 @@ _ANCHORS = 48
 _USEFUL_STEP, _USEFUL_JUMPS = 0.2, 0.02
 
 
+def _overrelaxed(sweeps: int) -> Transition:
+    """About so many sweeps, each of which lands on the far side of its conditional distribution.
+
+    That nearly halves the sweeps that overlapping components need. An odd number of them leaves
+    a parameter that overlap does not touch with the correlation `_ANTITHETIC` between draws.
+    """
+    odd = sweeps | 1
+    return Transition(Schedule(odd, correlation=-(abs(_ANTITHETIC) ** (1 / odd))))
+
+
 def warm_up(chains: Chains, modes: list[Found[Hyper]], tune: int) -> Transition:
     """Burn in with Gibbs sweeps, see how fast they mix, and choose the transition."""
-    gibbs = Transition(Schedule(math.ceil(_FREE_COST / 3 / chains.problem.cost)))
+    gibbs = _overrelaxed(math.ceil(_FREE_COST / 3 / chains.problem.cost))
     if tune < _LEAST_TO_ADAPT:
         chains.run(gibbs, tune)
         return gibbs
@@ -73,7 +85,7 @@ def adapt(
     free_sweeps = _FREE_COST / problem.cost
     slowness = together.max()
     sweeps = math.ceil(max(min(slowness - 0.5, free_sweeps), min(slowness, _SLOW) / 4))
-    transition = Transition(Schedule(sweeps))
+    transition = _overrelaxed(sweeps)
     if slowness < max(_SLOW, 2 * spacing) and not (used.leapfrog or used.anchors):
         return transition
 
@@ -89,7 +101,9 @@ def adapt(
         return transition
 
     anchors = _anchors(problem, modes, draws)
-    odds = min(transition.cost(problem) / jump_cost(problem, anchors), 1.0)
+    # Jumps get half of the time, or two thirds if chains depend on them to meet.
+    budget = transition.cost(problem) * (2 if apart or used.schedule.jump else 1)
+    odds = min(budget / jump_cost(problem, anchors), 1.0)
     jumping = transition._replace(schedule=transition.schedule._replace(jump=odds), anchors=anchors)
     trial = jumping._replace(schedule=Schedule(jump=1.0))
     if apart or chains.run(trial, tune // 10).jumps > _USEFUL_JUMPS:

@@ -39,6 +39,26 @@ def test_each_further_move_alone_keeps_the_exact_posterior(faithful, covariance)
         assert report.verdict == "agree", report
 
 
+@pytest.mark.parametrize("covariance", COVARIANCES)
+@pytest.mark.parametrize("prior", [None, PRIOR])
+def test_overrelaxed_sweeps_have_the_posterior_of_plain_ones(faithful, covariance, prior):
+    """With about ten rows a component, so that sweeps pass in and out of being overrelaxed."""
+    problem = problem_of(faithful[:26], 2, covariance, resolution=0, prior=prior)
+    rng = np.random.default_rng(1)
+    starts = chains.most_different(problem, chains.find_modes(problem, 4, rng), 2)
+    running = chains.Chains(problem, starts, rng.spawn(2))
+    means, variances = [], []
+    for correlation in 0.0, -0.9:
+        thetas = running.run(chains.Transition(Schedule(correlation=correlation)), 40_000)[0].theta
+        weights = np.exp(thetas[..., -1:, -1:])
+        bounded = np.tanh(thetas / 2)
+        features = np.stack([(weights * bounded**power).sum(axis=2) for power in (1, 2)], axis=-1)
+        batches = features.reshape(50, -1, features[0, 0].size).mean(axis=1)
+        means.append(batches.mean(axis=0))
+        variances.append(batches.var(axis=0, ddof=1) / 50)
+    assert (np.abs(means[0] - means[1]) <= 4.5 * np.sqrt(sum(variances))).all()
+
+
 def test_a_sampler_for_a_slightly_different_prior_is_caught(faithful):
     x = faithful["waiting"][:8]
     right, wrong = (bd.NormalInverseGamma(70, 0.1, 2, beta) for beta in (40, 50))

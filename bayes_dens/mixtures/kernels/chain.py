@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._numerics.jit import jit
 from ..._numerics.types import Array
-from .conjugate import draw, update
+from .conjugate import redraw, update
 from .hamiltonian import Leapfrog, hamiltonian
 from .hierarchy import Hyper, Prior, draw_prior, draw_with_normal_means, move_hyper
 from .jumps import Anchors, jump
@@ -43,11 +43,15 @@ class Draws(NamedTuple):
 
 
 class Schedule(NamedTuple):
-    """The sweeps in a transition, and the chances that each further kind of move follows them."""
+    """The sweeps in a transition, and the chances that each further kind of move follows them.
+
+    A negative ``correlation`` overrelaxes the sweeps, as in `redraw`.
+    """
 
     sweeps: int = 1
     hamiltonian: float = 0.0
     jump: float = 0.0
+    correlation: float = 0.0
 
 
 @jit(inline=True)
@@ -57,7 +61,14 @@ def unrounded(rows: Rows, state: State) -> Rows:
 
 
 @jit(inline=True)
-def _sweep(rows: Rows, state: State, prior: Prior, owners: Array, rng: np.random.Generator) -> None:
+def _sweep(
+    rows: Rows,
+    state: State,
+    prior: Prior,
+    correlation: float,
+    owners: Array,
+    rng: np.random.Generator,
+) -> None:
     """Draw the memberships, the hyperparameters, the mixture, and the values before rounding."""
     theta, hyper, values = state
     d, n = values.shape
@@ -69,9 +80,11 @@ def _sweep(rows: Rows, state: State, prior: Prior, owners: Array, rng: np.random
         move_hyper(hyper, theta, counts, prior.form, np.int64(1), rng)
         given, mean_taus = draw_prior(theta, counts, hyper, prior, rng)
         flat = update(given, theta, moments, prior.form)
-        copy_into(draw_with_normal_means(theta, flat, mean_taus, prior.form, rng), theta)
+        new = draw_with_normal_means(theta, flat, mean_taus, correlation, prior.form, rng)
     else:
-        copy_into(draw(update(prior.fixed, theta, moments, prior.form), prior.form, rng), theta)
+        posterior = update(prior.fixed, theta, moments, prior.form)
+        new = redraw(posterior, theta, correlation, prior.form, rng)
+    copy_into(new, theta)
     if len(owners):
         redraw_values(rows, values, owners, theta, rng)
         for j in range(d):
@@ -107,7 +120,7 @@ def advance(
     for s in range(len(out.theta)):
         for _ in range(thin):
             for _ in range(schedule.sweeps):
-                _sweep(rows, state, prior, owners, rng)
+                _sweep(rows, state, prior, schedule.correlation, owners, rng)
             if leapfrog is not None and rng.random() < schedule.hamiltonian:
                 moves += hamiltonian(exact, theta, hyper, prior, leapfrog, rng)
             if anchors is not None and rng.random() < schedule.jump:

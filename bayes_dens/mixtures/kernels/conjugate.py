@@ -23,6 +23,7 @@ from .passes import expect
 
 # Keeps draws from a vague prior finite. A component this wide explains no point either way.
 _SMALLEST_CHI2 = 1e-100
+_FEW_POINTS, _INDEPENDENT_SHARE = 10, 0.05
 
 
 class Form(NamedTuple):
@@ -109,14 +110,55 @@ def log_gamma_draw(shape: float, rng: np.random.Generator) -> float:
     return math.log(rng.standard_gamma(shape + 1)) + math.log(1 - rng.random()) / shape
 
 
+@jit(inline=True)
+def correlation_for(count: float, correlation: float) -> float:
+    """The ``correlation`` of a component's successive draws, or 0 if it has few points."""
+    return correlation if count >= _FEW_POINTS else 0.0
+
+
 @jit
-def draw(source: Conjugate, form: Form, rng: np.random.Generator) -> Array:
-    """One mixture."""
+def _next_normal(before: float, correlation: float, rng: np.random.Generator) -> float:
+    """A reversible move of a standard normal variable (Adler 1981)."""
+    noise = math.sqrt(1 - correlation**2) * rng.standard_normal()
+    return correlation * before + noise if correlation else noise
+
+
+@jit
+def _next_log_gamma(
+    before: float, shape: float, correlation: float, rng: np.random.Generator
+) -> float:
+    """A reversible move of the log of a Gamma(shape, 1) variable, whose value was ``before``.
+
+    Its cube root is nearly normal (Wilson and Hilferty 1931), and a Metropolis test makes up the
+    difference. That test can hold a value far in the tail, so some draws are independent.
+    """
+    if correlation == 0 or shape < _FEW_POINTS / 2 or rng.random() < _INDEPENDENT_SHARE:
+        return log_gamma_draw(shape, rng)
+    mode = shape - 1 / 3
+    sd = 1 / math.sqrt(9 * mode)
+    old = ((before / mode) ** (1 / 3) - 1) / sd
+    new = _next_normal(old, correlation, rng)
+    after = mode * (1 + sd * new) ** 3
+    gain = mode * math.log(after / before) + before - after + (new**2 - old**2) / 2
+    return math.log(after if gain > -rng.standard_exponential() else before)
+
+
+@jit
+def redraw(
+    source: Conjugate, before: Array, correlation: float, form: Form, rng: np.random.Generator
+) -> Array:
+    """A reversible move from the mixture ``before``, which leaves ``source`` as it is.
+
+    The independent normal and Gamma variables behind a draw each have about this ``correlation``
+    with those behind ``before``. At 0 the result is an independent draw.
+    """
     count, d = source.mu.shape
     theta = np.zeros((count, d + 1, d + 1))
-    no_floor, noise = np.zeros(d), np.empty(d)
+    no_floor, noise, old = np.zeros(d), np.empty(d), np.empty(d)
+    total_gamma = rng.standard_gamma(source.alpha.sum()) if correlation else 1.0
     for k in range(count):
         part = theta[k]
+        own = correlation_for(source.kappa[k], correlation)
         if form.tied and k:
             for i in range(d):
                 for j in range(i + 1):
@@ -125,23 +167,41 @@ def draw(source: Conjugate, form: Form, rng: np.random.Generator) -> Array:
             # Bartlett: R = B chol(psi)⁻¹, with chi pivots and normals below them in B.
             set_covariance(part, source.psi[k], no_floor)
             for i in range(d - 1, -1, -1):
-                chi2 = 2 * math.exp(log_gamma_draw(degrees(source.nu[k], i, d, form) / 2, rng))
+                for c in range(i, -1, -1):  # row i of the B behind ``before``
+                    total = before[k, i, c]
+                    for j in range(c + 1, i + 1):
+                        total -= old[j] * part[j, c]
+                    old[c] = total / part[c, c]
+                shape = degrees(source.nu[k], i, d, form) / 2
+                chi2 = 2 * math.exp(_next_log_gamma(old[i] ** 2 / 2, shape, own, rng))
                 pivot = math.sqrt(max(chi2, _SMALLEST_CHI2))
                 for j in range(i + 1):
                     part[i, j] *= pivot
                 for c in range(0 if form.diagonal else i):
-                    normal = rng.standard_normal()
+                    normal = _next_normal(old[c], own, rng)
                     for j in range(c + 1):
                         part[i, j] += normal * part[c, j]
+        root_kappa = math.sqrt(max(source.kappa[k], TINY))
         for i in range(d):
-            total = rng.standard_normal() / math.sqrt(max(source.kappa[k], TINY))
+            white = 0.0
+            for j in range(i + 1):
+                white += before[k, i, j] * (before[k, d, j] - source.mu[k, j])
+            total = _next_normal(root_kappa * white, own, rng) / root_kappa
             for j in range(i):
                 total -= part[i, j] * noise[j]
             noise[i] = total / part[i, i]
             part[d, i] = source.mu[k, i] + noise[i]
-        part[d, d] = log_gamma_draw(source.alpha[k], rng)
+        gamma = total_gamma * math.exp(before[k, d, d])
+        part[d, d] = _next_log_gamma(gamma, source.alpha[k], own, rng)
     normalise_weights(theta)
     return theta
+
+
+@jit
+def draw(source: Conjugate, form: Form, rng: np.random.Generator) -> Array:
+    """One mixture."""
+    count, d = source.mu.shape
+    return redraw(source, np.zeros((count, d + 1, d + 1)), 0.0, form, rng)
 
 
 @jit

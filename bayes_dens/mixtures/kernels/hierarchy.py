@@ -21,11 +21,12 @@ from .conjugate import (
     Conjugate,
     Form,
     block_size,
-    draw,
+    correlation_for,
     log_constant,
     log_gamma_draw,
     log_kernels,
     log_wishart_divisor,
+    redraw,
 )
 from .layout import TINY, factor, log_det_root, precision, precisions
 
@@ -208,11 +209,12 @@ def draw_prior(
 
 @jit
 def _draw_mean(
-    part: Array, count: float, centre: Array, mean_taus: Array, rng: np.random.Generator
+    part: Array, count: float, centre: Array, mean_taus: Array, normals: Array, correlation: float
 ) -> float:
     """Draw a component's mean, given ``count`` points about ``centre`` and a normal prior about 0.
 
-    Returns the terms of the log density of ``centre`` that depend on the covariance.
+    The draw is made of ``normals``, which are first given this ``correlation`` with those behind
+    the present mean. Returns the terms of the log density of ``centre`` that hold the covariance.
     """
     d = len(centre)
     chol = np.empty((d, d))
@@ -229,8 +231,13 @@ def _draw_mean(
             total -= chol[i, j] * solved[j]
         solved[i] = total / chol[i, i]
         logp += solved[i] ** 2 / 2 - math.log(chol[i, i])
+    for i in range(d if correlation else 0):
+        before = solved[i]
+        for j in range(i, d):
+            before += chol[j, i] * (part[d, j] - centre[j])
+        normals[i] = correlation * before + math.sqrt(1 - correlation**2) * normals[i]
     for i in range(d - 1, -1, -1):
-        total = rng.standard_normal() - solved[i]
+        total = normals[i] - solved[i]
         for j in range(i + 1, d):
             total -= chol[j, i] * solved[j]
         solved[i] = total / chol[i, i]
@@ -240,23 +247,33 @@ def _draw_mean(
 
 @jit
 def draw_with_normal_means(
-    theta: Array, flat: Conjugate, mean_taus: Array, form: Form, rng: np.random.Generator
+    theta: Array,
+    flat: Conjugate,
+    mean_taus: Array,
+    correlation: float,
+    form: Form,
+    rng: np.random.Generator,
 ) -> Array:
     """The mixture that follows ``theta``, when the means have independent normal priors.
 
     ``flat`` is the posterior under flat priors on the means. It proposes the covariances, which a
-    Metropolis test nearly always accepts, and the means are then drawn exactly.
+    Metropolis test nearly always accepts, and the means are then drawn exactly. ``correlation`` is
+    as in `redraw`.
     """
     count, d = flat.mu.shape
     for k in range(count):
         for other in range(count):
             if flat.kappa[other] > 0 and (form.tied or other == k):
                 flat.nu[k] -= 1  # a mean that is integrated out takes one degree of freedom
-    new = draw(flat, form, rng)
+    new = redraw(flat, theta, correlation, form, rng)
+    normals = np.empty(d)
     gain = 0.0
     for k in range(count):
-        gain += _draw_mean(new[k], flat.kappa[k], flat.mu[k], mean_taus[k], rng)
-        gain -= _draw_mean(theta[k], flat.kappa[k], flat.mu[k], mean_taus[k], rng)
+        for j in range(d):
+            normals[j] = rng.standard_normal()
+        own = correlation_for(flat.kappa[k], correlation)
+        gain -= _draw_mean(theta[k], flat.kappa[k], flat.mu[k], mean_taus[k], normals, own)
+        gain += _draw_mean(new[k], flat.kappa[k], flat.mu[k], mean_taus[k], normals, 0.0)
         if form.tied and k < count - 1:
             continue
         if not gain > -rng.standard_exponential():
