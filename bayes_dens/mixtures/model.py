@@ -21,6 +21,7 @@ from .kernels.chain import Draws
 from .likelihood import MaximumLikelihoodFit, maximise
 from .prior import AnyPrior, MixturePrior, for_columns, read_prior
 from .problem import Problem, form_of, kernel_prior
+from .progress import interruptible
 from .tuning import TUNE
 
 if TYPE_CHECKING:
@@ -154,7 +155,8 @@ class GaussianMixture:
         n_init = whole_number(n_init, "n_init", 1, 10_000)
         max_iter = whole_number(max_iter, "max_iter", 1)
         request = Request.read(replace(self, prior=None), X, weights, resolution)
-        return maximise(request.problem, n_init, max_iter, generator(random_seed))
+        with interruptible():
+            return maximise(request.problem, n_init, max_iter, generator(random_seed))
 
     def to_pymc(self, X: Data, *, weights: Data = None, resolution: Data = None) -> pm.Model:
         """The model that `fit` samples.

@@ -1,9 +1,25 @@
-"""A progress bar that appears only once there has been something to wait for."""
+"""Waiting for a fit: a progress bar that appears only after a while, and Ctrl-C."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 _PATIENCE = 0.5
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Raise Ctrl-C as itself. Numba wraps it in SystemErrors if it comes as a kernel returns."""
+    try:
+        yield
+    except SystemError as error:
+        cause = error.__cause__
+        while isinstance(cause, SystemError):
+            cause = cause.__cause__
+        if isinstance(cause, KeyboardInterrupt):
+            raise cause from None
+        raise
 
 
 class Progress:

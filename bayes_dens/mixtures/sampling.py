@@ -16,7 +16,7 @@ from .diagnostics import Diagnosis, densities_agree, diagnose
 from .kernels.chain import Draws
 from .labels import align
 from .problem import Problem
-from .progress import Progress
+from .progress import Progress, interruptible
 from .step import MixtureStep
 from .tuning import MAX_COST, TUNE, adapt
 from .twin import ROUNDING, Point, build, from_point, to_point
@@ -120,7 +120,7 @@ def sample(
     A run that has not converged becomes warm-up for a longer, thinned one, up to a limit of work.
     When only ``scoring`` the fit, it is enough that the density has converged.
     """
-    with closing(Progress(progressbar, f"K = {problem.k}")) as progress:
+    with interruptible(), closing(Progress(progressbar, f"K = {problem.k}")) as progress:
         model = build(problem)
         progress.stage("tuning", tune)
         running = max(chains, _LEAST_CHAINS if problem.k > 1 else 1)
