@@ -11,13 +11,15 @@ from .._numerics.types import Array
 from .density import MixtureDensity
 from .kernels.chain import FEW_VALUES
 from .kernels.conjugate import em
-from .kernels.layout import unpack
+from .kernels.layout import normalise_weights, unpack
 from .problem import Problem, form_of, free_entries
 from .search import Found, explore
 
 #: How many of the best short runs are carried on to convergence.
 _FINALISTS = 3
 _SHORT_RUN = 60
+#: The EM steps between the points from which the path is extrapolated.
+_LEG = 6
 #: The least standardised variance in an exact column, where the likelihood has no bound.
 _LEAST_VARIANCE = 1e-14
 #: The least sd in a rounded one, in steps. A narrower component gains under 1e-4 a row.
@@ -72,7 +74,7 @@ def maximise(
 
     def climb(theta: Array, steps: int, tolerance: float) -> Found[bool]:
         """EM in pieces short enough for Ctrl-C. A collapsed run has no merit."""
-        piece = max(int(3e7 / cost), 4)
+        piece = max(int(3e7 / cost), _LEG)
         for done in range(0, steps, piece):
             theta, converged = em(rows, theta, form, floor, min(piece, steps - done), tolerance)
             if converged:
@@ -80,12 +82,28 @@ def maximise(
         merit = -np.inf if _collapsed(problem, theta) else problem.expect(theta)[0]
         return Found(theta, merit, converged)
 
+    def finish(run: Found[bool], tolerance: float) -> Found[bool]:
+        """EM to convergence, which leaps ahead after every two legs if that does better."""
+        path = [run.theta]
+        for done in range(0, max_iter, _LEG):
+            steps = min(_LEG, max_iter - done)
+            if len(path) < 3:
+                run = climb(run.theta, steps, tolerance)
+                path.append(run.theta)
+            else:
+                leap = climb(_extrapolate(*path), steps, tolerance)
+                run = leap if leap.merit > run.merit else run
+                path = [run.theta]
+            if run.extra:
+                break
+        return run
+
     runs = explore(problem, lambda theta, _: climb(theta, _SHORT_RUN, 0.01), 20 * cost, n_init, rng)
     # In a column of few values the likelihood has a plateau, along which EM would creep for ever.
     tolerance = data.n * (1e-7 if rows.steps.max() > FEW_VALUES else 1e-10)
     finished: list[Found[bool]] = []
     for run in runs:
-        finished.append(climb(run.theta, max_iter, tolerance))
+        finished.append(finish(run, tolerance))
         if sum(each.merit > -np.inf for each in finished) == _FINALISTS:
             break
     theta, merit, converged = max(
@@ -107,6 +125,16 @@ def maximise(
     log_likelihood = problem.expect(theta)[0] - data.log_volume
     covariance = "diag" if form.diagonal else "tied" if form.tied else "full"
     return MaximumLikelihoodFit(data, covariance, theta[None, None], log_likelihood, converged)
+
+
+def _extrapolate(first: Array, second: Array, third: Array) -> Array:
+    """Where a path of EM is heading, by SQUAREM (Varadhan and Roland 2008); else its end."""
+    step = second - first
+    bend = third - second - step
+    length = np.clip(np.linalg.norm(step) / (np.linalg.norm(bend) + 1e-100), 1, 100)
+    ahead = first + 2 * length * step + length**2 * bend
+    normalise_weights(ahead)
+    return ahead if (diagonal(unpack(ahead)[2]) > 0).all() else third
 
 
 def _collapsed(problem: Problem, theta: Array) -> bool:
