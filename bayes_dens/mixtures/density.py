@@ -21,6 +21,7 @@ from .._numerics.types import Array
 from .kernels.layout import unpack
 from .kernels.passes import BLOCK, mean_log_terms, memberships
 from .observations import Observations, distinct
+from .univariate import as_distribution
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -155,6 +156,36 @@ class MixtureDensity:
         points, top, terms = self._log_terms(X)
         with np.errstate(over="ignore"):
             return points.per_row(np.exp(top) * terms.sum(axis=1))
+
+    def cdf(self, x: Data) -> Values:
+        """The mass of `pdf` at or below ``x``, in one dimension.
+
+        Parameters
+        ----------
+        x
+            Places, as for `logpdf`.
+
+        Returns
+        -------
+        float, ndarray or DataArray
+        """
+        mixture = as_distribution(self.thetas, self.data.units, "cdf")
+        points = self._read(x)
+        return points.per_row(np.asarray(mixture.raw.cdf(points.values[:, 0])))
+
+    def ppf(self, q: Data) -> Values:
+        """The quantile function, in one dimension.
+
+        Parameters
+        ----------
+        q
+            The mass below each quantile.
+
+        Returns
+        -------
+        float, ndarray or DataArray
+        """
+        return as_distribution(self.thetas, self.data.units, "ppf").ppf(q)
 
     def predict_proba(self, X: Data) -> Values:
         """The probability that each row, as a new point, comes from each component.

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import integrate, stats
 
 import bayes_dens as bd
 
@@ -15,6 +15,21 @@ def test_old_faithful_matches_mclust(faithful):
     assert fit.log_likelihood == pytest.approx(-1130.2639601859, abs=1e-6)
     assert fit.logpdf(faithful).sum() == pytest.approx(fit.log_likelihood)
     assert fit.bic == pytest.approx(2322.192, abs=1e-3)
+
+
+@pytest.mark.parametrize("method", ["fit", "fit_ml"])
+@pytest.mark.parametrize("step", [0, 5])
+def test_cdf_and_ppf_are_those_of_the_density(faithful, method, step):
+    x = (faithful["waiting"] / 5).round() * 5 if step else faithful["waiting"]
+    fit = getattr(bd.GaussianMixture(2), method)(x, resolution=step, random_seed=1)
+    grid = np.linspace(0, 75, 301)
+    assert fit.cdf(75) == pytest.approx(integrate.simpson(fit.pdf(grid), x=grid), abs=1e-4)
+    masses = np.array([[1e-9, 0.3], [0.5, 0.999]])
+    np.testing.assert_allclose(fit.cdf(fit.ppf(masses)), masses, rtol=1e-5)
+    assert fit.ppf([0, 1]).tolist() == [-np.inf, np.inf]
+    assert np.isnan(fit.cdf([np.nan, 60])).tolist() == [True, False]
+    with pytest.raises(ValueError, match="cdf is for one column, but this fit has 2"):
+        bd.GaussianMixture(2).fit_ml(faithful, random_seed=1).cdf(3)
 
 
 def test_tied_waiting_times_match_mixtools(faithful):
