@@ -159,7 +159,9 @@ class MixtureFit(MixtureDensity):
         """
         from .loo import loo
 
-        return loo(self._log_likelihood, *self._scored())
+        parts = self.data.units.parameters(self.packed)
+        parameters = np.dstack([part.reshape(*self.packed.shape[:2], -1) for part in parts])
+        return loo(self._log_likelihood, *self._scored(), parameters)
 
     def summary(self, ci_prob: float = CI_PROB, ci_kind: str = "eti") -> pd.DataFrame:
         """``az.summary`` of the weights, means and distinct covariance entries, unrounded.

@@ -11,17 +11,22 @@ from .._numerics.types import Array
 from .diagnostics import autocorrelation_times
 
 _VALUES_AT_ONCE = 2**20
-_ROWS_FOR_EFFICIENCY = 20
+_ROWS_FOR_EFFICIENCY, _PARAMETERS_FOR_EFFICIENCY = 20, 50
 
 
-def loo(log_likelihood: Callable[[Array], Array], points: Array, places: Array) -> ELPDDataLOO:
+def loo(
+    log_likelihood: Callable[[Array], Array], points: Array, places: Array, parameters: Array
+) -> ELPDDataLOO:
     """What ``az.loo(..., pointwise=True)`` gives for the rows ``points[places]``.
 
-    ``log_likelihood`` turns points into an array of shape (chain, draw, point).
+    ``log_likelihood`` turns points into an array of shape (chain, draw, point), and ``parameters``
+    has the shape (chain, draw, parameter).
     """
-    # The likelihood does not depend on labels, so it may mix better than the parameters do.
+    # ArviZ takes the efficiency of the parameters. Where they mix slowly the likelihood, which has
+    # no labels, may do better. Its tails, which PSIS smooths, do not gain from overrelaxation.
     probe = log_likelihood(points[places[:: max(len(places) // _ROWS_FOR_EFFICIENCY, 1)]])
-    efficiency = float(np.mean(1 / autocorrelation_times(np.exp(probe - probe.max(axis=(0, 1))))))
+    of_likelihood = _efficiency(np.exp(probe - probe.max(axis=(0, 1))))
+    efficiency = max(_efficiency(parameters), min(of_likelihood, 1.0))
     size = probe[..., 0].size
     results = np.empty((3, len(points)))
     step = max(_VALUES_AT_ONCE // size, 1)
@@ -50,6 +55,13 @@ def loo(log_likelihood: Callable[[Array], Array], points: Array, places: Array) 
         elpd_i=xr.DataArray(elpd, coords),
         pareto_k=xr.DataArray(pareto_k, coords),
     )
+
+
+def _efficiency(draws: Array) -> float:
+    """Effective draws a draw, on average over some of the quantities that vary."""
+    varying = np.flatnonzero(np.ptp(draws, axis=(0, 1)) > 0)
+    some = varying[:: len(varying) // _PARAMETERS_FOR_EFFICIENCY + 1]
+    return float(np.mean(1 / autocorrelation_times(draws[..., some]))) if len(some) else 1.0
 
 
 def _log_sum(values: Array) -> Array:
