@@ -12,7 +12,7 @@ from scipy import stats
 
 import bayes_dens as bd
 
-from .harness import Row, best, timed
+from .harness import Row, best, race, timed
 
 
 def _formulas(rng: np.random.Generator, count: int) -> Iterator[Row]:
@@ -20,20 +20,20 @@ def _formulas(rng: np.random.Generator, count: int) -> Iterator[Row]:
     table["g"] = rng.choice(list("abcde"), count)
     formula = "y ~ x * g + z"
     model = bd.LinearRegression("reference")
-    yield Row(
+    yield race(
         f"fit_formula with intervals, {count:,} rows, 11 columns",
         "statsmodels",
-        best(lambda: model.fit_formula(formula, table).summary(), repeats=2),
-        best(lambda: smf.ols(formula, table).fit().conf_int(), repeats=2),
+        lambda: model.fit_formula(formula, table).summary(),
+        lambda: smf.ols(formula, table).fit().conf_int(),
     )
     ours = model.fit_formula(formula, table)
     theirs = smf.ols(formula, table).fit()
     new = table[: count // 10]
-    yield Row(
+    yield race(
         f"Both intervals at {len(new):,} new rows",
         "statsmodels",
-        best(lambda: (ours.mean_response(new).eti(), ours.predictive(new).eti())),
-        best(lambda: theirs.get_prediction(new).summary_frame()),
+        lambda: (ours.mean_response(new).eti(), ours.predictive(new).eti()),
+        lambda: theirs.get_prediction(new).summary_frame(),
     )
 
 

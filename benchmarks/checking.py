@@ -1,7 +1,6 @@
 """Checks and `identify` against ``pm.sample`` with ``az.summary``."""
 
 import os
-import statistics
 import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -16,6 +15,8 @@ import bayes_dens as bd
 from tests.checking import gibbs
 
 from .harness import Row, best, fresh, timed
+
+type Job = Callable[[Any], object]
 
 RNG = np.random.default_rng(1)
 
@@ -39,24 +40,23 @@ def _regression(x: np.ndarray) -> pm.Model:
     return model
 
 
-def _sample(model: pm.Model) -> Any:
-    return az.summary(pm.sample(model=model, chains=4, progressbar=False))
+def _typical(ours: Job, theirs: Job, data: Callable[[], Any], repeats: int = 7) -> list[float]:
+    """The median time of each on new data, taking turns, after one call to compile."""
+    rounds = [[timed(partial(job, data())) for job in (ours, theirs)] for _ in range(1 + repeats)]
+    return np.median(rounds[1:], axis=0).tolist()
 
 
-def _typical(job: Callable[[Any], Any], data: Callable[[], Any], repeats: int = 7) -> float:
-    """The median time on new data, after one call to compile."""
-    job(data())
-    return statistics.median(timed(partial(job, data())) for _ in range(repeats))
+def _draw(model: pm.Model) -> Any:
+    return pm.sample(model=model, chains=4, progressbar=False)
 
 
 def _conditionals() -> Row:
     """Each call gets a new model, so neither side keeps anything that it has built."""
     build = partial(gibbs.model.__wrapped__, "groups")
-    ours = _typical(lambda model: bd.check_conditionals(model, gibbs.groups(None)), build, 3)
-    theirs = _typical(lambda model: pm.sample(model=model, chains=4, progressbar=False), build, 3)
-    return Row(
-        "`check_conditionals` on a new model of five variables", "`pm.sample`", ours, theirs, 1
+    times = _typical(
+        lambda model: bd.check_conditionals(model, gibbs.groups(None)), _draw, build, 3
     )
+    return Row("`check_conditionals` on a new model of five variables", "`pm.sample`", *times, 1)
 
 
 def run() -> Iterator[Row]:
@@ -66,27 +66,26 @@ def run() -> Iterator[Row]:
         bd.NormalMeanPrecision(bd.NormalGamma(0, 1, 2, 2)),
     )
     peer = "`pm.sample` + `az.summary`"
-    for job, model, build, data in (
-        ("coin, 100 flips", coin, _coin, lambda: RNG.integers(0, 2, 100)),
-        ("mean and precision, 100 values", normal, _normal, lambda: RNG.normal(size=100)),
-        ("mean and precision, 1e4 values", normal, _normal, lambda: RNG.normal(size=10_000)),
+    for job, model, build, data, target in (
+        ("coin, 100 flips", coin, _coin, lambda: RNG.integers(0, 2, 100), 50),
+        ("mean and precision, 100 values", normal, _normal, lambda: RNG.normal(size=100), 50),
+        ("mean and precision, 1e4 values", normal, _normal, lambda: RNG.normal(size=10_000), 25),
     ):
-        ours = _typical(lambda x, model=model: model.check(x).summary, data)
-        yield Row(
-            f"Repeat check on new data: {job}",
-            peer,
-            ours,
-            _typical(lambda x, b=build: _sample(b(x)), data),
-            10,
+        times = _typical(
+            lambda x, model=model: model.check(x).summary,
+            lambda x, build=build: az.summary(_draw(build(x))),
+            data,
         )
+        yield Row(f"Repeat check on new data: {job}", peer, *times, target)
 
     for job, build in (("normal-gamma", _normal), ("regression", _regression)):
-        data = partial(RNG.normal, size=200)
-        ours = _typical(lambda x, b=build: bd.identify(b(x)), data, 5)
-        theirs = _typical(
-            lambda x, b=build: pm.sample(model=b(x), chains=4, progressbar=False), data, 5
+        times = _typical(
+            lambda x, build=build: bd.identify(build(x)),
+            lambda x, build=build: _draw(build(x)),
+            partial(RNG.normal, size=200),
+            repeats=5,
         )
-        yield Row(f"`identify` a new model: {job}", "`pm.sample`", ours, theirs, 3)
+        yield Row(f"`identify` a new model: {job}", "`pm.sample`", *times, 3)
 
     flips = "import numpy as np; x = np.random.default_rng().integers(0, 2, 100)\n"
     codes = (
@@ -102,5 +101,5 @@ def run() -> Iterator[Row]:
             with mock.patch.dict(os.environ, caches):
                 cold.append(timed(partial(fresh, code)))
                 warm.append(best(partial(fresh, code), repeats=2))
-    yield Row("The first check in a new process, warm caches", peer, *warm)
+    yield Row("The first check in a new process, warm caches", peer, *warm, 2.5)
     yield Row("The first check in a new process, cold caches", peer, *cold)

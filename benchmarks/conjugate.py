@@ -17,7 +17,7 @@ from scipy import stats
 
 import bayes_dens as bd
 
-from .harness import Row, best, fresh
+from .harness import Row, fresh, in_turn, race
 
 RNG = np.random.default_rng(1)
 COIN = bd.BetaBernoulli(bd.Beta(2, 2))
@@ -39,17 +39,18 @@ def _small() -> Iterator[Row]:
     ways = {"list": flips.tolist(), "NumPy": flips, "pandas": pd.Series(flips)}
     for way, data in (ways | {"Polars": pl.Series(flips), "xarray": xr.DataArray(flips)}).items():
         total = sum if way == "list" else lambda values: int(values.sum())
-        yield Row(
+        yield race(
             f"Fit and interval, 100 flips, {way}",
             "conjugate-models",
-            best(lambda data=data: COIN.fit(data).posterior.eti(0.95)),
-            best(lambda d=data, t=total: _coin(len(d), t(d)).dist.ppf([0.025, 0.975])),
+            lambda data=data: COIN.fit(data).posterior.eti(0.95),
+            lambda d=data, t=total: _coin(len(d), t(d)).dist.ppf([0.025, 0.975]),
+            target=5,
         )
-    yield Row(
+    yield race(
         "Fit alone, 100 flips",
         "conjugate-models",
-        best(lambda: COIN.fit(flips).posterior),
-        best(lambda: _coin(len(flips), flips.sum())),
+        lambda: COIN.fit(flips).posterior,
+        lambda: _coin(len(flips), flips.sum()),
     )
     start = "import numpy as np; x = np.arange(100) % 2; "
     ours = "import bayes_dens as bd; bd.BetaBernoulli().fit(x).posterior.eti()"
@@ -60,54 +61,50 @@ def _small() -> Iterator[Row]:
     yield Row(
         "The first fit in a new process",
         "conjugate-models",
-        *(best(partial(fresh, start + code)) for code in (ours, theirs)),
+        *in_turn(*(partial(fresh, start + code) for code in (ours, theirs)), repeats=2),
     )
 
 
 def _large() -> Iterator[Row]:
     x, counts = RNG.normal(5, 2, 10**7), RNG.poisson(3, 10**7)
-    ours = best(lambda: NORMAL.fit(x).posterior)
-    yield Row("Normal fit, 1e7 values", "NumPy mean + var", ours, best(lambda: (x.mean(), x.var())))
     for way, data in {
+        "NumPy": x,
         "pandas": pd.Series(x),
         "Polars": pl.Series(x),
         "xarray": xr.DataArray(x),
     }.items():
-        yield Row(
+        yield race(
             f"Normal fit, 1e7 values, {way}",
             f"{way} mean + var",
-            best(lambda data=data: NORMAL.fit(data).posterior),
-            best(lambda data=data: (data.mean(), data.var())),
+            lambda data=data: NORMAL.fit(data).posterior,
+            lambda data=data: (data.mean(), data.var()),
+            target=1.5 if way == "Polars" else 2,
         )
     listed = x[: 10**6].tolist()
-    yield Row(
+    yield race(
         "Normal fit, list of 1e6",
         "NumPy mean + var",
-        best(lambda: NORMAL.fit(listed).posterior),
-        best(lambda: ((array := np.array(listed)).mean(), array.var())),
+        lambda: NORMAL.fit(listed).posterior,
+        lambda: ((array := np.array(listed)).mean(), array.var()),
     )
     cube = xr.DataArray(x.reshape(1000, -1), dims=("site", "trial"))
-    yield Row(
+    yield race(
         "Normal fits, 1,000 × 1e4 by `dim=`",
         "xarray mean + var",
-        best(lambda: NORMAL.fit(cube, dim="trial").posterior),
-        best(lambda: (cube.mean("trial"), cube.var("trial"))),
+        lambda: NORMAL.fit(cube, dim="trial").posterior,
+        lambda: (cube.mean("trial"), cube.var("trial")),
     )
-    yield Row(
+    yield race(
         "Poisson fit and evidence, 1e7 counts",
         "SciPy's log likelihood",
-        best(lambda: POISSON.fit(counts).log_evidence),
-        best(lambda: stats.poisson.logpmf(counts, counts.mean()).sum(), repeats=2),
+        lambda: POISSON.fit(counts).log_evidence,
+        lambda: stats.poisson.logpmf(counts, counts.mean()).sum(),
     )
-    yield Row(
+    yield race(
         "Poisson fit alone, 1e7 counts",
         "conjugate-models",
-        best(lambda: POISSON.fit(counts).posterior),
-        best(
-            lambda: models.poisson_gamma(
-                x_total=counts.sum(), n=len(counts), prior=peer.Gamma(1, 1)
-            )
-        ),
+        lambda: POISSON.fit(counts).posterior,
+        lambda: models.poisson_gamma(x_total=counts.sum(), n=len(counts), prior=peer.Gamma(1, 1)),
     )
 
 
@@ -133,36 +130,65 @@ def _groups() -> Iterator[Row]:
             "string": names.astype("str"),
         }.items():
             table["key"] = key
-            yield Row(
+            yield race(
                 f"Coins, {size} {kind} groups",
                 "pandas + conjugate-models",
-                best(lambda t=table: COIN.fit(t["flip"], by=t["key"]).posterior, repeats=2),
-                best(partial(coins, table), repeats=2),
+                lambda t=table: COIN.fit(t["flip"], by=t["key"]).posterior,
+                partial(coins, table),
+                target=4 if rows > 1000 and kind == "integer" else 2,
             )
         table["key"] = keys
-        yield Row(
+        yield race(
             f"Normals, {size} integer groups",
             "pandas + conjugate-models",
-            best(lambda t=table: NORMAL.fit(t["x"], by=t["key"]).posterior),
-            best(partial(normals, table)),
+            lambda t=table: NORMAL.fit(t["x"], by=t["key"]).posterior,
+            partial(normals, table),
+            target=4 if rows > 1000 else 2,
         )
         frame = pl.from_pandas(table)
-        yield Row(
+        yield race(
             f"Coins, {size} integer groups, Polars",
             "Polars group_by",
-            best(lambda f=frame: COIN.fit(f["flip"], by=f["key"]).posterior),
-            best(lambda f=frame: f.group_by("key").agg(pl.len(), pl.col("flip").sum()).sort("key")),
+            lambda f=frame: COIN.fit(f["flip"], by=f["key"]).posterior,
+            lambda f=frame: f.group_by("key").agg(pl.len(), pl.col("flip").sum()).sort("key"),
         )
+
+
+def _as_it_arrives() -> Iterator[Row]:
+    def weighted(x: np.ndarray, counts: np.ndarray) -> Any:
+        mean = np.average(x, weights=counts)
+        return mean, np.average((x - mean) ** 2, weights=counts)
+
+    x, counts = RNG.normal(5, 2, 10**6), RNG.integers(1, 50, 10**6)
+    yield race(
+        "Normal fit, 1e6 weighted values",
+        "NumPy weighted mean + var",
+        lambda: NORMAL.fit(x, weights=counts).posterior,
+        partial(weighted, x, counts),
+    )
+    n, mean, sd, keys = counts[:1000] + 1, x[:1000], RNG.uniform(1, 2, 1000), np.arange(1000)
+
+    def interval() -> Any:
+        p = _normal(n, n * mean, (n - 1) * sd**2 + n * mean**2)
+        scale = np.sqrt(p.beta / (p.alpha * p.nu))
+        return stats.t.interval(0.89, 2 * p.alpha, p.mu, scale)
+
+    yield race(
+        "`fit_summary` with intervals, 1,000 groups",
+        "conjugate-models + SciPy",
+        lambda: NORMAL.fit_summary(n=n, mean=mean, std=sd, by=keys).posterior["mu"].eti(),
+        interval,
+    )
 
 
 def _distributions() -> Iterator[Row]:
     x, ours, theirs = RNG.random(10**6), bd.Beta(16, 38), stats.beta(16, 38)
     for size, at in (("one point", 0.3), ("1e6 points", x)):
         for method in ("logpdf", "cdf"):
-            times = (best(partial(getattr(one, method), at)) for one in (ours, theirs))
+            times = in_turn(*(partial(getattr(one, method), at) for one in (ours, theirs)))
             yield Row(f"Beta `{method}`, {size}", "frozen SciPy", *times)
 
 
 def run() -> Iterator[Row]:
-    for part in (_small, _large, _groups, _distributions):
+    for part in (_small, _large, _groups, _as_it_arrives, _distributions):
         yield from part()

@@ -10,7 +10,7 @@ from scipy import integrate, optimize, stats
 
 import bayes_dens as bd
 
-from .harness import Row, best, timed
+from .harness import Row, best, race, timed
 
 DRAWS = 100_000
 
@@ -88,12 +88,12 @@ def _hurdle() -> Iterator[Row]:
     def decide_small() -> None:
         model.fit(visits["spend"][:5000], by=visits["design"][:5000]).compare("design")
 
-    yield Row("`Hurdle` fit, 90,000 visitors", "pandas groupby", best(fit), best(by_hand))
-    yield Row(
+    yield race("`Hurdle` fit, 90,000 visitors", "pandas groupby", fit, by_hand)
+    yield race(
         "`Hurdle` fit and `compare`, 90,000 visitors",
         "pandas + Monte Carlo, 1e5 draws each",
-        best(lambda: fit().compare("design")),
-        best(simulate),
+        lambda: fit().compare("design"),
+        simulate,
     )
     job = "`Hurdle` fit and `compare`, 5,000 visitors"
     yield Row(job, "`pm.sample`", best(decide_small), timed(nuts), 100)
@@ -148,11 +148,11 @@ def _hdi(family: str, most: float) -> Row:
 def _pair() -> Row:
     a, b = stats.beta(8503, 36199), stats.beta(8280, 37211)
     ends = a.ppf([1e-12, 1 - 1e-12])
-    return Row(
+    return race(
         "`prob_greater`, one pair",
         "SciPy `quad`",
-        best(lambda: bd.prob_greater(bd.Beta(8503, 36199), bd.Beta(8280, 37211))),
-        best(lambda: integrate.quad(lambda x: a.pdf(x) * b.cdf(x), *ends, epsabs=1e-10)),
+        lambda: bd.prob_greater(bd.Beta(8503, 36199), bd.Beta(8280, 37211)),
+        lambda: integrate.quad(lambda x: a.pdf(x) * b.cdf(x), *ends, epsabs=1e-10),
     )
 
 
@@ -164,11 +164,11 @@ def _empirical(groups: int) -> Row:
     def loss(z: np.ndarray) -> float:
         return -stats.betabinom.logpmf(k, n, *np.exp(z)).sum()
 
-    return Row(
+    return race(
         f"`fit_prior`, {groups:,} binomial groups",
         "SciPy `minimize`",
-        best(lambda: bd.BetaBinomial().fit_prior(k, trials=n, by=labels), repeats=2),
-        best(lambda: optimize.minimize(loss, [0, 0], method="L-BFGS-B"), repeats=2),
+        lambda: bd.BetaBinomial().fit_prior(k, trials=n, by=labels),
+        lambda: optimize.minimize(loss, [0, 0], method="L-BFGS-B"),
     )
 
 

@@ -8,7 +8,7 @@ from sklearn import model_selection, neighbors
 
 import bayes_dens as bd
 
-from .harness import Row, best, timed
+from .harness import Row, best, race, timed
 
 
 def _sample(n: int, d: int) -> tuple[np.ndarray, np.ndarray]:
@@ -72,11 +72,11 @@ def _bandwidth(n: int) -> Row:
 
 def _neighbours(n: int, d: int) -> Row:
     (X, places), k = _sample(n, d), round(n**0.5)
-    return Row(
+    return race(
         f"Nearest neighbours, {n:,} points in {d}-D",
         "scikit-learn",
-        best(lambda: bd.NearestNeighbors(k).fit(X).pdf(places)),
-        best(lambda: neighbors.NearestNeighbors(n_neighbors=k).fit(X).kneighbors(places)),
+        lambda: bd.NearestNeighbors(k).fit(X).pdf(places),
+        lambda: neighbors.NearestNeighbors(n_neighbors=k).fit(X).kneighbors(places),
     )
 
 

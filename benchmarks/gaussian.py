@@ -1,6 +1,6 @@
 """Gaussian algebra against SciPy and NumPy; the vector models against their peers."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,13 +13,7 @@ from sklearn.linear_model import LinearRegression
 
 import bayes_dens as bd
 
-from .harness import Row, best
-
-Job = Callable[[], object]
-
-
-def _row(job: str, name: str, ours: Job, theirs: Job, target: float = 2.0) -> Row:
-    return Row(job, name, best(ours), best(theirs), target)
+from .harness import Row, race
 
 
 def _parameters(rng: np.random.Generator, size: int, *batch: int) -> tuple[Any, Any]:
@@ -30,7 +24,7 @@ def _parameters(rng: np.random.Generator, size: int, *batch: int) -> tuple[Any, 
 def _densities(rng: np.random.Generator, count: int, size: int, target: float) -> Iterator[Row]:
     mu, cov = _parameters(rng, size)
     x, where = rng.normal(size=(count, size)), f"{count:,} points, d = {size}"
-    yield _row(
+    yield race(
         f"MvNormal: build and logpdf, {where}",
         "SciPy",
         lambda: bd.MvNormal(mu, cov).logpdf(x),
@@ -43,7 +37,7 @@ def _estimates(rng: np.random.Generator, count: int, size: int) -> Iterator[Row]
     mu, cov = _parameters(rng, size)
     ours, theirs = bd.MvNormal(mu, cov), stats.multivariate_normal(mu, cov)
     x, where = ours.sample(count, rng), f"{count:,} points, d = {size}"
-    yield _row(
+    yield race(
         f"MvNormal.sample, {where}",
         "SciPy",
         lambda: ours.sample(count, rng),
@@ -53,10 +47,10 @@ def _estimates(rng: np.random.Generator, count: int, size: int) -> Iterator[Row]
         "SciPy": lambda: stats.multivariate_normal(*stats.multivariate_normal.fit(x)),
         "scikit-learn": lambda: EmpiricalCovariance(store_precision=False).fit(x),
     }.items():
-        yield _row(f"MvNormal.fit, {where}", name, lambda: bd.MvNormal.fit(x), job)
+        yield race(f"MvNormal.fit, {where}", name, lambda: bd.MvNormal.fit(x), job)
     prior = peer.NormalInverseWishart(mu, 1, size + 2, cov)
     model = bd.MvNormalMeanCovariance(bd.NormalInverseWishart(mu, 1, size + 2, cov))
-    yield _row(
+    yield race(
         f"MvNormalMeanCovariance posterior, {where}",
         "conjugate-models",
         lambda: model.fit(x).posterior,
@@ -80,8 +74,8 @@ def _conditionals(rng: np.random.Generator) -> Iterator[Row]:
 
     fixed = dict(zip(given, values.T, strict=True))
     job = "10,000 different 5-d Gaussians"
-    yield _row(f"Condition {job}", "NumPy loop", lambda: batch.condition(fixed), loop, 20)
-    yield _row(
+    yield race(f"Condition {job}", "NumPy loop", lambda: batch.condition(fixed), loop, 20)
+    yield race(
         f"Build and condition {job}",
         "NumPy loop",
         lambda: bd.MvNormal(mu, cov).condition(fixed),
@@ -101,13 +95,13 @@ def _matrices(rng: np.random.Generator) -> Iterator[Row]:
 
 def _matrix_rows(rng: np.random.Generator, ours: Any, theirs: Any) -> Iterator[Row]:
     x, name = ours.sample(10_000, rng), type(ours).__name__
-    yield _row(
+    yield race(
         f"{name}.sample, 10,000 of 4 × 4",
         "SciPy",
         lambda: ours.sample(10_000, rng),
         lambda: theirs.rvs(10_000, rng),
     )
-    yield _row(
+    yield race(
         f"{name}.logpdf, 10,000 of 4 × 4",
         "SciPy",
         lambda: ours.logpdf(x),
@@ -129,13 +123,13 @@ def _regression(rng: np.random.Generator, count: int, size: int) -> Iterator[Row
     }.items():
         title = f"LinearRegression posterior, {count:,} rows, {size} columns"
         target = 1.5 if "normal equations" in name else 2
-        yield _row(title, name, lambda: model.fit(y, X=X).posterior, job, target)
+        yield race(title, name, lambda: model.fit(y, X=X).posterior, job, target)
 
 
 def _groups(rng: np.random.Generator, count: int, groups: int) -> Iterator[Row]:
     table, key = pd.DataFrame(rng.normal(size=(count, 3))), rng.integers(groups, size=count)
     model = bd.MvNormalMeanCovariance(bd.NormalInverseWishart(np.zeros(3), 1, 5, np.eye(3)))
-    yield _row(
+    yield race(
         f"MvNormalMeanCovariance by group, {count:,} rows, {groups:,} groups",
         "pandas groupby mean and cov",
         lambda: model.fit(table, by=key).posterior,

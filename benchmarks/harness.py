@@ -32,7 +32,7 @@ class Row(NamedTuple):
 def _duration(seconds: float) -> str:
     for unit, size in (("s", 1.0), ("ms", 1e-3)):
         if seconds >= size:
-            return f"{seconds / size:.3g} {unit}"
+            return f"{float(f'{seconds / size:.3g}'):,g} {unit}"
     return f"{seconds * 1e6:.3g} µs"
 
 
@@ -50,6 +50,26 @@ def best(job: Callable[[], object], repeats: int = 3, budget: float = 0.3) -> fl
     while len(times) < repeats or sum(times) < budget:
         times.append(timed(job))
     return min(times)
+
+
+def in_turn(*jobs: Callable[[], object], repeats: int = 3, budget: float = 0.6) -> list[float]:
+    """`best` of each job. They take turns, so that a slow spell of the machine hits all alike."""
+    for job in jobs:
+        job()
+    rounds: list[list[float]] = []
+    spent = 0.0
+    while len(rounds) < repeats or spent < budget:
+        # The first call of a short job refills the processor's caches.
+        rounds.append([min(timed(job), timed(job)) for job in jobs])
+        spent += 2 * sum(rounds[-1])
+    return [min(times) for times in zip(*rounds, strict=True)]
+
+
+def race(
+    job: str, peer: str, ours: Callable[[], object], theirs: Callable[[], object], target: float = 2
+) -> Row:
+    """The row of two jobs that are timed `in_turn`."""
+    return Row(job, peer, *in_turn(ours, theirs), target)
 
 
 def fresh(code: str) -> None:

@@ -1,10 +1,15 @@
-"""A billion generated rows through Dask, with the peak memory (on Linux)."""
+"""Dask: a billion generated rows with the peak memory (on Linux), and rows in memory."""
 
 import subprocess
 import sys
 from collections.abc import Iterator
 
-from .harness import Row
+import dask
+import dask.array as da
+
+import bayes_dens as bd
+
+from .harness import Row, race
 
 _SCRIPT = """
 import time, dask, dask.array as da, bayes_dens as bd
@@ -27,6 +32,13 @@ def _measure(job: str) -> tuple[float, float]:
 def run() -> Iterator[Row]:
     ours, peak = _measure("assert bd.NormalMeanVariance('reference').fit(x).n == 10**9")
     theirs, _ = _measure("dask.compute(x.mean(), x.var())")
-    yield Row(
-        f"Generate and fit 1e9 rows with Dask, in {peak:.0f} MB", "Dask mean + var", ours, theirs
+    job = f"Generate and fit 1e9 rows with Dask, in {peak:.0f} MB"
+    yield Row(job, "Dask mean + var", ours, theirs, 1.5)
+    x = da.random.default_rng(1).normal(5, 2, 10**8, chunks=5 * 10**6).persist()
+    yield race(
+        "Normal fit, 1e8 rows that Dask holds in memory",
+        "Dask mean + var",
+        lambda: bd.NormalMeanVariance("reference").fit(x).posterior,
+        lambda: dask.compute(x.mean(), x.var()),
+        1.5,
     )
