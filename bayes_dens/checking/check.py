@@ -66,7 +66,8 @@ def check(
         Accept parameters and a log evidence that are right to so many significant digits.
     draws, tune, chains : int, optional
         The length of each chain and of its warm-up, and their number. By default a run has 2,000
-        draws a chain, and one that does not agree is repeated with 4,000.
+        draws a chain, or 1,000 where the identity tests one of our own closed forms. One that
+        does not agree is repeated with 4,000.
     random_seed : int or Generator, optional
 
     Returns

@@ -48,13 +48,12 @@ class Inquiry:
         if given is not None:
             return compare(self.layouts, claim, given, dependence, self.rng)
         if "mcmc" in methods or ("density" in methods and not (claim.factors or self.guide)):
-            return self._sample(dependence)
+            return self._sample(dependence, confirming=not dependence and self.guide is claim)
         return None
 
-    def _sample(self, dependence: bool) -> Run:
-        return mcmc_test(
-            self.target, self.layouts, self.claim, self.guide, self.lengths, dependence, self.rng
-        )
+    def _sample(self, dependence: bool, confirming: bool = False) -> Run:
+        subject = self.target, self.layouts, self.claim, self.guide
+        return mcmc_test(*subject, self.lengths, confirming, dependence, self.rng)
 
     def density(self, run: Run | None, log_evidence: float | None) -> DensityResult:
         """The identity, probed wherever the claim, the sampler or the prior has mass."""

@@ -21,6 +21,8 @@ from .comparison import McmcResult, blocks, judge, summary_table, trouble
 from .reference import independent_draws, reference_test
 
 DRAWS = 2000
+#: The first run's draws where it only confirms what the density identity tests far more sharply.
+_CONFIRMING = 1000
 #: The most scalars that are sampled.
 MAX_SAMPLED = 5000
 #: Past this rounding error in the log density, NUTS cannot follow it.
@@ -72,6 +74,7 @@ def mcmc_test(
     claim: Claim,
     guide: Claim | None,
     lengths: Lengths,
+    confirming: bool,
     dependence: bool,
     rng: np.random.Generator,
 ) -> Run:
@@ -112,7 +115,8 @@ def mcmc_test(
     else:
         starts = _scattered_starts(target, chains, rng)
     tune = lengths.tune or (200 if guide else 500)
-    first = attempt(starts, spread, Settings(lengths.draws or DRAWS, tune))
+    length = lengths.draws or (_CONFIRMING if confirming else DRAWS)
+    first = attempt(starts, spread, Settings(length, tune))
     if first.result.verdict == "agree":
         return first
     healthy = first.draws is not None and not trouble(first.table, first.draws)

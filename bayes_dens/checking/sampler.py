@@ -13,6 +13,7 @@ from .._data.arrays import REAL
 from .._data.types import Data
 from .._numerics.special import quiet
 from .._numerics.types import Array
+from .._waiting import with_progress
 from ..display import listing
 from ..ppl.cache import model_target
 from ..ppl.generative import generative, is_vague
@@ -83,7 +84,7 @@ class _Experiment:
         constants = {k: np.array(v)[()] for k, v in constants.items()}
         ends = []
         state: object = {}
-        for i in range(count_of(points)):
+        for i in with_progress(range(count_of(points)), "running the step"):
             state = {name: values[i] for name, values in points.items()}
             data = constants | {name: values[i] for name, values in copies.items()}
             with running():

@@ -14,6 +14,7 @@ from .._numerics.cubature import Accuracy, integrate
 from .._numerics.peaks import climb
 from .._numerics.special import quiet
 from .._numerics.types import Array
+from .._waiting import interruptible
 from ..errors import NotConjugateError
 from ..ppl import sampling
 from ..ppl.draws import Draws
@@ -35,6 +36,7 @@ _MAX_ROWS = 300
 _MAX_RATIO = 2
 
 
+@interruptible()
 def sample(
     model: pm.Model | None = None,
     draws: int = 1000,
@@ -62,7 +64,7 @@ def sample(
         As in ``pm.sample``, if NUTS is needed.
     random_seed : int or Generator, optional
     progressbar : bool
-        Whether to show one, if ``pm.sample`` is needed.
+        Whether to show one while NUTS runs.
 
     Returns
     -------
@@ -182,7 +184,7 @@ class _Run:
             starts = np.array([peak.point for peak in peaks])
         starts = np.resize(starts, (chains, size))
         tune = 400 if self.tune is None else max(self.tune, 1)
-        settings = Settings(draws, tune, self.target_accept or 0.8)
+        settings = Settings(draws, tune, self.target_accept or 0.8, self.progressbar)
         return sampling.sample(rest.target, starts, spread, settings, self.rng)
 
     def with_pymc(self, model: pm.Model) -> xr.DataTree:

@@ -19,6 +19,7 @@ from .._data.request import with_defaults
 from .._data.types import Data
 from .._numerics.special import quiet
 from .._numerics.types import Array
+from .._waiting import with_progress
 from ..decisions.tables import ExperimentPlan
 from ..display import listing
 from ..distributions.base import Distribution
@@ -76,8 +77,9 @@ def plan(
 
     decided, wrong = np.zeros((2, len(sizes)))
     step = 16 * CHUNK // (arms * _DRAWS[-1])
-    for i in np.argsort(-sizes):  # a size that is past a limit is refused at once
-        for start in range(0, simulations, step):
+    largest_first = np.argsort(-sizes)  # a size that is past a limit is refused at once
+    for i in with_progress(largest_first, "plan"):
+        for start in with_progress(range(0, simulations, step), f"plan, n = {sizes[i]:,}"):
             shape = (min(step, simulations - start), arms)
             truths = [np.broadcast_to(each, shape) for each in unknowns]
             posterior = family.update(_simulate(family, rng, sizes[i], truths, simulations)).plain

@@ -13,6 +13,7 @@ from .._numerics.roots import increasing_root
 from .._numerics.special import quiet
 from .._numerics.stieltjes import Factors, stieltjes
 from .._numerics.types import Array, Numbers, Shape
+from .._waiting import with_progress
 from .axis import Arms, Axis
 from .continuous import Normal
 from .mixture import mixture_of
@@ -323,7 +324,7 @@ def _in_blocks(work: Callable[[Sequence[Arms]], Array], groups: Sequence[Arms]) 
     arms = sum(group.anchor.shape[1] for group in groups)
     result = np.empty((cells, arms))
     step = max(_BLOCK // arms, 1)
-    for start in range(0, cells, step):
+    for start in with_progress(range(0, cells, step), "comparing"):
         rows = slice(start, start + step)
         result[rows] = work(groups if step >= cells else [group.take(rows) for group in groups])
     return result

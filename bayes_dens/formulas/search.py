@@ -9,6 +9,7 @@ import pymc as pm
 
 from .. import display
 from .._data.arguments import Seed, choice, generator, whole_number
+from .._waiting import with_progress
 from ..checking.diagnosis import differences
 from ..checking.foreign import any_distribution
 from ..checking.identify import identify_target
@@ -183,7 +184,7 @@ def check_formula(
 
     verdicts = []
     sampled = 0
-    for i, case in enumerate(pool):
+    for i, case in enumerate(with_progress(pool, "check_formula")):
         case, trial = _valid_trial(problem, case, rng, i / n_cases)
         outcome = run(trial)
         verdicts.append(outcome.verdict)

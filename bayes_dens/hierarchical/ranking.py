@@ -12,6 +12,7 @@ import xarray as xr
 from .._data.arguments import Seed, check_size_limit, choice, generator, probability, whole_number
 from .._numerics.special import quiet
 from .._numerics.types import Array
+from .._waiting import with_progress
 from ..conjugate.aligned import Aligned
 from ..conjugate.comparing import marginal, one_number
 from ..conjugate.family import at_cells
@@ -114,7 +115,7 @@ def ranks(
     populations = pools.draw_populations(rng, 1, count)
     found = np.empty((count, *present.shape), dtype=np.int32)
     step = max(_BLOCK // cells, 1)
-    for start in range(0, count, step):
+    for start in with_progress(range(0, count, step), "ranks"):
         some = {key: values[:, start : start + step] for key, values in populations.items()}
         name, values = _draw(pools, aligned, some, var_name, rng)
         order = np.argsort(np.where(present, sign * in_rows(values), np.nan), axis=-1)

@@ -13,6 +13,7 @@ import numpy as np
 from .._data.arguments import Seed, check_size_limit, choice, generator, whole_number
 from .._data.points import read_points
 from .._data.types import Data
+from .._waiting import interruptible
 from ..distributions.mvjoint import NormalInverseWishart
 from . import observations
 from .exact import require_small
@@ -21,7 +22,6 @@ from .kernels.chain import Draws
 from .likelihood import MaximumLikelihoodFit, maximise
 from .prior import AnyPrior, MixturePrior, for_columns, read_prior
 from .problem import Problem, form_of, kernel_prior
-from .progress import interruptible
 from .tuning import TUNE
 
 if TYPE_CHECKING:

@@ -3,7 +3,6 @@
 import math
 import sys
 from collections.abc import Iterator
-from contextlib import closing
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,12 +10,12 @@ import pymc as pm
 from pymc.backends import NDArray
 
 from .._numerics.types import Array
+from .._waiting import interruptible, progress_bar
 from .chains import pick
 from .diagnostics import Diagnosis, densities_agree, diagnose
 from .kernels.chain import Draws
 from .labels import align
 from .problem import Problem
-from .progress import Progress, interruptible
 from .step import MixtureStep
 from .tuning import MAX_COST, TUNE, adapt
 from .twin import ROUNDING, Point, build, from_point, to_point
@@ -120,16 +119,13 @@ def sample(
     A run that has not converged becomes warm-up for a longer, thinned one, up to a limit of work.
     When only ``scoring`` the fit, it is enough that the density has converged.
     """
-    with interruptible(), closing(Progress(progressbar, f"K = {problem.k}")) as progress:
+    with interruptible(), progress_bar(f"K = {problem.k}", tune + draws, progressbar) as bar:
         model = build(problem)
-        progress.stage("tuning", tune)
         running = max(chains, _LEAST_CHAINS if problem.k > 1 else 1)
-        step = _ThreadedStep(
-            model=model, rng=rng, chains=running, tune=tune, report=progress.advance
-        )
+        step = _ThreadedStep(model=model, rng=rng, chains=running, tune=tune, report=bar.update)
         while True:
             used = step.transition
-            progress.stage("sampling" + f", thinned by {used.thin}" * (used.thin > 1), draws)
+            bar.total = bar.n + draws
             drawn = _draw(model, step, draws)
             drawn = drawn._replace(theta=align(drawn.theta, drawn.theta[0, -1])[0])
             diagnosis = diagnose(drawn.theta, problem.free)
@@ -140,7 +136,7 @@ def sample(
             too_short = diagnosis.ess > running * draws / 2
             if diagnosis.converged or too_short or 2 * spent > limit:
                 break
-            progress.stage("tuning again", TUNE // 2)
+            bar.total += TUNE // 2 + draws
             better = adapt(step.warm, step.modes, drawn, used, TUNE // 2)
             wanted = spent * np.clip(running * draws / 4 / diagnosis.ess, 2, 8)
             step.transition = better._replace(

@@ -15,6 +15,7 @@ from .._data.points import Points
 from .._data.types import Data, Values
 from .._numerics.types import Array
 from .._tables import Table
+from .._waiting import with_progress
 from ..display import listing
 from ..distributions.continuous import StudentT
 from ..distributions.mvnormal import MvNormal
@@ -105,7 +106,7 @@ def compare_densities(
     fits = {name: _fit(name, estimator, data, rng) for name, estimator in estimators.items()}
     doubtful = {name for name, fit in fits.items() if not getattr(fit, "converged", True)}
     scores = np.empty((len(fits), count))
-    for k in range(fold.max() + 1):
+    for k in with_progress(range(fold.max() + 1), "compare_densities"):
         unseen = data.values[fold == k]
         rows = data.values[fold != k]
         seen = replace(data, values=rows, kept=None, shape=(len(rows),), labels=None)

@@ -258,15 +258,22 @@ def _error(
         or "linalg" in type(core).__module__
     )
     finite = np.isfinite(result)
-    total = np.where(finite, np.abs(result), 0) + TINY / EPS if rounds else None
+    all_finite = finite.all()
+    total = None
+    if rounds:
+        total = np.abs(result if all_finite else np.where(finite, result, 0)) + TINY / EPS
+    adds = all_finite and isinstance(getattr(op, "scalar_op", None), ps.Add | ps.Sub)
     for i, error in enumerate(errors):
-        if error is not None:
-            [moved, *_] = apply_node(
-                node, [*arguments[:i], arguments[i] + _STEP * error, *arguments[i + 1 :]]
-            )
-            change = np.where(moved == result, 0, np.abs(moved - result) / _STEP)
-            total = change if total is None else total + change
-    overflows = rounds and not finite.all() and all(np.isfinite(a).all() for a in arguments)
+        if error is None:
+            continue
+        change = error
+        if not adds:
+            nudged = [*arguments[:i], arguments[i] + _STEP * error, *arguments[i + 1 :]]
+            [moved, *_] = apply_node(node, nudged)
+            change = np.abs(moved - result) * (1 / _STEP)
+            change = change if all_finite else np.where(moved == result, 0, change)
+        total = change if total is None else total + change
+    overflows = rounds and not all_finite and all(np.isfinite(a).all() for a in arguments)
     if overflows and total is not None:
         total = np.where(np.isposinf(result), np.inf, total)
     return total

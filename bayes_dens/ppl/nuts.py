@@ -26,6 +26,7 @@ from pytensor.graph import Variable, ancestors, graph_replace, rewrite_graph
 from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS, compile_numba_function_src
 
 from .._numerics.types import Array, Shape
+from .._waiting import progress_bar
 from .evaluation import as_tensor
 from .settings import Settings, Units
 
@@ -112,9 +113,20 @@ def _run(
 ) -> list[list[pyarrow.RecordBatch]]:
     """Sample the models side by side. For each, its points and its statistics after warm-up."""
     options = {"chains": 1, "cores": 1, "progress_bar": False, "return_raw_trace": True}
-    options |= settings._asdict()
+    options |= {key: getattr(settings, key) for key in ("draws", "tune", "target_accept")}
+    bar = progress_bar("NUTS", settings.tune + settings.draws, settings.progressbar)
+
+    def follow(chains: list[nutpie.ChainProgress]) -> None:
+        bar.update(chains[0].finished_draws - bar.n)
+
     running = [
-        nutpie.sample(model, seed=int(rng.integers(2**63)), blocking=False, **options)
+        nutpie.sample(
+            model,
+            seed=int(rng.integers(2**63)),
+            blocking=False,
+            progress_callback=follow if model is models[-1] else None,
+            **options,
+        )
         for model in models
     ]
     traces = []
@@ -132,6 +144,7 @@ def _run(
     finally:
         for sampler in running:
             sampler.cancel()
+        bar.close()
     if failure:
         raise failure
     return traces

@@ -11,11 +11,12 @@ MAX_DENSE = 64
 
 
 class Settings(NamedTuple):
-    """How long and how carefully to sample each chain."""
+    """How long and how carefully to sample each chain, and whether a long run shows a bar."""
 
     draws: int
     tune: int
     target_accept: float = 0.8
+    progressbar: bool = True
 
 
 class Units(NamedTuple):

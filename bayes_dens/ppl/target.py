@@ -17,6 +17,9 @@ from .points import Points, count_of
 
 #: Points are evaluated in blocks that make intermediate arrays of about this many values.
 _BLOCK = 2**17
+# Once it has freed a large array, glibc reuses the memory of smaller ones (see M_MMAP_THRESHOLD in
+# mallopt(3)). Without that, page faults more than double the time of each block.
+np.empty(16 * _BLOCK)
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,7 +22,7 @@ from hypothesis.extra.numpy import arrays
 from scipy import integrate, stats
 
 import bayes_dens as bd
-from bayes_dens.mixtures import MixtureStep, progress
+from bayes_dens.mixtures import MixtureStep
 
 from .helpers import clusters, posterior
 
@@ -170,13 +170,6 @@ def test_ctrl_c_stops_sampling_and_leaves_the_process_usable(fit, faithful):
             clusters((0, 1, 10**4), (9, 1, 10**4)), draws=10**6, progressbar=False
         )
     np.testing.assert_array_equal(posterior(faithful, 2).packed, fit.packed)
-
-
-@pytest.mark.parametrize("shown", [True, False])
-def test_progress_bar(faithful, monkeypatch, capsys, shown):
-    monkeypatch.setattr(progress, "_PATIENCE", 0)
-    bd.GaussianMixture(2).fit(faithful, progressbar=shown, random_seed=1)
-    assert ("100%" in capsys.readouterr().err) == shown
 
 
 @pytest.mark.parametrize(

@@ -30,8 +30,7 @@ def _steps(forward: Forward) -> Iterator[_Step]:
     """The blocks from last to first."""
     last_end = 1.0
     later = None
-    for block in reversed(forward.blocks):
-        statistics, filtered = forward.revisit(block)
+    for block, statistics, filtered in forward.backwards():
         step = filtered.shape[1]
         lasting = np.zeros(len(filtered)) if later is None else block.shares * later[block.heirs]
         # A regime starts at a row if it ends at a later one, that is, before another start.
@@ -84,8 +83,7 @@ def draw_starts(forward: Forward, count: int, rng: np.random.Generator) -> tuple
     starts = []
     # A draw's regime either ends with the block at hand (-1), or is a candidate of the next.
     heirs = np.full(count, -1)
-    for block in reversed(forward.blocks):
-        filtered = forward.revisit(block)[1]
+    for block, _, filtered in forward.backwards():
         size, step = filtered.shape
         chosen = np.empty(count, dtype=int)
         lasting = heirs >= 0
@@ -120,11 +118,11 @@ def log_probability(forward: Forward, starts: Array) -> float:
     ends = np.append(starts[1:], len(forward.rows.n)) - 1
     total = 0.0
     candidates = np.zeros(0, dtype=int)
-    for block in forward.blocks:
+    for block, _, filtered in forward.revisit(forward.blocks):
         candidates = np.append(candidates, np.arange(block.rows.start, block.rows.stop))
         own = (ends >= block.rows.start) & (ends < block.rows.stop)
         if own.any():
             places = np.searchsorted(candidates, starts[own])
-            total += np.log(forward.revisit(block)[1][places, ends[own] - block.rows.start]).sum()
+            total += np.log(filtered[places, ends[own] - block.rows.start]).sum()
         candidates = candidates[block.heirs >= 0]
     return float(total)

@@ -16,15 +16,17 @@ After each block the candidates are thinned in two ways.
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._numerics.types import Array
+from ..._waiting import with_progress
 from ...statistics import Statistics
 from ..family import Family, log_evidence
-from .ranges import all_runs, joined, taken
+from .ranges import ShortRuns, joined, taken
 
 #: The most probability that dropping one candidate can move.
 NEGLIGIBLE = 1e-16
@@ -85,12 +87,18 @@ class Forward:
     best_starts: Array
     is_merged: bool
 
-    def revisit(self, block: Block) -> tuple[Statistics, Array]:
-        """The statistics and the probability, given the rows so far, of each start at each row."""
-        table = _table(block.earlier, taken(self.rows, block.rows))
-        logs = block.opening[:, None] + _evidence(self.family, table) - block.total
-        probabilities = np.exp(logs)
-        return table, probabilities / probabilities.sum(axis=0)
+    def revisit(self, blocks: Iterable[Block]) -> Iterator[tuple[Block, Statistics, Array]]:
+        """Each block with its `_table`, and each start's probability given the rows so far."""
+        runs = _short_runs(self.rows, self.blocks[0].rows.stop)
+        for block in blocks:
+            table = _table(block.earlier, runs.within(block.rows))
+            logs = block.opening[:, None] + _evidence(self.family, table) - block.total
+            probabilities = np.exp(logs)
+            yield block, table, probabilities / probabilities.sum(axis=0)
+
+    def backwards(self) -> Iterator[tuple[Block, Statistics, Array]]:
+        """`revisit` of all blocks, from last to first."""
+        return self.revisit(with_progress(self.blocks[::-1], "changepoints, backward"))
 
 
 def _width(rows: Statistics) -> int:
@@ -99,6 +107,11 @@ def _width(rows: Statistics) -> int:
 
 def _block_length(rows: Statistics, most: int) -> int:
     return int(np.clip(_TABLE // (_width(rows) * (most + _BLOCK)), 4, _BLOCK))
+
+
+def _short_runs(rows: Statistics, step: int) -> ShortRuns:
+    together = _TABLE // (8 * _width(rows) * step**2)
+    return ShortRuns(rows, step, int(np.clip(together, 1, 16)))
 
 
 def values_kept(rows: Statistics, most: int) -> int:
@@ -118,9 +131,10 @@ def run_forward(family: Family[Any], rows: Statistics, hazard: float, most: int)
     blocks = []
     best_start = np.empty(count, dtype=int)
     is_merged = False
-    for first in range(0, count, step):
+    runs = _short_runs(rows, step)
+    for first in with_progress(range(0, count, step), "changepoints, forward"):
         own = slice(first, min(first + step, count))
-        table = _table(candidates.statistics, taken(rows, own))
+        table = _table(candidates.statistics, runs.within(own))
         evidence = _evidence(family, table)
         openings, total = _recursion(np.logaddexp, evidence, candidates.opening, opening, odds)
         bests, peak = _recursion(np.maximum, evidence, candidates.best, best, odds)
@@ -146,9 +160,8 @@ def run_forward(family: Family[Any], rows: Statistics, hazard: float, most: int)
     return Forward(family, rows, blocks, log_total, np.array(regimes[::-1]), is_merged)
 
 
-def _table(earlier: Statistics, rows: Statistics) -> Statistics:
+def _table(earlier: Statistics, within: Statistics) -> Statistics:
     """The statistics from each candidate to each of the block's rows."""
-    within = all_runs(rows)
     return joined(taken(earlier, np.s_[:, None]).merge(taken(within, np.s_[:1])), within)
 
 

@@ -26,19 +26,38 @@ def _with_empty(statistics: Statistics) -> Statistics:
     return statistics.map(lambda v: np.concatenate([v, np.zeros((1, *v.shape[1:]))]))
 
 
-def all_runs(rows: Statistics) -> Statistics:
-    """Entry ``[s, t]`` has the rows from ``s`` to ``t``, and none if ``s > t``."""
+class ShortRuns:
+    """The statistics of every run within a block of rows. Neighbouring blocks are made together."""
+
+    def __init__(self, rows: Statistics, block: int, together: int) -> None:
+        self._rows = rows
+        self._block = block
+        self._span = block * together
+        self._made: tuple[int, Statistics] | None = None
+
+    def within(self, block: slice) -> Statistics:
+        """Entry ``[s, t]`` has the block's rows from ``s`` to ``t``, and none if ``s > t``."""
+        origin = block.start - block.start % self._span
+        made = self._made
+        if made is None or made[0] != origin:
+            span = taken(self._rows, slice(origin, origin + self._span))
+            made = self._made = origin, _by_length(span, min(self._block, len(span.n)))
+        width = made[1].n.shape[1]
+        first = np.arange(block.start - origin, block.stop - origin)
+        lengths = first - first[:, None]
+        places = np.where(lengths < 0, width - 1, lengths * width + first[:, None])
+        return made[1].map(lambda v: v.reshape(-1, *v.shape[2:]).take(places, axis=0))
+
+
+def _by_length(rows: Statistics, longest: int) -> Statistics:
+    """Entry ``[k, s]`` has ``k + 1`` rows from ``s`` on; the last column has none."""
     count = len(rows.n)
-    # Entry [k, s] has k + 1 rows from s on. Each round doubles the lengths.
-    by_length = _with_empty(rows).map(lambda values: values[None])
-    while (length := len(by_length.n)) < count:
+    runs = _with_empty(rows).map(lambda values: values[None])
+    while (length := len(runs.n)) < longest:  # each round doubles the lengths
         later = np.minimum(np.arange(count + 1) + length, count)
-        following = by_length.map(partial(np.take, indices=later, axis=1))
-        by_length = joined(by_length, taken(by_length, np.s_[-1:]).merge(following))
-    first = np.arange(count)[:, None]
-    lengths = np.arange(count) - first
-    places = np.where(lengths < 0, count, lengths * (count + 1) + first)
-    return by_length.map(lambda v: v.reshape(-1, *v.shape[2:]).take(places, axis=0))
+        following = runs.map(partial(np.take, indices=later, axis=1))
+        runs = joined(runs, taken(runs, np.s_[-1:]).merge(following))
+    return runs
 
 
 def some_runs(rows: Statistics, starts: Array, stops: Array) -> Statistics:

@@ -10,6 +10,7 @@ import numpy as np
 from ..._data.arguments import check_size_limit
 from ..._numerics.special import quiet
 from ..._numerics.types import Array
+from ..._waiting import with_progress
 from ...statistics import Statistics
 from ..family import Family
 from .backward import change_probabilities
@@ -43,7 +44,7 @@ def solve_all(series: Series, hazard: float | None, tolerance: float) -> dict[in
             raise ValueError(f"{name} must be a number between 0 and 1, not {value!r:.80}.")
     each = series.statistics(np.arange(len(series)), series.cells)
     solutions = {}
-    for cell, rows in series.groups.items():
+    for cell, rows in with_progress(series.groups.items(), "changepoints, by group"):
         family = series.fit.aligned.at(cell)[0]
         own = float(hazard or 1 / max(len(rows), 2))
         solutions[cell] = _solve(family, taken(each, rows), own, tolerance)
