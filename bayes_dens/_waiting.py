@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 PATIENCE = 2.0
 
 
-def progress_bar(title: str, total: int, show: bool = True) -> "tqdm":
+def progress_bar(title: str, total: int | None, show: bool = True) -> "tqdm":
     """A bar on standard error, which is wiped when it is closed. ``TQDM_DISABLE=1`` hides all."""
     from tqdm import tqdm
 
@@ -21,7 +21,7 @@ def progress_bar(title: str, total: int, show: bool = True) -> "tqdm":
         delay=PATIENCE,
         leave=False,
         position=0,  # nested loops take turns on one line, as notebooks cannot move the cursor up
-        bar_format="{l_bar}{bar:20}| {elapsed}, {remaining} left",
+        bar_format="{l_bar}{bar:20}| {elapsed}, {remaining} left" if total else "{desc}: {elapsed}",
         **{} if show else {"disable": True},
     )
 
@@ -38,10 +38,24 @@ def with_progress[T](items: Collection[T], title: str) -> Iterator[T]:
 
 
 @contextmanager
-def interruptible() -> Iterator[None]:
-    """Raise Ctrl-C as itself. Numba wraps it in SystemErrors if it comes as a kernel returns."""
+def running_kernels(progressbar: bool = True) -> Iterator[None]:
+    """Around calls of compiled code: say when the wait is for the compiler, and pass Ctrl-C on.
+
+    Numba wraps Ctrl-C in SystemErrors if it comes as a kernel returns.
+    """
+    from numba.core import event
+
+    notice = progress_bar("Compiling, which is needed only once", None, progressbar)
+
+    class Ticking(event.Listener):
+        def on_start(self, _: event.Event) -> None:
+            notice.update()
+
+        on_end = on_start
+
     try:
-        yield
+        with notice, event.install_listener("numba:compile", Ticking()):
+            yield
     except SystemError as error:
         cause = error.__cause__
         while isinstance(cause, SystemError):

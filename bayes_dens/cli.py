@@ -3,7 +3,6 @@
 import argparse
 import difflib
 import sys
-import time
 from collections.abc import Sequence
 
 from . import __version__
@@ -54,18 +53,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _run(name: str, place: str, seed: int) -> bool:
     question, model, data, extras = EXAMPLES[name]()
-    print(f"[{place}] {name}: compiling and sampling ...", end="", file=sys.stderr, flush=True)
-    start = time.perf_counter()
+    print(f"[{place}] {name}", file=sys.stderr, flush=True)
     report = model.check(data, random_seed=seed, **extras)
-    print(f" {time.perf_counter() - start:.1f} s", file=sys.stderr, flush=True)
     print(f"{question}\n{report}\n", flush=True)
     return report.verdict == "agree"
 
 
 def _fit_mixture(seed: int) -> bool:
-    print("GaussianMixture: compiling and sampling ...", end="", file=sys.stderr, flush=True)
-    start = time.perf_counter()
-    fit = GaussianMixture(2).fit(old_faithful(), random_seed=seed, progressbar=False)
-    print(f" {time.perf_counter() - start:.1f} s", file=sys.stderr, flush=True)
+    print("GaussianMixture", file=sys.stderr, flush=True)
+    fit = GaussianMixture(2).fit(old_faithful(), random_seed=seed)
     print(f"What two kinds of eruption does Old Faithful have?\n{fit}\n", flush=True)
     return fit.converged

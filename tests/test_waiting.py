@@ -1,5 +1,6 @@
 """Long calls show progress, and short ones show nothing."""
 
+import numba
 import numpy as np
 import pymc as pm
 import pytest
@@ -44,3 +45,17 @@ def test_progressbar_false_hides_it(title, monkeypatch, capsys):
     monkeypatch.setattr(_waiting, "PATIENCE", 0)
     CALLS[title](progressbar=False)
     assert "%|" not in capsys.readouterr().err
+
+
+def test_a_wait_for_the_compiler_is_named(monkeypatch, capsys):
+    monkeypatch.setattr(_waiting, "PATIENCE", 1e-3)
+    kernel = numba.njit(lambda x: np.sort(x))
+    for first in True, False:
+        with _waiting.running_kernels():
+            kernel(X)
+        assert ("Compiling" in capsys.readouterr().err) == first
+
+
+def test_ctrl_c_inside_a_kernel_is_raised_as_itself():
+    with pytest.raises(KeyboardInterrupt), _waiting.running_kernels():
+        raise SystemError("returned a result with an exception set") from KeyboardInterrupt()

@@ -14,7 +14,7 @@ from .._numerics.cubature import Accuracy, integrate
 from .._numerics.peaks import climb
 from .._numerics.special import quiet
 from .._numerics.types import Array
-from .._waiting import interruptible
+from .._waiting import running_kernels
 from ..errors import NotConjugateError
 from ..ppl import sampling
 from ..ppl.draws import Draws
@@ -36,7 +36,7 @@ _MAX_ROWS = 300
 _MAX_RATIO = 2
 
 
-@interruptible()
+@running_kernels(progressbar=False)
 def sample(
     model: pm.Model | None = None,
     draws: int = 1000,

@@ -13,7 +13,7 @@ import numpy as np
 from .._data.arguments import Seed, check_size_limit, choice, generator, whole_number
 from .._data.points import read_points
 from .._data.types import Data
-from .._waiting import interruptible
+from .._waiting import running_kernels
 from ..distributions.mvjoint import NormalInverseWishart
 from . import observations
 from .exact import require_small
@@ -155,7 +155,7 @@ class GaussianMixture:
         n_init = whole_number(n_init, "n_init", 1, 10_000)
         max_iter = whole_number(max_iter, "max_iter", 1)
         request = Request.read(replace(self, prior=None), X, weights, resolution)
-        with interruptible():
+        with running_kernels():
             return maximise(request.problem, n_init, max_iter, generator(random_seed))
 
     def to_pymc(self, X: Data, *, weights: Data = None, resolution: Data = None) -> pm.Model:

@@ -10,7 +10,7 @@ import pymc as pm
 from pymc.backends import NDArray
 
 from .._numerics.types import Array
-from .._waiting import interruptible, progress_bar
+from .._waiting import progress_bar, running_kernels
 from .chains import pick
 from .diagnostics import Diagnosis, densities_agree, diagnose
 from .kernels.chain import Draws
@@ -119,7 +119,8 @@ def sample(
     A run that has not converged becomes warm-up for a longer, thinned one, up to a limit of work.
     When only ``scoring`` the fit, it is enough that the density has converged.
     """
-    with interruptible(), progress_bar(f"K = {problem.k}", tune + draws, progressbar) as bar:
+    bar = progress_bar(f"K = {problem.k}", tune + draws, progressbar)
+    with running_kernels(progressbar), bar:
         model = build(problem)
         running = max(chains, _LEAST_CHAINS if problem.k > 1 else 1)
         step = _ThreadedStep(model=model, rng=rng, chains=running, tune=tune, report=bar.update)

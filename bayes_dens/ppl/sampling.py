@@ -9,6 +9,7 @@ import pytensor
 
 from .._numerics.special import quiet
 from .._numerics.types import Array
+from .._waiting import running_kernels
 from .draws import Draws, read_draws
 from .graphs import building
 from .settings import MAX_DENSE, Settings, Units
@@ -28,7 +29,9 @@ def sample(
     ``spread`` holds such rows too, scattered about as the posterior is thought to be. They only
     set the sampler's units, so a wrong guess costs time and biases nothing.
     """
-    if (nuts := target.graphs.nuts) is None:
+    with running_kernels(settings.progressbar):
+        nuts = target.graphs.nuts
+    if nuts is None:
         # PyTensor's default mode fails when Numba is switched off.
         mode = "FAST_COMPILE" if numba.config.DISABLE_JIT else pytensor.config.mode
         with building(), pytensor.config.change_flags(mode=mode):

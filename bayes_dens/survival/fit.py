@@ -17,6 +17,7 @@ from .._data.labels import finish
 from .._data.types import Data, Values
 from .._numerics.special import quiet
 from .._numerics.types import Array
+from .._waiting import with_progress
 from ..conjugate.digest import Digest
 from ..conjugate.result import Cells, Fitted, cells_of
 from ..distributions.base import Distribution
@@ -174,7 +175,8 @@ class WeibullFit(Fitted):
         return array.reshape(self.digest.shape + array.shape[1:])
 
     def _nodes(self, parts: list[Posterior]) -> Nodes:
-        return Nodes(*np.moveaxis(self._stacked([part.nodes for part in parts]), -2, 0))
+        groups = with_progress(parts, "integrating the shapes")
+        return Nodes(*np.moveaxis(self._stacked([part.nodes for part in groups]), -2, 0))
 
     # What `Fitted` asks for
 
@@ -192,7 +194,8 @@ class WeibullFit(Fitted):
         parts = self.require_proper(stand_ins)
         var_name = "shape" if var_name is None else var_name
         if choice(var_name, "var_name", (*UNKNOWNS, "median", "mean")) == "shape":
-            table = self._stacked([part.shape_quantiles() for part in parts])
+            groups = with_progress(parts, "integrating the shapes")
+            table = self._stacked([part.shape_quantiles() for part in groups])
             return QuantileTable.from_arrays(self.groups, quantiles=table, lower=0, upper=np.inf)
         nodes = self._nodes(parts)
         log_factors = {
