@@ -1,4 +1,4 @@
-"""The peak of a log density in a few dimensions, found without derivatives or known units."""
+"""The peaks of a log density in a few dimensions, found without derivatives or known units."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -11,6 +11,8 @@ from .types import Array
 type LogDensity = Callable[[Array], Array]
 
 _OFFSETS = np.array([0, -1, 1, -2, 2, -3, 3, -4, 4.0])
+#: The steps of each kind on a line of `survey`, and the most climbs that it makes.
+_STATIONS, _CLIMBS = 10, 8
 
 
 class Peak(NamedTuple):
@@ -47,17 +49,56 @@ def climb(log_density: LogDensity, start: Array, scale: Array) -> Peak:
     return Peak(point, height, axes)
 
 
+def survey(log_density: LogDensity, peak: Peak, scouts: Array) -> list[Peak]:
+    """``peak``, and the other peaks that show as a rise on the way from it to the ``scouts``.
+
+    The way is straight, or changes only one coordinate. It is probed at even steps, and at steps
+    that grow geometrically from the peak's own width.
+    """
+    moves = scouts - peak.point
+    size = len(peak.point)
+    if size > 1:
+        moves = np.concatenate([moves, moves * np.eye(size)[np.arange(len(moves)) % size]])
+    sds = np.linalg.norm(np.linalg.solve(peak.axes, moves.T), axis=0)
+    even = np.tile(np.linspace(0, 1, _STATIONS + 1)[1:], (len(moves), 1))
+    shares = np.sort(np.hstack([even, np.maximum(sds, 1)[:, None] ** -even]))
+    points = peak.point + shares[..., None] * moves[:, None]
+    heights = log_density(points.reshape(-1, size)).reshape(shares.shape)
+    rises = heights[:, 1:] > np.minimum.accumulate(heights, axis=1)[:, :-1] + 1
+    hopefuls = points[:, 1:][rises][np.argsort(-heights[:, 1:][rises])]
+    peaks = [peak]
+    for _ in range(_CLIMBS):
+        if not len(hopefuls):
+            break
+        found = climb(log_density, hopefuls[0], np.linalg.norm(peak.axes, axis=1))
+        apart = _past_a_valley(log_density, np.array([*(p.point for p in peaks), *hopefuls]), found)
+        hopefuls = hopefuls[1:][apart[len(peaks) + 1 :]]
+        if apart[: len(peaks)].all():
+            peaks.append(found)
+    return peaks
+
+
+def _past_a_valley(log_density: LogDensity, points: Array, peak: Peak) -> Array:
+    """Whether the density dips on the straight way from each point to the peak."""
+    shares = np.linspace(0, 1, 8, endpoint=False)[:, None, None]
+    way = points + shares * (peak.point - points)
+    heights = log_density(way.reshape(-1, way.shape[-1])).reshape(way.shape[:2])
+    return (heights < np.maximum.accumulate(heights) - 1).any(axis=0)
+
+
 def _search(log_density: LogDensity, point: Array, step: Array) -> tuple[Array, float, Array]:
     """The highest point on a line, its log density, and a step of about one sd along the line."""
     for _ in range(100):
         values = log_density(point + _OFFSETS[:, None] * step)
         best = values.argmax()
         point = point + _OFFSETS[best] * step
-        near = np.sum(values >= values[best] - 2)  # a normal density falls by 2 within ±2 sd
+        low = _OFFSETS[~(values >= values[best] - 2)] - _OFFSETS[best]  # a normal's fall at ±2 sd
+        above = low[low > 0].min(initial=5 - _OFFSETS[best])
+        near = above - low[low < 0].max(initial=-5 - _OFFSETS[best]) - 1  # in one unbroken run
         if abs(_OFFSETS[best]) == 4 or near == len(values):
             step = step * 4
-        elif near == 1:
-            step = step / 4
+        elif near <= 2:  # two points may straddle a far higher peak
+            step = step * near / 4
         else:
             return point, values[best], step * near / 4
     return point, values[best], step

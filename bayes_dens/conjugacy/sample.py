@@ -10,11 +10,11 @@ from pymc.stats.convergence import log_warnings, run_convergence_checks
 from pytensor.graph import ancestors
 
 from .._data.arguments import Seed, generator, probability, whole_number
-from .._numerics.cubature import Accuracy, integrate
 from .._numerics.peaks import climb
 from .._numerics.special import quiet
 from .._numerics.types import Array
 from .._waiting import running_kernels
+from ..display import listing
 from ..errors import NotConjugateError
 from ..ppl import sampling
 from ..ppl.draws import Draws
@@ -23,17 +23,17 @@ from ..ppl.points import Points
 from ..ppl.settings import MAX_DENSE, Settings
 from ..ppl.target import Target
 from ..ppl.terms import Function
+from .integration import find_modes, integrated_draws
 from .plan import CollapsePlan, collapse
 
-_ACCURACY = Accuracy(tolerance=2e-3, negligible=1e-6, max_nodes=150_000)
-#: The integrator's draws are used if no probability can be off by more than about this.
-_MAX_ERROR = 5e-3
 #: Up to this many scalars, a search without derivatives finds the posterior's units quickly.
 _MAX_CLIMBED = 12
 #: With more data than this and nothing collapsed, NUTS is quicker than a grid in three dimensions.
 _MAX_ROWS = 300
 #: With more scalars than this left for each collapsed one, NUTS is quicker on the whole model.
 _MAX_RATIO = 2
+#: The directions in which the integrator looks for other modes.
+_SCOUTS = 16
 
 
 @running_kernels(progressbar=False)
@@ -46,6 +46,7 @@ def sample(
     target_accept: float | None = None,
     random_seed: Seed = None,
     progressbar: bool = True,
+    **others: object,
 ) -> xr.DataTree:
     """What ``pm.sample`` returns, but with the model's conjugate variables drawn exactly.
 
@@ -65,6 +66,8 @@ def sample(
     random_seed : int or Generator, optional
     progressbar : bool
         Whether to show one while NUTS runs.
+    **others
+        Refused, with the way to pass them to ``pm.sample``.
 
     Returns
     -------
@@ -81,6 +84,14 @@ def sample(
     >>> idata.posterior["rate"].shape, idata.posterior.attrs["method"]
     ((4, 1000, 3), 'integration')
     """
+    if isinstance(model, int):
+        raise TypeError(f"The first argument is the model; write draws={model}.")
+    if others:
+        raise TypeError(
+            f"bd.sample has no argument {listing(others)}. For other options of pm.sample, use "
+            "plan = bd.collapse(model), then plan.recover(pm.sample(model=plan.model, ...)). For "
+            "the log likelihood, call pm.compute_log_likelihood on the result."
+        )
     began = time.perf_counter()
     model = pm.modelcontext(model)
     run = _Run(
@@ -117,6 +128,16 @@ class _Rest:
         starts = start + np.array([0 * step, step, -step, turned, -turned])[: 1 + 2 * len(start)]
         #: Points with some density, on all sides of the model's own start.
         self.starts = starts[self.log_density(starts) > -np.inf]
+
+    def scouts(self, rng: np.random.Generator) -> Array:
+        """Rows that span the prior: its draws or, if it is improper, points far on all sides."""
+        start = self.starts[0]
+        prior = self.target.prior_draws(_SCOUTS, rng)
+        if prior is None:
+            return start + (10 + 10 * np.abs(start)) * rng.standard_normal((_SCOUTS, len(start)))
+        rows = self.target.unconstrain(prior)
+        rows = start + 2 * (rows[np.isfinite(rows).all(axis=1)] - start)
+        return np.concatenate([rows, self.starts])
 
     def log_density(self, rows: Array) -> Array:
         free = dict(zip(self.target.variables, self.target.split(rows), strict=True))
@@ -158,14 +179,9 @@ class _Run:
         """Independent draws, unless the integrator doubts its own accuracy."""
         if not len(rest.starts):
             return None
-        found = integrate(rest.log_density, rest.starts, accuracy=_ACCURACY)
-        if not found.error <= _MAX_ERROR:
-            return None
-        rows = found.sample(self.rng, self.shape[0] * self.shape[1])
-        # Interpolation can spill an outlying draw over a bound that a Potential sets.
-        distances = np.abs((rows - found.mean()) / np.sqrt(found.cov().diagonal())).max(axis=1)
-        outlying = np.argsort(-distances)[: len(rows) // 20 + 1]
-        if np.any(rest.log_density(rows[outlying]) == -np.inf):
+        modes = find_modes(rest.log_density, rest.starts[0], rest.scouts(self.rng))
+        rows = integrated_draws(rest.log_density, modes, self.shape[0] * self.shape[1], self.rng)
+        if rows is None:
             return None
         points = rest.target.constrain(rows)
         return {name: v.reshape(self.shape + v.shape[1:]) for name, v in points.items()}

@@ -74,7 +74,7 @@ class Search:
             if names is gaussian:
                 self._try_gaussian(names)
             else:
-                self._try_bounded(*names)
+                self._try_bounded(names[0], terms)
 
     def _size(self, names: list[str]) -> int:
         return sum(math.prod(self.terms.variables[name].free_shape) for name in names)
@@ -96,7 +96,8 @@ class Search:
                     self.reasons[name] = f"its child {left[0]!r} is not integrated out"
         return [name for name in names if name not in self.reasons]
 
-    def _try_bounded(self, name: str) -> None:
+    def _try_bounded(self, name: str, whole: Terms) -> None:
+        """``whole`` has the terms before anything was integrated out."""
         terms = self.terms
         used = terms.using([name])
         law = used[name].law
@@ -105,9 +106,9 @@ class Search:
         if terms.variables[name].discrete:
             self.reasons[name] = "it is discrete"
         elif below and not (alone and law in _BOUNDED_LAWS):
-            self.reasons[name] = (
-                f"it is not conjugate once {below[0].names[-1]!r} is integrated out"
-            )
+            children = [child for child in whole.using([name]) if child in below[0].names]
+            gone = (children or below[0].names)[-1]
+            self.reasons[name] = f"it is not conjugate once {gone!r} is integrated out"
         elif law not in _BOUNDED_LAWS + _TRUNCATED_LAWS:
             self.reasons[name] = f"its prior, {law}, is in no conjugate family"
         elif self._without_parents_of_the_rest([name]):

@@ -158,7 +158,7 @@ class Tracer:
             if (highest := form.used_unknowns().max()) > self.size:
                 inner = next(p for p in reversed(self.products) if p.first <= highest)
                 fewer = min(inner.left, inner.right, key=lambda f: len(f.used_unknowns()))
-                reason = "it multiplies another unknown"
+                reason = "it multiplies another unknown, or itself"
                 raise NotQuadraticError(dict.fromkeys(sorted(self._owners(fewer)), reason))
         self.products.append(Product(self._next, left, right))
         self._next += left.size
@@ -261,7 +261,9 @@ class Tracer:
         elif "subtensor" in name:
             name = "an index that is unknown"
         names = set().union(*map(self._owners, forms)) or self._names.tolist()
-        return NotQuadraticError(dict.fromkeys(sorted(names), f"it goes through {name}"))
+        return NotQuadraticError(
+            dict.fromkeys(sorted(names), f"it goes through {name} in the log density")
+        )
 
 
 def _numbered(shape: Shape) -> Array:

@@ -219,6 +219,28 @@ def test_new_data_are_read_and_a_plan_keeps_its_own():
     assert float(sample(model).posterior["rate"].mean()) == pytest.approx(100, abs=0.2)
 
 
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("mu", "sd", "root"), [(0.5, 3, 2), (0.5, 1000, 2), (100, 1000, 500)])
+@pytest.mark.parametrize("spread_is_known", [True, False])
+def test_narrow_modes_get_their_shares(mu, sd, root, spread_is_known, seed):
+    with pm.Model() as model:
+        sigma = 0.3 if spread_is_known else pm.HalfNormal("sigma", 1)
+        errors = np.array([0.1, -0.2, 0.2, 0, 0.4, -0.1])
+        pm.StudentT("y", 30, pm.Normal("x", mu, sd) ** 2, sigma=sigma, observed=root**2 + errors)
+    posterior = sample(model, random_seed=seed).posterior
+    prior = stats.norm(mu, sd).pdf([root, -root])  # the likelihood is symmetric
+    assert posterior.attrs["method"] == "integration"
+    assert float((posterior["x"] > 0).mean()) == pytest.approx(prior[0] / prior.sum(), abs=0.035)
+
+
+def test_arguments_of_pm_sample_are_pointed_the_way():
+    with models.schools(True, Y, np.ones(12)):
+        with pytest.raises(TypeError, match="write draws=500"):
+            bd.sample(500)
+        with pytest.raises(TypeError, match=r"'cores'.*plan.recover"):
+            bd.sample(cores=2)
+
+
 def test_two_modes_are_both_found():
     model = built(lambda: pm.Normal("y", pm.Normal("a", 0.1, 2) ** 2, 0.2, observed=[4.0]))
     draws = sample(model).posterior["a"]
