@@ -14,9 +14,10 @@ from .._data.axes import index_of
 from .._numerics.types import Array
 from .density import MixtureDensity
 from .diagnostics import MAX_RHAT, MIN_ESS_A_CHAIN, Diagnosis
+from .kernels.layout import unpack
 from .kernels.passes import log_densities
 from .observations import distinct
-from .prior import AnyPrior
+from .prior import AnyPrior, MixturePrior
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,7 +33,7 @@ _DIMS = {
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MixtureFit(MixtureDensity):
-    """Draws from `GaussianMixture.fit`, with labels aligned and ordered by the first column's mean.
+    """Draws from `GaussianMixture.fit`, with labels aligned and ordered by `mu`'s first column.
 
     Attributes
     ----------
@@ -52,6 +53,18 @@ class MixtureFit(MixtureDensity):
     sampler: str
     #: What a fit from a file of format 1 added to tied rows, which its likelihood was given.
     spread: Array | None = None
+
+    @property
+    def mu(self) -> Array:
+        """The (K, D) means: their posterior mean or, under a `MixturePrior`, their median.
+
+        That prior is Cauchy, so the posterior has no mean: one draw in which a component is empty
+        can move the average of all draws anywhere.
+        """
+        if not isinstance(self.prior, MixturePrior):
+            return super().mu
+        units = self.data.units
+        return units.centre + units.scale * np.median(unpack(self.thetas)[1], axis=0)
 
     @property
     def converged(self) -> bool:
@@ -166,6 +179,8 @@ class MixtureFit(MixtureDensity):
     def summary(self, ci_prob: float = CI_PROB, ci_kind: str = "eti") -> pd.DataFrame:
         """``az.summary`` of the weights, means and distinct covariance entries, unrounded.
 
+        A last column has the median, which stays put where a component is sometimes empty.
+
         Parameters
         ----------
         ci_prob
@@ -200,7 +215,7 @@ class MixtureFit(MixtureDensity):
         chains, draws = self.packed.shape[:2]
         state = "converged" if self.converged else "NOT converged"
         worst = f"R-hat {self.diagnosis.rhat:.3f}, ESS {self.diagnosis.ess:,.0f}"
-        lines = [f"Posterior means from {chains} chains of {draws:,} draws; {state} ({worst})"]
+        lines = [f"Posterior from {chains} chains of {draws:,} draws; {state} ({worst})"]
         if len(self.modes) > 1:
             masses = ", ".join(f"{mass:.0%}" for mass in self.modes["mass"][:5])
             lines.append(f"They blend {len(self.modes)} rival solutions ({masses}): see .modes")

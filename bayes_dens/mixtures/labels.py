@@ -11,7 +11,7 @@ _ROUNDS = 5
 def align(draws: Array, reference: Array) -> tuple[Array, Array]:
     """Match packed draws to ``reference``, then to their own average until nothing changes.
 
-    Returns the draws and that average, with components in the order of their first mean.
+    Returns the draws and that average, with components in the order of their median first mean.
     """
     flat = draws.reshape(-1, *reference.shape)
     rows = np.arange(len(flat))[:, None]
@@ -24,7 +24,7 @@ def align(draws: Array, reference: Array) -> tuple[Array, Array]:
         reference = average(flat)
         if (orders == orders[0]).all():
             break
-    order = np.argsort(reference[:, -1, 0], kind="stable")
+    order = np.argsort(np.median(flat[:, :, -1, 0], axis=0), kind="stable")
     return flat.take(order, axis=1).reshape(draws.shape), reference[order]
 
 

@@ -21,7 +21,7 @@ _STEP, _LEAST_REGROUPED = 2.5, 0.03
 
 
 def modes(fit: MixtureDensity) -> Table:
-    """A row for each mode, with its share of the draws and its posterior means; largest first."""
+    """A row for each mode, with its share of the draws and its weights and means; largest first."""
     thetas = fit.packed[:, :: math.ceil(len(fit.thetas) / _MOST_DRAWS)]
     owners = _group(fit, np.concatenate(thetas)).reshape(thetas.shape[:2])
     names = fit.data.variables
@@ -34,7 +34,8 @@ def modes(fit: MixtureDensity) -> Table:
         weights, mu, _ = fit.data.units.parameters(align(own, own[-1])[0])
         row = {"mass": mass, "mcse": math.sqrt(mass * (1 - mass) * slowness / inside.size)}
         row |= {f"weights[{k}]": weight for k, weight in enumerate(weights.mean(axis=0))}
-        row |= {f"mu[{k}, {names[j]}]": value for (k, j), value in np.ndenumerate(mu.mean(axis=0))}
+        medians = np.ndenumerate(np.median(mu, axis=0))
+        row |= {f"mu[{k}, {names[j]}]": value for (k, j), value in medians}
         rows.append(row)
     rows.sort(key=lambda row: -row["mass"])
     return Table(rows, index=pd.RangeIndex(len(rows), name="mode"))

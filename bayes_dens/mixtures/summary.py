@@ -44,4 +44,5 @@ def summarise(fit: MixtureDensity, ci_prob: float, ci_kind: str) -> Table:
     scaled = [*located, "sd", "mcse_mean", "mcse_sd"]
     table[scaled] = table[scaled].mul(scale, axis=0)
     table[located] = table[located].add(centre, axis=0)
+    table["median"] = centre
     return Table(table.set_axis(list(rows)))

@@ -51,9 +51,17 @@ def test_old_faithful_converges_by_arviz_too(fit):
     assert summary["r_hat"].max() == pytest.approx(fit.diagnosis.rhat, abs=1e-3)
     assert fit.idata.posterior["mu"].dims == ("chain", "draw", "component", "feature")
     np.testing.assert_allclose(fit.mu, [[2.036, 54.48], [4.290, 79.97]], rtol=2e-3)  # mclust
-    mine = fit.summary()
+    mine = fit.summary().drop(columns="median")
     pd.testing.assert_frame_equal(mine, summary.loc[mine.index], rtol=0.02, check_dtype=False)
     assert "hdi95_lb" in fit.summary(0.95, "hdi")
+
+
+def test_a_draw_from_an_empty_component_does_not_move_its_centre(fit):
+    packed = fit.packed.copy()
+    packed[0, 0, 0, -1, 0] = -1e7  # as the Cauchy prior gives now and then
+    stray = dataclasses.replace(fit, packed=packed)
+    np.testing.assert_allclose(stray.mu, fit.mu, rtol=1e-4)
+    assert stray.summary().loc["mu[0, eruptions]", "median"] == pytest.approx(stray.mu[0, 0])
 
 
 @pytest.mark.parametrize("covariance", ["full", "tied"])
