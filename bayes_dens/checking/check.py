@@ -137,6 +137,8 @@ def check_target(
     layouts = target.layouts() if frame is None else frame_layouts(frame, variables)
     claim, others = split_claim(claim, target)
     alone = claim is None and (others or log_evidence is not None)
+    if claim is None and not alone and idata is not None:
+        raise TypeError("There is no claim. To judge draws alone, use check_draws(model, idata).")
     stated = Claim("") if alone else read_claim(claim, layouts, variables)
     guide = stated if stated is claim else None  # one of ours, whose draws can start the chains
     if frame is not None:
@@ -159,7 +161,9 @@ def check_target(
         reference = inquiry.reference(None, methods)
         parts = {k: derived_test(target, k, part, reference, rng) for k, part in others.items()}
         contrast = worst_of([report.contrast, *(part.contrast for part in parts.values())])
-        report = replace(report, parts=parts, contrast=contrast)
+        wrong = [f"{k}: {part.reason}" for k, part in parts.items() if part.verdict == "disagree"]
+        diagnosis = "; ".join(filter(None, [report.diagnosis, *wrong]))
+        report = replace(report, parts=parts, contrast=contrast, diagnosis=diagnosis)
     return report if digits is None else _excusing_rounding(report, inquiry, digits)
 
 
@@ -185,6 +189,10 @@ def _judged(
         mcmc = inquiry.judge_given(run)
     elif run and "mcmc" in methods:
         mcmc = run.result
+        if mcmc.verdict == "inconclusive" and all(
+            r and r.verdict == "agree" for r in (density, exact)
+        ):
+            mcmc = mcmc._replace(verdict="not applicable")  # two exact methods need no sampler
 
     table = run.table if run else None
     if table is None:

@@ -107,7 +107,7 @@ def describe_population(population: PopulationPosterior, pools: Pools, size: int
         columns = map(np.ravel, (posterior.raw.ppf(0.5), *posterior.raw.eti(CI_PROB)))
         for row, *values in zip(rows, *columns, strict=True):
             median, lower, upper = (number(v, np.ptp(values), 3) for v in values)
-            lines.append(f"{row}: {median} ({CI_PROB:.0%} interval {lower} to {upper})")
+            lines.append(f"{row}: median {median} ({CI_PROB:.0%} interval {lower} to {upper})")
     return lines
 
 

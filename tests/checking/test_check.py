@@ -87,12 +87,26 @@ def test_bad_draws_are_inconclusive(coin, coin_draws):
     )
 
 
+def test_two_exact_methods_need_no_sampler():
+    with pm.Model() as model:  # NUTS diverges at the cliff below the largest value
+        pm.Uniform("x", 0, pm.Pareto("bound", 3, 1, initval=10), observed=[1.2, 4.4, 3])
+    assert bd.check(model, stats.pareto(6, scale=4.4), random_seed=1).verdict == "agree"
+    assert bd.check(model, stats.pareto(5, scale=4.4), random_seed=1).verdict == "disagree"
+
+
+def test_a_wrong_predictive_has_a_diagnosis():
+    with pm.Model() as model:
+        pm.Poisson("counts", pm.Gamma("rate", 2, 1), observed=[3, 5, 4])
+    report = bd.check(model, {"counts": stats.poisson(3.5)}, random_seed=1)
+    assert report.diagnosis.startswith("counts: ")
+
+
 def test_assert_posterior(coin):
     assert bd.testing.assert_posterior(coin, bd.Beta(16, 38)).verdict == "agree"
     with pytest.raises(AssertionError, match="alpha should be 16, not 17"):
         bd.testing.assert_posterior(coin, bd.Beta(17, 38))
     with pytest.raises(AssertionError, match="inconclusive"):
-        bd.testing.assert_posterior(coin, bd.Beta(16, 38), draws=30)
+        bd.testing.assert_posterior(coin, bd.Beta(16, 38), draws=30, methods=["density", "mcmc"])
 
 
 def test_marginals_of_dependent_variables():

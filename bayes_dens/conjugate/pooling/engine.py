@@ -41,7 +41,8 @@ def population_class(model: type[Family[Any]]) -> type[Population]:
     families = ", ".join(kind.family.__name__ for kind in _POPULATIONS)
     raise TypeError(
         f"Groups can be pooled in models whose prior is one of {families}; "
-        f"{model.__name__}'s is a {model.family.__name__}."
+        f"{model.__name__}'s is a {model.family.__name__}. For other hierarchies, such as a "
+        "regression by group, write the model in PyMC and use bd.sample."
     )
 
 
