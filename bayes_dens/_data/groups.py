@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -35,10 +35,7 @@ class Rows:
         """The number of rows in each group."""
         if self.codes is None:
             return np.zeros(self.shape) + self.length
-        counts = np.zeros(math.prod(self.shape))
-        # This is faster than bincount, which scans the codes first.
-        np.add.at(counts, self.codes, 1.0 if self.weights is None else self.weights)
-        return counts.reshape(self.shape)[()]
+        return self._totals(self.weights).reshape(self.shape)[()]
 
     def flat_codes(self) -> Array:
         """The group of each row, once columns are flattened to ``(-1, *event)``."""
@@ -58,7 +55,8 @@ class Rows:
             return self.count * values
         if self.codes is None:
             return dot(values) if values.ndim == 1 else np.einsum("i...->...", values)
-        return self._reduce(np.add, values if self.weights is None else (values.T * self.weights).T)
+        weighted = values if self.weights is None else (values.T * self.weights).T
+        return self._by_column(self._totals, weighted)
 
     def sum_of_products(self, a: Array, b: Array) -> Array:
         """The sum of ``a * b`` over each group."""
@@ -70,7 +68,7 @@ class Rows:
         """The largest of each group's non-negative values."""
         if self.codes is None:
             return values.max(axis=0, initial=0)
-        return self._reduce(np.maximum, values)
+        return self._by_column(self._maxima, values)
 
     def member(self, values: Array) -> Array:
         """One of each group's values."""
@@ -104,8 +102,18 @@ class Rows:
             ) from None
         return values if self.codes is None else values.reshape(-1, *event).take(self.codes, axis=0)
 
-    def _reduce(self, operation: np.ufunc, values: Array) -> Array:
-        result = np.zeros((math.prod(values.shape[1:]), math.prod(self.shape)))
+    def _totals(self, column: Array | None) -> Array:
+        # Unlike ``np.add.at``, this lets other threads run.
+        totals = np.bincount(self.flat_codes(), column, math.prod(self.shape))
+        return totals.astype(float, copy=False)
+
+    def _maxima(self, column: Array) -> Array:
+        maxima = np.zeros(math.prod(self.shape))
+        np.maximum.at(maxima, self.flat_codes(), column)
+        return maxima
+
+    def _by_column(self, reduce: Callable[[Array], Array], values: Array) -> Array:
+        result = np.empty((math.prod(values.shape[1:]), math.prod(self.shape)))
         for total, column in zip(result, values.reshape(self.length, len(result)).T, strict=True):
-            operation.at(total, self.flat_codes(), column)
+            total[:] = reduce(column)
         return result.T.reshape(self.shape + values.shape[1:])[()]
