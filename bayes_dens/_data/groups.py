@@ -75,9 +75,10 @@ class Rows:
         if self.codes is None:
             return values[0].copy() if self.length else np.zeros(values.shape[1:])[()]
         some = np.zeros((math.prod(self.shape), *values.shape[1:]))
-        # The last write stays, and deviations from the heaviest row lose the fewest digits.
-        order = slice(None) if self.weights is None else self.weights.argsort()
-        some[self.codes[order]] = values[order]
+        chosen: Array | slice = slice(None)
+        if self.weights is not None:  # deviations from the heaviest row lose the fewest digits
+            chosen = np.flatnonzero(self.weights == self._maxima(self.weights)[self.codes])
+        some[self.codes[chosen]] = values[chosen]
         return some.reshape(self.shape + values.shape[1:])[()]
 
     def tabulate(self, categories: Array, size: int) -> Array:
@@ -103,6 +104,8 @@ class Rows:
         return values if self.codes is None else values.reshape(-1, *event).take(self.codes, axis=0)
 
     def _totals(self, column: Array | None) -> Array:
+        if column is not None and math.prod(self.shape) == 1:
+            return column.sum(dtype=float, keepdims=True)
         # Unlike ``np.add.at``, this lets other threads run.
         totals = np.bincount(self.flat_codes(), column, math.prod(self.shape))
         return totals.astype(float, copy=False)

@@ -111,14 +111,18 @@ class Observations:
     def _weighted(self, given: Chunk, valid: Chunk) -> Chunk:
         """The valid rows with their weights moved to `Rows`, and without those of weight 0."""
         key, whole = str(self._weights_key), self._flattened(given, None)
-        valid = whole if valid.kept is None else valid
-        missing = np.where(np.isnan(whole.columns[key]), 1, whole.columns[key])
-        missing[valid.kept] = 0
-        WEIGHTS.domain.require(missing, key)
-        rows, columns, _, kept = _taken(valid, np.flatnonzero(valid.columns[key]))
-        return Chunk(
-            replace(rows, weights=columns.pop(key)), columns, whole.rows.sum(missing), kept
-        )
+        n_missing: Numbers = 0.0
+        if valid.kept is None:
+            valid = whole
+        else:
+            missing = np.where(np.isnan(whole.columns[key]), 1, whole.columns[key])
+            missing[valid.kept] = 0
+            WEIGHTS.domain.require(missing, key)
+            n_missing = whole.rows.sum(missing)
+        if not valid.columns[key].all():
+            valid = _taken(valid, np.flatnonzero(valid.columns[key]))
+        rows, columns, _, kept = valid
+        return Chunk(replace(rows, weights=columns.pop(key)), columns, n_missing, kept)
 
     def _cleaned(self, chunk: Chunk, start: int) -> Chunk:
         """The chunk without its missing observations. Any other flaw is an error."""
