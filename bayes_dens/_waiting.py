@@ -39,10 +39,7 @@ def with_progress[T](items: Collection[T], title: str) -> Iterator[T]:
 
 @contextmanager
 def running_kernels(progressbar: bool = True) -> Iterator[None]:
-    """Around calls of compiled code: say when the wait is for the compiler, and pass Ctrl-C on.
-
-    Numba wraps Ctrl-C in SystemErrors if it comes as a kernel returns.
-    """
+    """`interruptible`, with a notice when the wait is for the compiler."""
     from numba.core import event
 
     notice = progress_bar("Compiling, which is needed only once", None, progressbar)
@@ -53,9 +50,15 @@ def running_kernels(progressbar: bool = True) -> Iterator[None]:
 
         on_end = on_start
 
+    with interruptible(), notice, event.install_listener("numba:compile", Ticking()):
+        yield
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Raise Ctrl-C as itself. Numba wraps it in SystemErrors if it comes as a kernel returns."""
     try:
-        with notice, event.install_listener("numba:compile", Ticking()):
-            yield
+        yield
     except SystemError as error:
         cause = error.__cause__
         while isinstance(cause, SystemError):

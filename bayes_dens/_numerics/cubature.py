@@ -370,7 +370,7 @@ def _unresolved(grid: Grid, peaks: list[Peak]) -> Array:
     narrow = np.zeros(len(grid.step), dtype=bool)
     for peak in peaks[1:]:
         cell = grid.root * grid.step * grid.stretches(grid.indices(peak.point))
-        narrow |= np.linalg.norm(np.linalg.solve(peak.axes, cell), axis=0) > 3
+        narrow |= peak.lengths(cell.T) > 3
     return np.where(narrow, np.inf, 0.0)
 
 

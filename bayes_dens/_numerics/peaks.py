@@ -27,6 +27,10 @@ class Peak(NamedTuple):
         """Laplace's approximation, without its constant."""
         return self.height + float(np.linalg.slogdet(self.axes)[1])
 
+    def lengths(self, moves: Array) -> Array:
+        """The length of each row, in the peak's standard deviations."""
+        return np.linalg.norm(np.linalg.solve(self.axes, moves.T), axis=0)
+
 
 def climb(log_density: LogDensity, start: Array, scale: Array) -> Peak:
     """The peak above ``start``, to about half a standard deviation.
@@ -59,7 +63,7 @@ def survey(log_density: LogDensity, peak: Peak, scouts: Array) -> list[Peak]:
     size = len(peak.point)
     if size > 1:
         moves = np.concatenate([moves, moves * np.eye(size)[np.arange(len(moves)) % size]])
-    sds = np.linalg.norm(np.linalg.solve(peak.axes, moves.T), axis=0)
+    sds = peak.lengths(moves)
     even = np.tile(np.linspace(0, 1, _STATIONS + 1)[1:], (len(moves), 1))
     shares = np.sort(np.hstack([even, np.maximum(sds, 1)[:, None] ** -even]))
     points = peak.point + shares[..., None] * moves[:, None]
@@ -92,9 +96,8 @@ def _search(log_density: LogDensity, point: Array, step: Array) -> tuple[Array, 
         values = log_density(point + _OFFSETS[:, None] * step)
         best = values.argmax()
         point = point + _OFFSETS[best] * step
-        low = _OFFSETS[~(values >= values[best] - 2)] - _OFFSETS[best]  # a normal's fall at ±2 sd
-        above = low[low > 0].min(initial=5 - _OFFSETS[best])
-        near = above - low[low < 0].max(initial=-5 - _OFFSETS[best]) - 1  # in one unbroken run
+        is_near = values >= values[best] - 2  # a normal density falls by 2 within ±2 sd
+        near = _unbroken_run(is_near, _OFFSETS[best])
         if abs(_OFFSETS[best]) == 4 or near == len(values):
             step = step * 4
         elif near <= 2:  # two points may straddle a far higher peak
@@ -102,6 +105,14 @@ def _search(log_density: LogDensity, point: Array, step: Array) -> tuple[Array, 
         else:
             return point, values[best], step * near / 4
     return point, values[best], step
+
+
+def _unbroken_run(is_near: Array, centre: float) -> float:
+    """How many neighbouring `_OFFSETS` around ``centre`` are near. A far one ends the run."""
+    far = _OFFSETS[~is_near]
+    before = far[far < centre].max(initial=_OFFSETS.min() - 1)
+    after = far[far > centre].min(initial=_OFFSETS.max() + 1)
+    return after - before - 1
 
 
 def _curvature(log_density: LogDensity, point: Array, height: float, axes: Array) -> Array:

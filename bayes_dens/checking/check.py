@@ -189,9 +189,8 @@ def _judged(
         mcmc = inquiry.judge_given(run)
     elif run and "mcmc" in methods:
         mcmc = run.result
-        if mcmc.verdict == "inconclusive" and all(
-            r and r.verdict == "agree" for r in (density, exact)
-        ):
+        both_agree = all(result and result.verdict == "agree" for result in (density, exact))
+        if mcmc.verdict == "inconclusive" and both_agree:
             mcmc = mcmc._replace(verdict="not applicable")  # two exact methods need no sampler
 
     table = run.table if run else None

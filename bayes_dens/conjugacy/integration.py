@@ -60,9 +60,6 @@ def _nearest_to(own: Peak, modes: list[Peak], log_density: LogDensity, rows: Arr
     """The density where ``own`` is the nearest of the modes, each in its own units; else zero."""
     if len(modes) == 1:
         return log_density(rows)
-
-    def distance(mode: Peak) -> Array:
-        return np.linalg.norm(np.linalg.solve(mode.axes, (rows - mode.point).T), axis=0)
-
-    nearest = distance(own) <= np.min([distance(mode) for mode in modes], axis=0)
+    least = np.min([mode.lengths(rows - mode.point) for mode in modes], axis=0)
+    nearest = own.lengths(rows - own.point) <= least
     return np.where(nearest, log_density(rows), -np.inf)

@@ -13,7 +13,7 @@ from .._data.arguments import Seed, generator, probability, whole_number
 from .._numerics.peaks import climb
 from .._numerics.special import quiet
 from .._numerics.types import Array
-from .._waiting import running_kernels
+from .._waiting import interruptible
 from ..display import listing
 from ..errors import NotConjugateError
 from ..ppl import sampling
@@ -36,7 +36,7 @@ _MAX_RATIO = 2
 _SCOUTS = 16
 
 
-@running_kernels(progressbar=False)
+@interruptible()
 def sample(
     model: pm.Model | None = None,
     draws: int = 1000,

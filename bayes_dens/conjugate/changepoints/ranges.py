@@ -33,20 +33,24 @@ class ShortRuns:
         self._rows = rows
         self._block = block
         self._span = block * together
-        self._made: tuple[int, Statistics] | None = None
+        self._origin: int | None = None
+        self._runs = Statistics()
 
     def within(self, block: slice) -> Statistics:
         """Entry ``[s, t]`` has the block's rows from ``s`` to ``t``, and none if ``s > t``."""
         origin = block.start - block.start % self._span
-        made = self._made
-        if made is None or made[0] != origin:
-            span = taken(self._rows, slice(origin, origin + self._span))
-            made = self._made = origin, _by_length(span, min(self._block, len(span.n)))
-        width = made[1].n.shape[1]
+        if origin != self._origin:
+            self._origin = origin
+            self._runs = self._runs_from(origin)
+        width = self._runs.n.shape[1]
         first = np.arange(block.start - origin, block.stop - origin)
         lengths = first - first[:, None]
         places = np.where(lengths < 0, width - 1, lengths * width + first[:, None])
-        return made[1].map(lambda v: v.reshape(-1, *v.shape[2:]).take(places, axis=0))
+        return self._runs.map(lambda v: v.reshape(-1, *v.shape[2:]).take(places, axis=0))
+
+    def _runs_from(self, origin: int) -> Statistics:
+        span = taken(self._rows, slice(origin, origin + self._span))
+        return _by_length(span, min(self._block, len(span.n)))
 
 
 def _by_length(rows: Statistics, longest: int) -> Statistics:
