@@ -17,8 +17,9 @@ from ..display import listing
 from ..distributions.base import Distribution
 from ..errors import ImproperError
 from ..statistics import Statistics
+from .binding import at_cells, bind
 from .digest import Digest, all_variables
-from .family import Family, at_cells, bind
+from .family import Family
 
 _DATA = "the data's groups"
 

@@ -16,7 +16,8 @@ from ..distributions.tabulated import TooVagueError
 from ..distributions.transformed import standard_deviation
 from ..distributions.univariate import Univariate
 from .aligned import Aligned
-from .family import Quantity, at_cells
+from .binding import at_cells
+from .family import Quantity
 
 if TYPE_CHECKING:
     from ..decisions.tables import Comparison

@@ -18,8 +18,9 @@ from .._numerics.types import Array
 from ..distributions.base import Distribution
 from ..distributions.joint import Joint
 from .aligned import Aligned
+from .binding import bind
 from .digest import all_variables
-from .family import Family, bind
+from .family import Family
 
 if TYPE_CHECKING:
     from .fit import Fit

@@ -19,8 +19,9 @@ from .._data.sheet import holds_labels, lay_out
 from .._data.types import Data
 from .._numerics.special import quiet
 from ..statistics import Statistics
+from .binding import bind, reduce_rows
 from .digest import Digest, all_variables, merge
-from .family import Family, Setting, bind, reduce_rows
+from .family import Family, Setting
 
 
 def request_of(

@@ -17,7 +17,8 @@ from ..distributions.base import Distribution
 from ..errors import ImproperError
 from ..statistics import Statistics
 from .aligned import Aligned
-from .family import as_tuple, at_cells, reduce_rows
+from .binding import at_cells, reduce_rows
+from .family import as_tuple
 from .rows import RowTable
 
 if TYPE_CHECKING:

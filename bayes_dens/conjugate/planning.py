@@ -27,8 +27,9 @@ from ..distributions.joint import marginals
 from ..distributions.order import chances_of_best
 from ..statistics import Statistics
 from .aligned import Aligned
+from .binding import at_cells, compared, reduce_rows
 from .digest import Digest
-from .family import Family, as_tuple, at_cells, compared, reduce_rows
+from .family import Family, as_tuple
 
 MAX_ARMS = 100
 #: The most arms that a plan simulates, over all its experiments and sizes.

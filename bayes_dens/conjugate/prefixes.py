@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from .._data.groups import Rows
 from .._data.types import Data
 from .._numerics.special import quiet
-from .family import reduce_rows
+from .binding import reduce_rows
 from .fit import Fit, fit_with_rows
 
 if TYPE_CHECKING:

@@ -14,7 +14,8 @@ from .._numerics.special import quiet
 from .._numerics.types import Array
 from ..statistics import Statistics
 from .aligned import Aligned
-from .family import Family, at_cells, reduce_rows
+from .binding import at_cells, reduce_rows
+from .family import Family
 
 
 class RowTable(NamedTuple):

@@ -15,8 +15,9 @@ from .._data.netcdf import Header
 from .._numerics.special import quiet
 from .._numerics.types import Array
 from ..distributions.base import Distribution
+from .binding import bind, reduce_rows
 from .digest import Digest, all_variables
-from .family import Family, bind, reduce_rows
+from .family import Family
 
 
 class Contents(NamedTuple):

@@ -11,8 +11,9 @@ from .._data.request import WEIGHTS, Column
 from .._data.types import Data
 from .._numerics.types import Array, Numbers
 from ..statistics import Moments, Statistics
+from .binding import reduce_rows
 from .digest import Digest
-from .family import Family, reduce_rows
+from .family import Family
 from .fitting import digest_observations, observe, request_of
 
 _STD = Column(Domain("zero or more (at most 1e150)", low=0, high=1e150))

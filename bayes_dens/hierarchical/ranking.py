@@ -14,8 +14,8 @@ from .._numerics.special import quiet
 from .._numerics.types import Array
 from .._waiting import with_progress
 from ..conjugate.aligned import Aligned
+from ..conjugate.binding import at_cells
 from ..conjugate.comparing import marginal, one_number
-from ..conjugate.family import at_cells
 from ..conjugate.pooling.nodes import Nodes
 from ..decisions.arms import Given, compare, dimension
 from ..decisions.tables import Comparison

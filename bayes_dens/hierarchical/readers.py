@@ -13,8 +13,9 @@ from .._data.labels import Split
 from .._data.request import Column
 from .._data.types import Data
 from .._numerics.types import Array
+from ..conjugate.binding import reduce_rows, with_setting
 from ..conjugate.families.normal import NormalMean
-from ..conjugate.family import Parts, reduce_rows, with_setting
+from ..conjugate.family import Parts
 from ..conjugate.model import ConjugateModel
 from ..conjugate.pooling.engine import likelihoods, population_class
 from ..distributions.base import Distribution

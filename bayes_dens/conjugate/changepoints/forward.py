@@ -25,7 +25,8 @@ import numpy as np
 from ..._numerics.types import Array
 from ..._waiting import with_progress
 from ...statistics import Statistics
-from ..family import Family, log_evidence
+from ..binding import log_evidence
+from ..family import Family
 from .ranges import ShortRuns, joined, taken
 
 #: The most probability that dropping one candidate can move.

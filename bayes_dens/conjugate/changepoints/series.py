@@ -21,8 +21,8 @@ from ..._numerics.types import Array
 from ...display import listing
 from ...errors import ImproperError
 from ...statistics import Statistics
+from ..binding import at_cells, reduce_rows
 from ..estimates import with_labels
-from ..family import at_cells, reduce_rows
 from ..fit import Fit
 from ..fitting import digest_observations, observe, request_of
 from ..rows import RowTable

@@ -17,7 +17,8 @@ from ..._numerics.types import Array, Numbers
 from ...distributions.base import Distribution
 from ...distributions.hurdle import HurdleJoint, hurdle_joint, product
 from ...statistics import Statistics
-from ..family import Family, Parts, Quantity, Setting, Tensor, compared, with_setting
+from ..binding import compared, with_setting
+from ..family import Family, Parts, Quantity, Setting, Tensor
 from ..model import ConjugateModel
 from .binary import BetaBernoulli
 

@@ -28,8 +28,8 @@ from ...distributions.summary import row_names
 from ...distributions.univariate import Univariate
 from ...distributions.wishart import InverseWishart, Wishart
 from ..aligned import Aligned
+from ..binding import under_prior
 from ..comparing import variable
-from ..family import under_prior
 
 if TYPE_CHECKING:
     from ..fit import Fit

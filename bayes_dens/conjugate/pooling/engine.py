@@ -13,7 +13,8 @@ from ..._numerics.types import Shape
 from ...distributions.base import Distribution
 from ...statistics import Statistics
 from ..aligned import Aligned
-from ..family import Family, under_prior
+from ..binding import under_prior
+from ..family import Family
 from .hyperpriors import Hyperprior, read_hyperprior
 from .means import NormalGammaPopulation, NormalInverseGammaPopulation, NormalPopulation
 from .nodes import Hyperposterior
