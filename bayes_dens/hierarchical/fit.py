@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -14,10 +14,8 @@ from .._data.labels import as_output, select
 from .._types import Array, Data, Values
 from ..conjugate.binding import Aligned
 from ..conjugate.conditional import ConditionalFit, Nodes
-from ..conjugate.estimates import marginal
 from ..display import listing
 from ..distributions.base import Distribution
-from ..distributions.multivariate.joint import marginals
 from .by_row import ByRow
 from .hierarchy import Hierarchy
 from .means import SharedSigmaPopulation
@@ -229,16 +227,61 @@ class HierarchicalFit(ConditionalFit):
         -------
         Axes
         """
-        from ..distributions.plots.curves import MAX_CURVES
-        from .plots import plot_densities
+        from .plots import plot
 
-        groups = self.marginal()
-        if self._hierarchy.axes or groups.event_ndim or self._proper.size > MAX_CURVES // 2:
-            return self.plot_forest(ax=ax)
-        return plot_densities(self._names[0], groups, self._new_marginal(None), ax)
+        return plot(self, ax)
 
-    def _new_marginal(self, var_name: str | None) -> Distribution:
-        return marginal(marginals(self.new_group(), self._names), var_name)
+    def plot_forest(
+        self,
+        var_name: str | None = None,
+        ci_prob: float = CI_PROB,
+        ci_kind: str = "eti",
+        ax: Axes | None = None,
+        *,
+        transform: Callable[[Array], Array] | None = None,
+        no_effect: float | None = None,
+    ) -> Axes:
+        """Draw each group's own and pooled intervals, the population's mean and a new group.
+
+        Parameters
+        ----------
+        var_name, ci_prob, ci_kind, ax
+            As in `Fit.plot_forest`.
+        transform : callable, optional
+            A monotone function to the scale that is shown, such as ``np.exp`` for log ratios.
+        no_effect : float, optional
+            Where to draw the line of no effect, before ``transform``. By default it is at 0 for
+            estimates with standard errors, and there is none otherwise.
+
+        Returns
+        -------
+        Axes
+        """
+        from .plots import plot_forest
+
+        return plot_forest(self, var_name, ci_prob, ci_kind, ax, transform, no_effect)
+
+    def plot_funnel(
+        self,
+        ci_prob: float = CI_PROB,
+        ax: Axes | None = None,
+        *,
+        transform: Callable[[Array], Array] | None = None,
+    ) -> Axes:
+        """Draw each study's estimate against its standard error, within the predictive interval.
+
+        Parameters
+        ----------
+        ci_prob, ax, transform
+            As in `plot_forest`.
+
+        Returns
+        -------
+        Axes
+        """
+        from .plots import plot_funnel
+
+        return plot_funnel(self, ci_prob, ax, transform)
 
     # What `ConditionalFit` asks for
 
@@ -261,14 +304,6 @@ class HierarchicalFit(ConditionalFit):
         from .ranking import compare_pooled
 
         return compare_pooled(self._hierarchy, over, var_name, **options)
-
-    def _plot_forest(
-        self, var_name: str | None, ci_prob: float, ci_kind: str, ax: Axes | None
-    ) -> Axes:
-        from .plots import plot_forest
-
-        drawn = self.marginal(var_name), self._new_marginal(var_name)
-        return plot_forest(self.population, var_name, *drawn, (ci_prob, ci_kind), ax)
 
     def _contents(self) -> Contents:
         """All groups' statistics and the hyperprior, from which `bd.load` integrates again."""

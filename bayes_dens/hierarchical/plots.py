@@ -1,6 +1,10 @@
 """Plots of a hierarchical fit."""
 
+from __future__ import annotations
+
 import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -8,15 +12,32 @@ from matplotlib.axes import Axes
 from .._numerics.special import quiet
 from .._plotting import GREY, legend_below, text
 from .._types import Array
+from ..conjugate.estimates import marginal
 from ..conjugate.posterior_plots import draw_forest
 from ..distributions.base import Distribution
-from ..distributions.plots.curves import draw_curve, overlay
+from ..distributions.multivariate.joint import marginals
+from ..distributions.plots.curves import MAX_CURVES, draw_curve, overlay
 from ..distributions.scalar.univariate import Univariate
 from ..results.summary import summarize
-from .summaries import PopulationPosterior
+
+if TYPE_CHECKING:
+    from .fit import HierarchicalFit
 
 #: The most lines for the populations' means, or for their new groups.
 _MOST_LINES = 12
+
+
+def _new_group(fit: HierarchicalFit, var_name: str | None) -> Distribution:
+    return marginal(marginals(fit.new_group(), list(fit.marginals)), var_name)
+
+
+def plot(fit: HierarchicalFit, ax: Axes | None) -> Axes:
+    """See `HierarchicalFit.plot`."""
+    groups = fit.marginal()
+    is_many = math.prod(groups.batch_shape) > MAX_CURVES // 2
+    if fit.population.hierarchy.axes or groups.event_ndim or is_many:
+        return fit.plot_forest(ax=ax)
+    return plot_densities(next(iter(fit.marginals)), groups, _new_group(fit, None), ax)
 
 
 def plot_densities(name: str, groups: Distribution, new: Distribution, ax: Axes | None) -> Axes:
@@ -33,14 +54,17 @@ def plot_densities(name: str, groups: Distribution, new: Distribution, ax: Axes 
 
 
 def plot_forest(
-    population: PopulationPosterior,
+    fit: HierarchicalFit,
     var_name: str | None,
-    groups: Distribution,
-    new: Distribution,
-    interval: tuple[float, str],
+    ci_prob: float,
+    ci_kind: str,
     ax: Axes | None,
+    transform: Callable[[Array], Array] | None,
+    no_effect: float | None,
 ) -> Axes:
-    """The ``groups`` with their raw estimates, then the population's mean and a ``new`` group."""
+    """See `HierarchicalFit.plot_forest`."""
+    population, groups, new = fit.population, fit.marginal(var_name), _new_group(fit, var_name)
+    interval = ci_prob, ci_kind
     hierarchy = population.hierarchy
     unknowns = hierarchy.aligned.family.unknowns
     name = var_name or unknowns[0]
@@ -106,3 +130,13 @@ def _draw_below(
         positions += list(rows)
         labels += map(text, outer.index)
     return positions, labels
+
+
+def plot_funnel(
+    fit: HierarchicalFit,
+    ci_prob: float,
+    ax: Axes | None,
+    transform: Callable[[Array], Array] | None,
+) -> Axes:
+    """See `HierarchicalFit.plot_funnel`."""
+    raise NotImplementedError

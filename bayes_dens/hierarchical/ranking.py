@@ -121,3 +121,8 @@ def ranks(
     shown = {key: np.where(present, v.reshape(shape), np.nan) for key, v in columns.items()}
     attrs = {"quantity": name, "best": best, "ci_prob": float(ci_prob), "draws": count}
     return xr.Dataset({key: (labels.dims, v) for key, v in shown.items()}, labels.coords, attrs)
+
+
+def compare_populations(population: Any, over: Hashable, **options: Any) -> Comparison:
+    """See `PopulationPosterior.compare`."""
+    return compare(population["mean"], over, **options)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Hashable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -24,6 +24,8 @@ from .hierarchy import Hierarchy
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from ..decisions.tables import Comparison
 
 #: The most lines about populations in a fit's display.
 _LINES = 12
@@ -91,6 +93,24 @@ class PopulationPosterior(Displayed, Mapping[str, Univariate]):
         DataFrame
         """
         return summarize(self, ci_prob, ci_kind)
+
+    def compare(self, over: Hashable, **options: Any) -> Comparison:
+        """Compare the populations' means, as for a cluster-randomised test.
+
+        Parameters
+        ----------
+        over
+            The dimension of the arms: one of the keys in ``within=``.
+        **options
+            As in `Fit.compare`.
+
+        Returns
+        -------
+        Comparison
+        """
+        from .ranking import compare_populations
+
+        return compare_populations(self, over, **options)
 
     def _headlines(self) -> list[str]:
         return ["Posterior of the population"]
