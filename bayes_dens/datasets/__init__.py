@@ -7,7 +7,10 @@ import pandas as pd
 
 __all__ = [
     "admissions",
+    "bcg",
+    "cbpp",
     "checkout",
+    "epilepsy",
     "galaxies",
     "horse_kicks",
     "leukaemia",
@@ -34,6 +37,24 @@ def admissions() -> pd.DataFrame:
     return _read("admissions")
 
 
+def bcg() -> pd.DataFrame:
+    """13 trials of the BCG vaccine against tuberculosis, each as a 2×2 table.
+
+    Each ``trial`` had ``vaccinated_cases`` among the ``vaccinated`` and ``control_cases`` among the
+    ``controls``. It has a ``year``, a ``latitude`` (degrees from the equator) and a method of
+    ``allocation``. Colditz et al. (1994), as in R's ``HSAUR`` and ``metafor``.
+    """
+    return _read("bcg")
+
+
+def cbpp() -> pd.DataFrame:
+    """New ``cases`` of bovine pleuropneumonia among ``cattle``, by ``herd`` and ``period``.
+
+    15 herds in Ethiopia, in up to four periods. Lesnoff et al. (2004), as in R's ``lme4``.
+    """
+    return _read("cbpp")
+
+
 def checkout() -> pd.DataFrame:
     """A simulated A/B/n test: the ``country``, ``design`` and ``spend`` of 90,000 visitors.
 
@@ -50,6 +71,15 @@ def checkout() -> pd.DataFrame:
     spend = (bought * basket).round(2)
     letter = np.array(list("ABC"))[design]
     return pd.DataFrame({"country": country, "design": letter, "spend": spend})
+
+
+def epilepsy() -> pd.DataFrame:
+    """The ``seizures`` of 59 epileptics, by ``patient`` and two-week ``period``.
+
+    Each has a ``treatment`` (progabide or placebo), an ``age``, and a ``baseline`` count from the
+    eight weeks before. Thall and Vail (1990), as in R's ``MASS``.
+    """
+    return _read("epilepsy")
 
 
 def galaxies() -> pd.DataFrame:
