@@ -180,6 +180,11 @@ class ConditionalFit(Fitted):
         """The axes of the groups along which the shared hyperparameters differ."""
         return ()
 
+    @property
+    def _shared_entries(self) -> Labels | None:
+        """The entries of a shared hyperparameter that is a vector, unless they are categories."""
+        return None
+
     def _to_arviz(self, size: tuple[int, int], rng: np.random.Generator) -> xr.DataTree:
         layouts = frame_layouts(self.posterior, self._names)
         scalars = sum(math.prod(layout.shape) for layout in layouts.values())
@@ -190,8 +195,9 @@ class ConditionalFit(Fitted):
         axes = {name: layout.axes for name, layout in layouts.items()}
         of_groups = axes[self._names[0]].axes
         shared = [of_groups[axis] for axis in self._shared_axes]
+        entries = self._shared_entries.axes if self._shared_entries else of_groups[-1:]
         for name in drawn.keys() - axes.keys():
-            has_categories = drawn[name].ndim - 1 > len(shared)
-            axes[name] = Labels.of([*shared, of_groups[-1]] if has_categories else shared)
+            is_vector = drawn[name].ndim - 1 > len(shared)
+            axes[name] = Labels.of([*shared, *entries] if is_vector else shared)
         posterior = {name: v.reshape(size + v.shape[1:]) for name, v in drawn.items()}
         return to_tree({"posterior": posterior}, axes)

@@ -72,7 +72,7 @@ def solve(
             f"For one group, give hyperprior=, as in {{{scale!r}: bd.Gamma(1, 1)}}."
         )
     population = quiet(kind)({key: values[has_data] for key, values in groups.items()}, hyperprior)
-    if population.size <= MAX_COORDINATES:
+    if population.size - population.exact <= MAX_COORDINATES:
         return GridHyperposterior(population)
     from .sampled import SampledHyperposterior
 

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._data.arguments import CI_PROB, Seed
-from .._data.labels import as_output, select
+from .._data.labels import Labels, as_output, select
 from .._types import Array, Data, Values
 from ..conjugate.binding import Aligned
 from ..conjugate.conditional import ConditionalFit, Nodes
-from ..display import listing
+from ..conjugate.result import cells_of
+from ..display import MAX_ROWS, Cells, listing
 from ..distributions.base import Distribution
 from .by_row import ByRow
 from .hierarchy import Hierarchy
@@ -22,6 +23,7 @@ from .means import SharedSigmaPopulation
 from .summaries import PopulationPosterior, describe_population
 
 if TYPE_CHECKING:
+    import pandas as pd
     import xarray as xr
     from matplotlib.axes import Axes
 
@@ -84,8 +86,13 @@ class HierarchicalFit(ConditionalFit):
         """The posteriors of the population's ``"mean"``, ``"sd"`` and other hyperparameters."""
         return PopulationPosterior(self._hierarchy)
 
-    def new_group(self) -> Distribution:
+    def new_group(self, X: Data = None) -> Distribution:
         """The distribution of the unknown of a group that has not been seen.
+
+        Parameters
+        ----------
+        X : table, optional
+            For a fit with moderators, theirs: a row for each new group.
 
         Returns
         -------
@@ -93,19 +100,30 @@ class HierarchicalFit(ConditionalFit):
             With ``within=``, one for each population.
         """
         hierarchy = self._hierarchy
+        if X is not None:
+            return hierarchy.at_moderators(hierarchy.smooth_nodes, X)
+        if hierarchy.moderators:
+            columns = listing(hierarchy.moderators.indexes[0])
+            raise TypeError(f"A new group depends on its moderators. Give X=, with {columns}.")
         return hierarchy.labelled(hierarchy.of_new_group(hierarchy.smooth_nodes), hierarchy.labels)
 
     @functools.cached_property
     def mle(self) -> Distribution:
         """The population that maximises the marginal likelihood, as a member of the prior's family.
 
-        At complete pooling, it is one with 1,000 times the information of all the data.
+        At complete pooling, it is one with 1,000 times the information of all the data. With
+        moderators, it is the population at those of each group.
         """
         hierarchy = self._hierarchy
         best = [each.population.maximum_likelihood() for each in hierarchy.posteriors]
-        at_best = hierarchy.of_new_group(Nodes.stack(best, hierarchy.shape)).components()
-        member = at_best.map_batch(lambda values: values.squeeze(len(hierarchy.axes)))
-        return hierarchy.labelled(member, hierarchy.labels)
+        nodes = Nodes.stack(best, hierarchy.shape)
+        if hierarchy.moderators:
+            at_best, labels = hierarchy.of_groups(nodes, with_data=False), self.groups
+        else:
+            at_best, labels = hierarchy.of_new_group(nodes), hierarchy.labels
+        axis = len(at_best.batch_shape)
+        member = at_best.components().map_batch(lambda values: values.squeeze(axis))
+        return hierarchy.labelled(member, labels)
 
     @property
     def log_evidence(self) -> Values:
@@ -156,14 +174,20 @@ class HierarchicalFit(ConditionalFit):
     # More data
 
     def update(
-        self, data: Data, *, by: Data = None, dim: Hashable = None, **extras: Data
+        self,
+        data: Data,
+        *,
+        by: Data = None,
+        dim: Hashable = None,
+        discount: float = 1.0,
+        **extras: Data,
     ) -> HierarchicalFit:
         """A new fit that also has ``data``. Groups that are new are added.
 
         Parameters
         ----------
-        data, by, dim, **extras
-            As in `Fit.update`. Known values are given as they were to ``fit``.
+        data, by, dim, discount, **extras
+            As in `Fit.update`. Known values and ``X`` are given as they were to ``fit``.
 
         Returns
         -------
@@ -171,7 +195,7 @@ class HierarchicalFit(ConditionalFit):
         """
         if self.selection:
             raise ValueError("The population rests on all groups. Update the whole fit, then sel.")
-        grouped = self.whole.grouped.update(data, by=by, dim=dim, **extras)
+        grouped = self.whole.grouped.update(data, by=by, dim=dim, discount=discount, **extras)
         return replace(self, whole=replace(self.whole, grouped=grouped))
 
     # Decisions
@@ -297,6 +321,29 @@ class HierarchicalFit(ConditionalFit):
     def _shared_axes(self) -> tuple[int, ...]:
         return self._hierarchy.axes
 
+    @property
+    def _shared_entries(self) -> Labels | None:
+        return self._hierarchy.moderators
+
+    @property
+    def _listed(self) -> Array | None:
+        """The cells to list, if nested keys leave some out. A selection of none lists itself."""
+        exists = self._hierarchy.exists
+        return exists if exists.any() and not exists.all() else None
+
+    def _summary(
+        self, shown: dict[str, Distribution], ci_prob: float, ci_kind: str
+    ) -> pd.DataFrame:
+        from ..results.summary import summarize
+
+        return summarize(shown, ci_prob, ci_kind, keys=True, exists=self._listed)
+
+    def _table(self) -> Cells | None:
+        whole = super()._table()
+        if whole is None or self._listed is None:
+            return whole
+        return cells_of(self.summary().iloc[: MAX_ROWS + 1, :4])
+
     def _draw(self, rng: np.random.Generator, count: int) -> dict[str, Array]:
         return self._hierarchy.draw(rng, count)
 
@@ -312,13 +359,14 @@ class HierarchicalFit(ConditionalFit):
         grouped = self.whole.grouped
         known = "rows" if isinstance(grouped.model, ByRow) else "model"
         hyperprior = {
-            name: [type(prior).__name__, {key: float(v) for key, v in prior.arrays.items()}]
-            for name, prior in self.model.hyperprior.items()
+            name: [type(prior).__name__, {key: v.tolist() for key, v in prior.arrays.items()}]
+            for name, prior in self.whole.hyperprior.items()
         }
         pooling = {
             "is_class": isinstance(self.model.model, type),
             "hyperprior": hyperprior,
-            "known": "estimated" if self.whole.kind is SharedSigmaPopulation else known,
+            "known": "estimated" if issubclass(self.whole.kind, SharedSigmaPopulation) else known,
+            "has_moderators": self.whole.moderators is not None,
             "within": self.within,
             "seed": self.whole.seed,
             "selection": list(self.selection.items()),
@@ -328,4 +376,6 @@ class HierarchicalFit(ConditionalFit):
     def _headlines(self) -> list[str]:
         within = f", within {listing(self.within)}" if self._hierarchy.axes else ""
         title = self._title(repr(self.model), *(["a selection"] if self.selection else []))
+        if self._listed is not None:
+            title += f", of which {np.count_nonzero(self._listed):,} occur"
         return [title + within, *describe_population(self.population)]

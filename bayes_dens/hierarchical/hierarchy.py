@@ -27,6 +27,7 @@ from ..errors import ImproperError
 from ..results.export import by_position
 from .engine import Hyperposterior, likelihoods, solve
 from .means import SharedSigmaPopulation
+from .moderators import MODERATORS, Moderated, without_moderators
 from .pooled import of_population
 from .population import Hyperprior, Likelihoods, Population
 from .quadrature import GridHyperposterior
@@ -53,9 +54,28 @@ class Hierarchy:
 
     # The groups and their populations
 
-    @property
+    @functools.cached_property
     def aligned(self) -> Aligned:
-        return self.grouped.aligned
+        """The groups' own model, to which moderators are no variables."""
+        model, digest = self.grouped.model, self.grouped.digest
+        if not isinstance(model, Moderated):
+            return self.grouped.aligned
+        return Aligned.of(without_moderators(model), replace(digest, variables=None))
+
+    @property
+    def moderators(self) -> Labels | None:
+        """The labels of the columns of ``X``, if there is one. ``groups["X"]`` has the values."""
+        if not isinstance(self.grouped.model, Moderated):
+            return None
+        taken = self.aligned.labels.dims if self.aligned.labels else ()
+        columns = self.grouped.names or range(self.grouped.size)
+        return Labels(["moderator"], [columns]).for_export(taken)
+
+    @functools.cached_property
+    def exists(self) -> Array:
+        """Which cells have rows. The others are combinations of keys that never occur."""
+        statistics = self.aligned.statistics
+        return np.broadcast_to(statistics.n + statistics.n_missing > 0, self.aligned.shape)
 
     @functools.cached_property
     def axes(self) -> tuple[int, ...]:
@@ -79,9 +99,28 @@ class Hierarchy:
         """What a population of this kind needs of each group."""
         aligned = self.aligned
         groups = likelihoods(aligned.family, aligned.statistics, aligned.shape)
-        if self.kind is SharedSigmaPopulation:
+        if issubclass(self.kind, SharedSigmaPopulation):
             groups["squares"] = np.broadcast_to(aligned.statistics.x.squares, aligned.shape)
+        if self.moderators:
+            groups["X"] = self._moderator_values(self.moderators)
         return groups
+
+    def _moderator_values(self, columns: Labels) -> Array:
+        """Each group's. A cell without rows gets the average of the groups."""
+        found = self.aligned.statistics.moderators
+        shape = self.aligned.shape + columns.shape
+        if found.differ.any():
+            differ = np.broadcast_to(found.differ, shape).reshape(-1, shape[-1])
+            cell, column = np.argwhere(differ)[0]
+            where = f" {listing([self.group_names[cell]])}" if self.aligned.shape else ""
+            raise ValueError(
+                f"X describes groups, so it must be the same in all rows of one, but its column "
+                f"{listing([columns.indexes[0][column]])} varies within the group{where}. For a "
+                "predictor by row, write the model in PyMC or Bambi and use bd.sample."
+            )
+        seen = found.n > 0
+        average = found.values[seen[..., 0]].sum(axis=0) / max(seen.sum(), 1)
+        return np.broadcast_to(np.where(seen, found.values, average), shape)
 
     @functools.cached_property
     def members(self) -> list[Array]:
@@ -138,15 +177,36 @@ class Hierarchy:
         """For each population, fewer nodes, given each of which the groups are independent."""
         return Nodes.stack([each.joint_nodes() for each in self.posteriors], self.shape)
 
-    def of_groups(self, nodes: Nodes) -> OverNodes:
-        """Each group's plain posterior, over the nodes of its population."""
+    def of_groups(self, nodes: Nodes, with_data: bool = True) -> OverNodes:
+        """Each group's plain posterior, over the nodes of its population; or else its prior."""
         others = tuple(set(range(len(self.aligned.shape))) - set(self.axes)) if self.axes else ()
         at = {name: np.expand_dims(values, others) for name, values in nodes.at.items()}
-        return self.kind.mixture(Nodes(np.expand_dims(nodes.weights, others), at), self.groups)
+        groups = self.groups if with_data else self._no_data(self.groups.get("X"))
+        return self.kind.mixture(Nodes(np.expand_dims(nodes.weights, others), at), groups)
 
-    def of_new_group(self, nodes: Nodes) -> OverNodes:
-        """The plain distribution of a new group in each population."""
-        return self.kind.mixture(nodes, self.posteriors[0].population.no_data())
+    def _no_data(self, X: Array | None) -> Likelihoods:
+        return self.posteriors[0].population.no_data() | ({} if X is None else {"X": X})
+
+    def of_new_group(self, nodes: Nodes, X: Array | None = None) -> OverNodes:
+        """The plain distribution of a new group in each population; without ``X``, at X = 0."""
+        return self.kind.mixture(nodes, self._no_data(X))
+
+    def at_moderators(self, nodes: Nodes, X: Data) -> Distribution:
+        """The labelled distribution of a new group in each population, for each row of ``X``."""
+        if not self.moderators:
+            raise TypeError("This fit has no moderators, so it takes no X=.")
+        part = read_future(X, "X", MODERATORS, self.grouped.aligned)
+        if self.labels and part.labels is None and len(part.batch_shape) == 1:
+            part = part._replace(labels=Labels(["obs"], [range(len(part.values))]))
+        count = len(self.posteriors)
+        populations = Labelled(np.arange(count).reshape(self.shape), self.labels)
+        arrays, labels, _ = align({"the populations": populations, "X": part})
+
+        def chosen(values: Array) -> Array:
+            return values.reshape(count, *values.shape[len(self.axes) :])[arrays["the populations"]]
+
+        nodes = Nodes(chosen(nodes.weights), {name: chosen(v) for name, v in nodes.at.items()})
+        return self.labelled(self.of_new_group(nodes, arrays["X"]), labels)
 
     def labelled(self, plain: Distribution, labels: Labels | None) -> Distribution:
         """A distribution with these labels and, if it is over categories, their names."""
@@ -156,8 +216,8 @@ class Hierarchy:
     def _family_at(self, cells: Array, at: Mapping[str, Array]) -> Family[Any]:
         """The bound family of some groups along a last axis of nodes, whose sigma it may take."""
         family = at_cells(self.aligned.family, self.aligned.shape, cells[..., None])
-        known = {"sigma": at["sigma"]} if self.kind is SharedSigmaPopulation else {}
-        return bind(family, known, family.names, self.grouped.size)
+        known = {"sigma": at["sigma"]} if issubclass(self.kind, SharedSigmaPopulation) else {}
+        return bind(family, known, family.names, self.aligned.digest.size)
 
     @quiet
     def predictive(self, future: Mapping[str, Data]) -> Distribution:
@@ -232,6 +292,11 @@ class Hierarchy:
 
     def log_evidence(self) -> Array:
         """The log probability of each population's data, in C order."""
+        if not self.aligned.digest.has_evidence:
+            raise ValueError(
+                "There is no evidence, as the rows were discounted, or came as a summary that "
+                "lacks the likelihood's constants."
+            )
         parameters = self.kind.with_priors(self.hyperprior)
         if improper := [name for name, each in parameters.items() if not each.is_proper]:
             raise ImproperError(
@@ -262,8 +327,9 @@ class Hierarchy:
     def _log_marginal_likelihoods(self, cells: Array, at: Parameters) -> Array:
         """With a row for each of these groups, and a column for each value of ``at``."""
         nodes = Nodes(np.ones(len(at[self.kind.location])), at)
-        prior = self.of_new_group(nodes).components()
-        posterior = self.kind.mixture(nodes, self._groups_at(cells)).components()
+        groups = self._groups_at(cells)
+        prior = self.of_new_group(nodes, groups.get("X")).components()
+        posterior = self.kind.mixture(nodes, groups).components()
         family = under_prior(self._family_at(cells, at), prior)
         try:
             return family.evidence(self.aligned.at(cells[:, None])[1], posterior)
@@ -282,7 +348,7 @@ class Hierarchy:
 
         def conditional(some: slice) -> tuple[Array, Array]:
             values = self._log_marginal_likelihoods(cells[some], at)
-            return values, values
+            return posterior.population.predictive_scores(values, some, at)
 
         def refit(unit: int) -> float:
             others = np.delete(cells, unit)

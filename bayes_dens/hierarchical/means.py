@@ -30,15 +30,27 @@ _VAGUE = 1e120
 class _Means(Population):
     """Groups whose estimates are normal about the population's mean."""
 
+    def count_flat_locations(self) -> int:
+        """How many coefficients of the population's mean have a flat prior."""
+        return int("mean" not in self.hyperprior)
+
     def require_groups(self, scale: str) -> None:
         """Refuse too few groups for a flat prior on this ``scale`` (Gelman 2006)."""
+        if scale in self.hyperprior:
+            return
         count = len(self.groups["mu"])
-        needed = 2 if "mean" in self.hyperprior else 3
+        needed = 2 + self.count_flat_locations()
         self.require(
-            scale in self.hyperprior or count >= needed,
+            count >= needed,
             f"There is data in {count} {'group' if count == 1 else 'groups'}, not {needed} or more",
             f"{scale!r}: bd.Normal(0, 1)",
         )
+        if count < needed + 2:  # the scale's posterior then has no variance
+            self.remark = (
+                f"With {count} groups, the flat default leaves the {scale} to the prior's tail. "
+                "The usual remedy is a half-normal on the scale of plausible differences, as in "
+                f"hyperprior={{{scale!r}: bd.Normal(0, 0.5)}}."
+            )
 
     def best_mean(self, means: Moments, variances: Array) -> tuple[Array, Array]:
         """The posterior mean and sd of the population's mean, for each row of ``variances``."""
@@ -65,8 +77,10 @@ class NormalPopulation(_Means):
     pooled = PooledNormal
     defaults: ClassVar = {"mean": _MEAN, "sd": _SPREAD}
     zero_counts: ClassVar = {"mu": 0.0, "sigma": _VAGUE}
+    scales: ClassVar = {"sd": 1.0}
     normal_location = True
     size = 2
+    exact = 1
 
     def __init__(self, groups: Likelihoods, hyperprior: Hyperprior) -> None:
         super().__init__(groups, hyperprior)
@@ -76,6 +90,16 @@ class NormalPopulation(_Means):
             raise ValueError("Standard errors must lie between 1e-100 and 1e100. Rescale the data.")
         self.limits = self._limits_of_sd(1.0)
         self.terms = self.transform_terms = len(self.errors)
+        weights = groups["sigma"] ** -2
+        self.set_typical_variance(weights / weights.sum())
+
+    def set_typical_variance(self, leverages: Array) -> None:
+        """That of a group's estimate, for I² (Higgins and Thompson 2002).
+
+        It is the harmonic mean of the variances, each weighted by its residual degrees of freedom.
+        """
+        degrees = 1 - leverages if np.sum(1 - leverages) > 0.5 else None
+        self.typical_variance = 1 / np.average(self.groups["sigma"] ** -2, weights=degrees)
 
     def _limits_of_sd(self, sigma: float) -> Array:
         least = sigma * np.sum(self.groups["sigma"] ** -2) ** -0.5
@@ -90,16 +114,42 @@ class NormalPopulation(_Means):
     def estimates(cls, groups: Likelihoods) -> list[Array]:
         return [np.where(cls.has_data(groups), groups["mu"], np.nan)]
 
-    def _variances(self, at: Parameters) -> Array:
-        errors = at["sigma"][:, None] * self.errors if "sigma" in at else self.errors
+    @classmethod
+    def summaries(cls) -> dict[str, tuple[float, float]]:
+        return super().summaries() | {"i2": (0.0, 1.0)}
+
+    @staticmethod
+    def variances_for(at: Parameters, errors: Array) -> Array:
+        """Those of estimates with these standard errors about the population's mean, as columns."""
+        errors = at["sigma"][:, None] * errors if "sigma" in at else errors
         return at["sd"][:, None] ** 2 + errors**2
 
+    def _variances(self, at: Parameters) -> Array:
+        return self.variances_for(at, self.errors)
+
     def to_parameters(self, coordinates: Array) -> tuple[Parameters, Array]:
-        logs = coordinates[:, :-1]
-        at = dict(zip(list(self.defaults)[1:], np.exp(logs.T), strict=True))
+        logs = coordinates[:, : -self.exact]
+        at = dict(zip(self.scales, np.exp(logs.T), strict=True))
+        at["i2"] = 1 / (1 + self.typical_variance * (at.get("sigma", 1.0) / at["sd"]) ** 2)
+        locations, log_jacobian = self.locations(at, coordinates[:, -self.exact :])
+        return at | locations, logs.sum(axis=1) + log_jacobian
+
+    def locations(self, at: Parameters, scores: Array) -> tuple[Parameters, Array]:
+        """The mean at these normal ``scores`` given the scales, and the log Jacobian."""
         best, error = self.best_mean(self.means, self._variances(at))
-        at |= {"mean": best + error * coordinates[:, -1], "mean_error": error}
-        return at, logs.sum(axis=1) + np.log(error)
+        return {"mean": best + error * scores[:, 0], "mean_error": error}, np.log(error)
+
+    def predictive_scores(self, given: Array, units: slice, at: Parameters) -> tuple[Array, Array]:
+        """The mean integrates out, as for the deleted residuals of a weighted regression."""
+        groups = {key: values[units] for key, values in self.groups.items()}
+        nodes = Nodes(np.ones(len(at["mean"])), at | {"mean_kernel": at["mean_error"] ** 2})
+        fitted = self.mixture(nodes, groups).arrays
+        variances = self.variances_for(at, groups["sigma"]).T
+        squares = (groups["mu"][:, None] - fitted["centre"] - fitted["shift"]) ** 2 / variances
+        leverage = fitted["kernel"] / variances
+        rest = np.where(leverage < 1 - 1e-8, 1 - leverage, np.nan)  # without digits, it is refitted
+        left_out = given + (np.log(rest) - squares * leverage / rest) / 2
+        return left_out, given + (squares * leverage / (1 + leverage) - np.log1p(leverage)) / 2
 
     def log_marginal_likelihood(self, at: Parameters) -> Array:
         variances = self._variances(at)
@@ -129,6 +179,7 @@ class SharedSigmaPopulation(NormalPopulation):
     """
 
     defaults: ClassVar = NormalPopulation.defaults | {"sigma": SCALE}
+    scales: ClassVar = {"sd": 1.0, "sigma": 1.0}
     size = 3
 
     def __init__(self, groups: Likelihoods, hyperprior: Hyperprior) -> None:
@@ -140,8 +191,8 @@ class SharedSigmaPopulation(NormalPopulation):
             "No group has two different values and no sigma= was given with the standard errors",
             "'sigma': bd.InverseGamma(2, 1)",
         )
-        if self.squares > 0 and self.degrees > 0:
-            sigma = float(np.sqrt(self.squares / self.degrees))
+        if self.squares > 0:  # discounted rows may leave no degrees of freedom
+            sigma = float(np.sqrt(self.squares / max(self.degrees, 1)))
         else:
             sigma = float(hyperprior["sigma"].raw.ppf(0.75))
         self.limits = np.vstack([self._limits_of_sd(sigma), np.log(sigma) + np.array([-4, 4])])

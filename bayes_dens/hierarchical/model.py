@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from .._data.arguments import Seed, generator, one_label
+from .._data.arrays import numeric
+from .._data.containers import is_lazy
+from .._data.labels import Labelled, align
 from .._types import Data
 from ..conjugate.families.normal import NormalMean
 from ..conjugate.fit import Fit, fit_with_rows
@@ -19,7 +22,13 @@ from .by_row import by_row, placeholder
 from .engine import population_class
 from .fit import HierarchicalFit
 from .hierarchy import Hierarchy
-from .means import SharedSigmaPopulation
+from .means import NormalPopulation, SharedSigmaPopulation
+from .moderators import (
+    ModeratedPopulation,
+    ModeratedSharedSigmaPopulation,
+    moderated_class,
+    with_moderators,
+)
 from .population import Hyperprior, Population, read_hyperprior
 from .quadrature import GridHyperposterior
 
@@ -30,6 +39,12 @@ if TYPE_CHECKING:
     from ..results.base import Contents
     from ..results.loo import ExactElpd
     from .twin import HierarchicalTwin
+
+#: The form with moderators of each kind of population that has one.
+_MODERATED: dict[type[Population], type[Population]] = {
+    NormalPopulation: ModeratedPopulation,
+    SharedSigmaPopulation: ModeratedSharedSigmaPopulation,
+}
 
 
 @dataclass(frozen=True, repr=False, init=False)
@@ -69,11 +84,27 @@ class Hierarchical:
             )
         may_lack_sigma = model is kind and issubclass(kind, NormalMean)
         population = SharedSigmaPopulation if may_lack_sigma else population_class(kind)
+        population = _MODERATED.get(population, population)
         object.__setattr__(self, "model", model)
         object.__setattr__(self, "hyperprior", read_hyperprior(hyperprior, population.defaults))
 
     def _for_arguments(self, extras: Data) -> tuple[ConjugateModel[Any], type[Population]]:
         """The model that computes the sufficient statistics, and the kind of population."""
+        model, kind = self._for_known(extras)
+        if (X := extras.get("X")) is None:
+            return model, kind
+        if kind not in _MODERATED:
+            raise TypeError(
+                f"X= needs a normal population, as NormalMean has, not {type(model).__name__}'s "
+                f"{kind.family.__name__}. Give each group's estimate, such as its log odds, with "
+                "sigma=; or write the model in PyMC or Bambi and use bd.sample."
+            )
+        if not is_lazy(X):
+            _require_numbers(X)
+        return with_moderators(model), _MODERATED[kind]
+
+    def _for_known(self, extras: Data) -> tuple[ConjugateModel[Any], type[Population]]:
+        """The same without moderators."""
         model = self.model
         if isinstance(model, ConjugateModel):
             return model, population_class(type(model))
@@ -87,7 +118,13 @@ class Hierarchical:
     ) -> Hierarchy:
         hyperprior = read_hyperprior(self.hyperprior, kind.defaults)
         seed = int(generator(random_seed, repeatable=True).integers(2**53))
-        return Hierarchy(grouped, kind, hyperprior, _read_within(within, grouped), seed)
+        whole = Hierarchy(grouped, kind, hyperprior, _read_within(within, grouped), seed)
+        if whole.moderators and "coef" in hyperprior and hyperprior["coef"].batch_shape:
+            columns = Labelled(np.zeros(whole.moderators.shape), whole.moderators)
+            arrays = align({"the columns of X": columns} | hyperprior["coef"].parts("coef"))[0]
+            in_order = hyperprior["coef"].from_parts(arrays, None, "coef")
+            return replace(whole, hyperprior=hyperprior | {"coef": in_order})
+        return whole
 
     def fit(
         self,
@@ -96,6 +133,7 @@ class Hierarchical:
         by: Data = None,
         dim: Hashable = None,
         within: Data = None,
+        X: Data = None,
         random_seed: Seed = None,
         **extras: Data,
     ) -> HierarchicalFit:
@@ -108,6 +146,9 @@ class Hierarchical:
         within : str or list of str, optional
             The keys of ``by`` whose labels get populations of their own, such as an experiment's
             arms.
+        X : table or column, optional
+            Moderators by row, each the same in all rows of a group. The mean of a normal population
+            is then linear in them: ``mean + X @ coef``.
         random_seed : int or Generator, optional
             Used only for a population of four or more hyperparameters, which PyMC samples. The
             fit is repeatable without it.
@@ -119,8 +160,8 @@ class Hierarchical:
         -------
         HierarchicalFit
         """
-        model, kind = self._for_arguments(extras)
-        grouped = model.fit(data, by=by, dim=dim, **extras)
+        model, kind = self._for_arguments(extras | {"X": X})
+        grouped = model.fit(data, by=by, dim=dim, X=X, **extras)
         return HierarchicalFit(self, self._hierarchy(grouped, kind, within, random_seed), {})
 
     def loo(self, data: Data, **options: Data) -> ExactElpd:
@@ -170,8 +211,8 @@ class Hierarchical:
         model, kind = self._for_arguments(extras)
         grouped, table = fit_with_rows(model, data, by, dim, extras)
         whole = self._hierarchy(grouped, kind, within, random_seed)
-        twin = Twin.of(grouped, table)
-        population = kind, whole.hyperprior, whole.axes, whole.groups
+        twin = Twin.of(Fit(whole.aligned.model, whole.aligned.digest), table)
+        population = kind, whole.hyperprior, whole.axes, whole.groups, whole.moderators
         return whole, HierarchicalTwin(twin.family, twin.prior, twin.data, *population)
 
     def check(
@@ -238,16 +279,20 @@ class Hierarchical:
         is_by_row = pooling["known"] == "rows"
         if is_by_row and "log_constant" not in tree["statistics"]:  # it is unknown in older files
             tree["statistics/log_constant"] = tree["statistics/n"] * np.nan
-        grouped: Fit = Fit(*restore(tree, header, by_row(original) if is_by_row else original))
+        reader = by_row(original) if is_by_row else original
+        has_moderators = pooling.get("has_moderators", False)
+        reader = moderated_class(reader) if has_moderators else reader
+        grouped: Fit = Fit(*restore(tree, header, reader))
         hyperprior = {
             name: getattr(continuous, family)(**parameters)
             for name, (family, parameters) in pooling["hyperprior"].items()
         }
-        given: Any = original if pooling["is_class"] else grouped.model
-        own = cls(given, hyperprior)
         is_shared = pooling["known"] == "estimated"
         kind = SharedSigmaPopulation if is_shared else population_class(original)
-        whole = Hierarchy(grouped, kind, own.hyperprior, pooling["within"], pooling["seed"])
+        kind = _MODERATED[kind] if has_moderators else kind
+        whole = Hierarchy(grouped, kind, hyperprior, pooling["within"], pooling["seed"])
+        given: Any = original if pooling["is_class"] else whole.aligned.model
+        own = cls(given, hyperprior)
         return HierarchicalFit(own, whole, dict(pooling.get("selection", ())))
 
     def __hash__(self) -> int:
@@ -257,6 +302,14 @@ class Hierarchical:
         model = self.model.__name__ if isinstance(self.model, type) else repr(self.model)
         hyperprior = f", hyperprior={self.hyperprior!r}" if self.hyperprior else ""
         return f"Hierarchical({model}{hyperprior})"
+
+
+def _require_numbers(X: Data) -> None:
+    try:
+        numeric(X, "X")
+    except (TypeError, ValueError) as error:
+        advice = "To encode categories, use pd.get_dummies(X, drop_first=True)."
+        raise type(error)(f"{error} {advice}") from None
 
 
 def _read_within(within: Data, grouped: Fit[Any]) -> tuple[Hashable, ...]:

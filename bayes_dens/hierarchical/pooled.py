@@ -84,13 +84,15 @@ class _Pooled(Mixture):
 
 
 class PooledNormal(_Pooled):
-    """A mean from the population ``Normal(centre, sd)``.
+    """A mean from the population ``Normal(centre + shift, sd)``.
 
-    The group's data gives an ``estimate``, whose standard error is ``error × sigma``.
+    The ``shift`` is that of its moderators. Its data gives an ``estimate``, whose standard error
+    is ``error × sigma``.
     """
 
-    by_node: ClassVar = ("weights", "centre", "kernel", "sd", "sigma")
+    by_node: ClassVar = ("weights", "centre", "kernel", "shift", "sd", "sigma")
     parameters: ClassVar = _parameters(by_node, "estimate", "error")
+    shift: Array
     sd: Array
     sigma: Array
     estimate: Array
@@ -99,13 +101,18 @@ class PooledNormal(_Pooled):
     def has_data(self) -> Array:
         return np.isfinite(self.error)
 
+    def depends_on(self, other: Univariate) -> bool:
+        """Groups of one population have the same centres, whatever their moderators."""
+        theirs = other.arrays.get("centre", ())
+        return other != self and np.array_equal(self.arrays["centre"], theirs)
+
     def _support(self) -> tuple[Numbers, Numbers]:
         return -np.inf, np.inf
 
     def components(self) -> Normal:
         odds = (self.sd / (self.sigma * self.error[..., None])) ** 2
         shrinkage = 1 / (1 + odds)
-        mu = _between(self.centre, self.estimate[..., None], shrinkage)
+        mu = _between(self.centre + self.shift, self.estimate[..., None], shrinkage)
         variance = shrinkage * (self.sd**2 + shrinkage * self.kernel)
         return Normal.from_arrays(mu=mu, sigma=np.sqrt(variance))
 

@@ -53,6 +53,8 @@ class Hyperparameter(NamedTuple):
 
     range: Literal["real", "positive", "unit", "simplex"]
     prior: Univariate | float = 0.0
+    #: Whether it has an entry for each moderator.
+    is_vector: bool = False
 
     @property
     def ends(self) -> tuple[float, float]:
@@ -71,6 +73,8 @@ class Hyperparameter(NamedTuple):
 
     def log_prior(self, values: Array) -> Numbers:
         """Normalised, if the prior is proper."""
+        if isinstance(self.prior, Univariate) and self.is_vector:
+            return self.prior.raw.logpdf(values).sum(axis=-1)
         if isinstance(self.prior, Univariate):
             return self.prior.raw.logpdf(values) + (np.log(2) if self.is_half else 0.0)
         if self.range == "simplex":
@@ -97,7 +101,7 @@ def _read_one(value: Data, name: str, parameter: Hyperparameter) -> Univariate:
     prior = convert(value)
     families = _FAMILIES[parameter.range]
     half = " For a half-normal, give Normal(0, scale); for a half-Cauchy, StudentT(1, 0, scale)."
-    if not isinstance(prior, families) or prior.batch_shape:
+    if not isinstance(prior, families) or len(prior.batch_shape) > parameter.is_vector:
         kinds = " or ".join(family.__name__ for family in families)
         raise TypeError(
             f"The hyperprior of {name!r} must be one {kinds} distribution, not {value!r:.80}."
@@ -125,13 +129,17 @@ class Population:
     zero_counts: ClassVar[dict[str, float]]
     #: The hyperparameter that the location coordinates set.
     location: ClassVar[str] = "mean"
-    #: Whether the last coordinate is exactly standard normal, so that it needs no integration.
+    #: Whether the location's coordinates are exactly standard normal, and need no integration.
     normal_location: ClassVar[bool] = False
     #: The largest sd that a member can have.
     max_sd: ClassVar[float] = np.inf
 
     #: The number of coordinates.
     size: int
+    #: How many of them, the last, are those of a `normal_location`.
+    exact: int = 0
+    #: What a fit's display should tell its user.
+    remark: str = ""
     #: The least and the most of each log scale that the data can tell from its limit.
     limits: Array
     #: About how many terms the marginal likelihood has, and how many `to_parameters` sums.
@@ -177,6 +185,13 @@ class Population:
         """For each location, how the variance of the family's members depends on it."""
         raise NotImplementedError
 
+    def predictive_scores(self, given: Array, units: slice, at: Parameters) -> tuple[Array, Array]:
+        """Some groups' log predictive densities at nodes of the grid, without and with their data.
+
+        ``given`` is their log marginal likelihoods. Those are both, if the grid has all parameters.
+        """
+        return given, given
+
     # What follows
 
     @classmethod
@@ -196,7 +211,7 @@ class Population:
     @classmethod
     def summary(cls, name: str, at: Parameters) -> Array:
         """The values of one of the `summaries`."""
-        return at[name] if name in cls.defaults else cls.moments(at)[name]
+        return at[name] if name in at else cls.moments(at)[name]
 
     @classmethod
     def has_data(cls, groups: Likelihoods) -> Array:

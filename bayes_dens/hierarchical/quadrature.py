@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
+from scipy.special import ndtri
 
 from .._numerics.cubature import Accuracy, gauss_rule
 from .._numerics.posterior import IntegrationError, integrate
@@ -23,8 +24,8 @@ _ACCURACY = Accuracy(tolerance=1e-3, negligible=1e-9, max_nodes=60_000)
 #: The error allowed to Gauss's rule for the location at one scale, and the most nodes it may take.
 _GAUSS_ERROR = 1e-7
 _MOST_GAUSS = 6
-#: Gauss-Hermite nodes for leave-one-out. These reach 6.6 sds, about as far as the grid does.
-_HERMITE = 16
+#: Quasi-random joint nodes, for a population with moderators.
+_SOBOL = 1024
 #: A mixture is smooth if its components' sd is at least this many steps between nodes: the ripple
 #: of evenly spaced normal densities is then 2 exp(-2π² 0.9²), or 2e-7.
 _OVERLAP = 0.9
@@ -60,7 +61,7 @@ class GridHyperposterior:
 
     def __init__(self, population: Population) -> None:
         self.population = population
-        probes = population.probe_points()[:, : population.size - population.normal_location]
+        probes = population.probe_points()[:, : population.size - population.exact]
         try:
             self.cubature = integrate(self._log_density, None, probes, 0.7, _ACCURACY).one_grid
         except IntegrationError:
@@ -72,8 +73,7 @@ class GridHyperposterior:
     @property
     def log_normaliser(self) -> float:
         """The log of the integral of `Population.log_density`."""
-        of_location = LOG_2PI / 2 if self.population.normal_location else 0.0
-        return self.cubature.log_normaliser + of_location
+        return self.cubature.log_normaliser + self.population.exact * LOG_2PI / 2
 
     def mode(self) -> Parameters:
         """The hyperparameters at the mode of the coordinates, as one node."""
@@ -81,9 +81,9 @@ class GridHyperposterior:
 
     def nodes_and_probes(self) -> tuple[Nodes, Array]:
         """All nodes, then the probe points with weight 0; and the log density at each."""
-        weights, nodes = self._with_locations(self.cubature.weights, self.cubature.nodes, _HERMITE)
+        nodes = self._whole(self.cubature.nodes)
         points = np.vstack([nodes, self.population.probe_points()])
-        weights = np.pad(weights, (0, len(points) - len(nodes)))
+        weights = np.pad(self.cubature.weights, (0, len(points) - len(nodes)))
         log_density = self.population.log_posterior(points)
         kept = np.isfinite(log_density)
         return Nodes(weights[kept], self.population.at(points[kept])), log_density[kept]
@@ -100,7 +100,7 @@ class GridHyperposterior:
         """Points of the grid as coordinates, with a normal location at its mean."""
         if not self.population.normal_location:
             return points
-        return np.column_stack([points, np.zeros(len(points))])
+        return np.column_stack([points, np.zeros((len(points), self.population.exact))])
 
     def _log_density(self, points: Array) -> Array:
         return self.population.log_posterior(self._whole(points))
@@ -166,8 +166,20 @@ class GridHyperposterior:
         at = self.population.at(np.concatenate([rule.points for rule in rules])[kept])
         return Nodes(weights[kept] / weights[kept].sum(), at), which[kept]
 
+    def _sobol_nodes(self) -> Nodes:
+        """At a small sd, the groups' order jumps with the slopes, which defeats Gauss's rule."""
+        from scipy.stats import qmc
+
+        uniform = qmc.Sobol(1 + self.population.exact, seed=0).random(_SOBOL)
+        totals = np.cumsum(self.cubature.weights)
+        scales = self.cubature.nodes[np.searchsorted(totals, uniform[:, -1] * totals[-1])]
+        coordinates = np.column_stack([scales, ndtri(uniform[:, -2::-1])])
+        return Nodes(np.full(_SOBOL, 1 / _SOBOL), self.population.at(coordinates))
+
     def joint_nodes(self) -> Nodes:
         """Few nodes, given each of which the groups are independent."""
+        if self.population.exact > 1:
+            return self._sobol_nodes()
         if self.population.size == 2 and not self.population.normal_location:
             rows, masses = self._rows(_COARSE.error)
             return self._joined(masses, self._gauss_rules(rows, _MOST_GAUSS), _COARSE.least)[0]
@@ -222,9 +234,8 @@ class GridHyperposterior:
     def draw(self, rng: np.random.Generator, count: int) -> Parameters:
         """Independent draws."""
         coordinates = self.cubature.sample(rng, count)
-        if self.population.normal_location:
-            coordinates = np.column_stack([coordinates, rng.standard_normal(len(coordinates))])
-        return self.population.at(coordinates)
+        scores = rng.standard_normal((count, self.population.exact))
+        return self.population.at(np.column_stack([coordinates, scores]))
 
     def quantiles(self, of: Callable[[Parameters], Array]) -> Array:
         """The table of a `QuantileTable` for a function of the hyperparameters."""

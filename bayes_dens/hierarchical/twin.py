@@ -18,6 +18,7 @@ import pytensor.tensor as pt
 from pymc.distributions import transforms
 from pytensor.tensor import TensorVariable as Tensor
 
+from .._data.labels import Labels
 from .._types import Array
 from ..conjugate.twin import Twin
 from ..distributions.multivariate.dirichlet import Dirichlet
@@ -41,20 +42,29 @@ class HierarchicalTwin(Twin):
     axes: tuple[int, ...]
     #: For the transforms only. They are constants, as PyMC lets no transform read a ``pm.Data``.
     groups: Likelihoods
+    #: The labels of the columns of ``groups["X"]``, if there are moderators.
+    moderators: Labels | None
 
     def __post_init__(self) -> None:
         for key in list(self.data):
-            is_estimated = key == "known_sigma" and self.kind is SharedSigmaPopulation
-            if is_estimated or key.startswith(("prior_", "option_")):
+            is_estimated = key == "known_sigma" and issubclass(self.kind, SharedSigmaPopulation)
+            if is_estimated or key == "X_data" or key.startswith(("prior_", "option_")):
                 del self.data[key]
 
     def variables(self, batch: tuple[str, ...], event: tuple[str, ...]) -> dict[str, Tensor]:
         own = tuple(batch[axis] for axis in self.axes)
         others = [axis for axis in range(len(batch)) if axis not in self.axes]
-        at = add_hyperparameters(self.kind.with_priors(self.hyperprior), own, event)
+        entries = event
+        if self.moderators:
+            [columns] = self.moderators.axes
+            entries = (str(columns.dim),)
+            pm.modelcontext(None).add_coord(entries[0], columns.tolist())
+        at = add_hyperparameters(self.kind.with_priors(self.hyperprior), own, entries)
         at = {name: pt.expand_dims(variable, others) for name, variable in at.items()}
+        if self.moderators:
+            at["mean"] += (at["coef"] * np.array(self.groups["X"])).sum(axis=-1)
         unknowns = dict(zip(self.family.unknowns, self._unknowns(at, batch, event), strict=True))
-        if self.kind is SharedSigmaPopulation:
+        if issubclass(self.kind, SharedSigmaPopulation):
             return unknowns | {"sigma": pt.broadcast_to(at["sigma"], self.prior.batch_shape)}
         return unknowns | {key: self.constant(f"known_{key}") for key in self.family.known}
 
@@ -109,7 +119,13 @@ class HierarchicalTwin(Twin):
     def compiled(self) -> Target:
         """The compiled twin with this data."""
         constants = tuple(values.tobytes() for values in self.groups.values())
-        variant: Any = self.kind, tuple(self.hyperprior.items()), self.axes, constants
+        variant: Any = (
+            self.kind,
+            tuple(self.hyperprior.items()),
+            self.axes,
+            constants,
+            self.moderators,
+        )
         return self.target(variant)
 
 
@@ -127,7 +143,7 @@ def _variable(
     name: str, parameter: Hyperparameter, dims: tuple[str, ...], categories: tuple[str, ...]
 ) -> Tensor:
     prior = parameter.prior
-    along = dims or None
+    along = (dims + categories[:1] if parameter.is_vector else dims) or None
     if isinstance(prior, Univariate):
         family = type(prior).__name__
         arrays = {key: np.array(value) for key, value in prior.arrays.items()}

@@ -18,7 +18,8 @@ import xarray as xr
 from .._data.arguments import file_path
 from ..display import python_scalar
 
-FORMAT_VERSION = 2
+#: A reader of format 2 would drop a hierarchy's moderators, and take another default hyperprior.
+FORMAT_VERSION = 3
 
 #: Names, labels and options: what JSON holds, and the types in `_TYPES`.
 type Header = dict[str, Any]

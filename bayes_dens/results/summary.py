@@ -42,11 +42,13 @@ def summarize(
     shown: Array | bool = True,
     most: int | None = None,
     keys: bool = False,
+    exists: Array | None = None,
 ) -> pd.DataFrame:
     """A DataFrame with a row for each scalar of each variable; NaN in cells not ``shown``.
 
     Each variable gives at most its first ``most`` entries. With ``keys``, each dimension of the
-    batch, which all variables must share, becomes a column after the numbers.
+    batch, which all variables must share, becomes a column after the numbers. With
+    ``exists``, only those cells of that batch have rows.
     """
 
     ci_prob = probability(ci_prob, "ci_prob")
@@ -70,7 +72,7 @@ def summarize(
         positions = np.unravel_index(np.concatenate(cells), shape)
         for axis, place in zip(distribution.labels.axes, positions, strict=True):
             table[f"{axis.dim}_" if axis.dim in columns else axis.dim] = axis.index[place]
-    return table
+    return table if exists is None else table[exists.ravel()[np.concatenate(cells)]]
 
 
 def _by_family(
