@@ -147,7 +147,7 @@ def _joint(ax: Axes, aligned: Aligned, posterior: Joint, prior: Any) -> Any:
 
 
 #: Past this many lines, they are sorted and lose their labels.
-_LABELLED = 60
+MAX_LABELLED = 60
 
 
 def draw_forest(
@@ -165,7 +165,7 @@ def draw_forest(
     inner = summarize(variables, 0.5, ci_kind, shown).iloc[:, 2:]
     median = summarize(variables, 1e-9, "eti", shown).to_numpy()[:, 2]
     count = len(outer)
-    few = count <= _LABELLED
+    few = count <= MAX_LABELLED
     ax = one_axes(ax, height=float(np.clip(1.4 + 0.26 * count, 2.4, 12 if few else 5)))
     places = np.arange(count) if few else np.argsort(np.argsort(median))
     colours = np.array(COLORS[:1])
