@@ -20,9 +20,8 @@ from ..conjugate.posterior_plots import MAX_LABELLED
 from ..display import number
 from ..distributions.base import Distribution
 from ..distributions.multivariate.joint import marginals
-from ..distributions.scalar.continuous import Beta
+from ..distributions.scalar.continuous import Beta, Normal
 from ..results.export import by_position
-from .means import NormalPopulation
 
 if TYPE_CHECKING:
     from .fit import HierarchicalFit
@@ -31,6 +30,8 @@ if TYPE_CHECKING:
 _MAX_SECTIONS = 20
 _MEAN = "population mean"
 _NEW = "new group"
+#: A group's own interval is this far above its line, and the pooled one as far below.
+_SHIFT = 0.17
 _BLANK = np.full(3, np.nan)
 
 
@@ -84,11 +85,15 @@ def _sections(
         ends = getattr(scalar.raw, ci_kind)(ci_prob)
         return np.stack([scalar.raw.ppf(0.5), *ends], axis=-1).reshape(-1, 3)
 
-    summaries = {_NEW: intervals(of_name(fit.new_group()))}
-    if unknown == unknowns[0]:
-        summaries = {_MEAN: intervals(fit.population["mean"])[this_entry]} | summaries
-
     alone, proper = own_posterior(fit)
+    summaries, fitted = {}, np.full(proper.size, np.nan)
+    if hierarchy.moderators:
+        fitted = np.ravel(fit.population.mean_at().raw.ppf(0.5))
+    else:
+        if unknown == unknowns[0]:
+            summaries[_MEAN] = intervals(fit.population["mean"])[this_entry]
+        summaries[_NEW] = intervals(of_name(fit.new_group()))
+
     own = np.where(proper.reshape(-1, 1), intervals(of_name(alone)), np.nan)
     if unknown in unknowns:
         raw = hierarchy.kind.estimates(hierarchy.groups)[unknowns.index(unknown)]
@@ -106,7 +111,7 @@ def _sections(
         for cell, interval in zip(cells, pooled, strict=False):
             inner = [label for axis, label in enumerate(keys[cell]) if axis not in hierarchy.axes]
             label = ", ".join(map(str, inner or fit.selection.values()))
-            lines.append(_Line(label, "group", interval, own[cell]))
+            lines.append(_Line(label, "group", interval, own[cell], fitted[cell]))
         yield lines + [_Line(kind, kind, each[i]) for kind, each in summaries.items()]
 
 
@@ -153,12 +158,16 @@ def plot_forest(
     pooled = show(np.array([line.pooled for line in lines]))
     for each in own, pooled:
         each[:, 1:].sort()  # a decreasing transform swaps the ends
-    if no_effect is None and fit.whole.kind is NormalPopulation:
+    if no_effect is None and fit.whole.kind.family is Normal and "sigma" not in fit.population:
         no_effect = 0.0
     if no_effect is not None:
         ax.axvline(float(show(no_effect)), color="black", linewidth=0.8, zorder=0)
     mass = f"{100 * ci_prob:g}% {ci_kind.upper()}"
     _draw(ax, kinds, places, own, pooled, is_labelled, mass)
+    if fit.whole.moderators:
+        fitted = show([line.fitted for line in lines])
+        look: Style = {"color": "black", "fillstyle": "none", "markersize": 6 if is_labelled else 2}
+        ax.plot(fitted, places + _SHIFT * is_labelled, "D", label="fitted mean", **look)
     if is_labelled:
         _write_numbers(ax, places, {"raw estimate": own, "posterior median": pooled}, mass)
 
@@ -191,28 +200,30 @@ def _draw(
             ax.plot(ends[cut, int(arrow == ">")].clip(*limits), rows[cut], arrow, color=color)
 
     rows = places[groups]
-    shift, size, alpha = (0.17, 4.5, 1) if is_labelled else (0, 1.5, 0.4)
+    shift, size, alpha = (_SHIFT, 4.5, 1) if is_labelled else (0, 1.5, 0.4)
     if is_labelled:
         bars(rows - shift, own[groups, 1:], GREY, linewidth=1)
     ax.plot(own[groups, 0], rows - shift, "s", color=GREY, markersize=size, label="raw estimate")
     bars(rows + shift, pooled[groups, 1:], COLORS[0], linewidth=1.4, alpha=alpha)
     label = f"partially pooled, {mass}"
     ax.plot(pooled[groups, 0], rows + shift, "o", color=COLORS[0], markersize=size, label=label)
-    for row, (median, lower, upper) in zip(places[means], pooled[means], strict=True):
+    for row, (median, lower, upper) in zip(places[means], pooled[means].clip(*limits), strict=True):
         ax.fill([lower, median, upper, median], row + np.array([0, 0.35, 0, -0.35]), COLORS[0])
+    bars(places[means], pooled[means, 1:], COLORS[0], linewidth=0)  # for their arrows
     if new.any():
         bars(places[new], pooled[new, 1:], COLORS[5], linewidth=4, label="prediction interval")
 
 
 def _write_numbers(ax: Axes, places: Array, columns: dict[str, Array], mass: str) -> None:
-    """Columns to the right of the axes, with two digits of the narrowest interval's width."""
-    widths = np.ptp(np.vstack(list(columns.values()))[:, 1:], axis=1)
-    narrowest = np.min(widths, where=widths > 0, initial=1e300)
-    decimals = max(0, 1 - math.floor(math.log10(narrowest)))
+    """Columns to the right of the axes. A typical value and every width get two digits."""
+    values = np.vstack(list(columns.values()))
+    sizes = np.append(np.ptp(values[:, 1:], axis=1), np.nanmedian(np.abs(values)))
+    least = np.min(sizes, where=sizes > 0, initial=1e300)
+    decimals = max(0, 1 - math.floor(math.log10(least)))
 
     def digits(value: float) -> str:
         is_plain = decimals <= 6 and abs(value) < 1e7
-        written = f"{value:z.{decimals}f}" if is_plain else number(value, np.nanmax(widths), 3)
+        written = f"{value:z.{decimals}f}" if is_plain else number(value, np.nanmedian(sizes), 3)
         return "–" if np.isnan(value) else written.replace("-", "−")
 
     offset = 0.0

@@ -31,7 +31,8 @@ def plot(fit: HierarchicalFit, ax: Axes | None) -> Axes:
     hierarchy, groups = fit.population.hierarchy, fit.marginal()
     count = math.prod(groups.batch_shape)
     has_gaps = len(hierarchy.members[0]) < count
-    if hierarchy.axes or has_gaps or groups.event_ndim or count > MAX_CURVES // 2:
+    has_one_mean = not (hierarchy.axes or hierarchy.moderators or groups.event_ndim)
+    if not has_one_mean or has_gaps or count > MAX_CURVES // 2:
         return fit.plot_forest(ax=ax)
     ax = overlay(next(iter(fit.marginals)), groups, ax)
     new = marginal(marginals(fit.new_group(), list(fit.marginals)), None)
@@ -65,14 +66,20 @@ def plot_funnel(
     own = own_posterior(fit)[0].arrays
     estimates, errors = own["mu"].ravel()[cells], own["sigma"].ravel()[cells]
     weights, at = hierarchy.smooth_nodes
+    name = next(iter(fit.marginals))
+    if hierarchy.moderators:
+        estimates = estimates - np.ravel(fit.population.mean_at().raw.ppf(0.5))[cells]
+        name, centre, at = "residual", 0.0, {"mean": 0 * weights, "sd": at["sd"]}
+    else:
+        centre = float(fit.population["mean"].raw.ppf(0.5))
     grid = np.linspace(0, 1.08 * errors.max(), 40)
     # A new study's estimate is like a new group of a population that its error has widened.
     widened = Nodes(weights, at | {"sd": np.hypot(at["sd"], grid[:, None])})
-    expected = hierarchy.of_new_group(widened).raw.eti(ci_prob)
+    no_data = hierarchy.posteriors[0].population.no_data()
+    expected = NormalPopulation.mixture(widened, no_data).raw.eti(ci_prob)
 
     ax = one_axes(ax, 4.6)
-    show = effect_axis(ax, next(iter(fit.marginals)), transform)
-    centre = float(fit.population["mean"].raw.ppf(0.5))
+    show = effect_axis(ax, name, transform)
     label = f"{100 * ci_prob:g}% prediction interval"
     ax.fill_betweenx(grid, *show(expected), color=COLORS[0], alpha=0.15, lw=0, label=label)
     alike = show(centre + ndtri((1 + ci_prob) / 2) * np.append(-grid[::-1], grid))

@@ -135,3 +135,26 @@ def test_a_funnel_needs_standard_errors_and_one_population(ax):
     with pytest.raises(ValueError, match="one population"):
         subgroups.plot_funnel(ax=ax)
     assert len(subgroups.sel(allocation="random").plot_funnel(ax=ax).lines[-1].get_xdata()) == 7
+
+
+def test_moderators_give_fitted_means_and_residuals(ax):
+    table = BCG.assign(effect=EFFECT, se=SE).sort_values("trial")
+    fit = META.fit(table.effect, sigma=table.se, by=table.trial, X=table[["latitude"]])
+    line = fit.population["mean"].mean() + fit.population["coef"].mean().item() * table.latitude
+    assert labels(fit.plot(ax)) == list(table.trial)
+    [fitted] = (each for each in ax.lines if each.get_label() == "fitted mean")
+    assert_allclose(fitted.get_xdata(), line, atol=0.02)  # medians against means
+    ax.clear()
+    assert fit.plot_funnel(ax=ax).get_xlabel() == "residual"
+    assert_allclose(ax.lines[-1].get_xdata(), table.effect - line, atol=0.02)
+    assert ax.collections[0].get_paths()[0].get_extents().intervalx.sum() == pytest.approx(
+        0, abs=1e-6
+    )
+
+
+def test_an_endless_interval_is_cut_and_printed(ax):
+    values, groups = [1, 2, 5, 7, 3, 4, 9, 9.5, 3], list("aabbccdde")
+    bd.Hierarchical(bd.NormalVariance).fit(values, mu=4.5, by=groups).plot_forest(ax=ax)
+    assert np.isfinite(ax.patches[0].get_xy()).all()
+    assert ax.get_xlim()[1] < numbers(ax, "e")[2]
+    assert any(line.get_marker() == ">" and len(line.get_xdata()) for line in ax.lines)
