@@ -12,6 +12,8 @@ type Case = tuple[bd.ConjugateModel, dict[str, Any], np.ndarray]
 
 #: Intervals for each cell of the table, from as many data sets as that takes.
 INTERVALS = 2000
+#: Data sets for each cell of the table of rates.
+DATA_SETS = 200
 
 
 def _normal(rng: np.random.Generator, groups: int) -> Case:
@@ -46,7 +48,28 @@ def coverage(simulate: Callable[[np.random.Generator, int], Case], groups: int) 
     return np.mean(hits, axis=0)
 
 
+def coverage_of_rates(rate: float, groups: int) -> np.ndarray:
+    """That of the population's mean, and that of the groups, under the default for a Beta.
+
+    The log odds' spread is about 0.25, 0.5 or 1, and each group has 10 to 100 trials.
+    """
+    rng = np.random.default_rng([groups, round(1000 * rate)])
+    hits = []
+    for _ in range(DATA_SETS):
+        n = rng.integers(10, 100, groups)
+        spread = rng.choice([0.25, 0.5, 1])
+        truth = rng.beta(1 / (spread**2 * (1 - rate)), 1 / (spread**2 * rate), groups)
+        k = rng.binomial(n, truth)
+        fit = bd.Hierarchical(bd.BetaBinomial).fit(k, trials=n, by=np.arange(groups))
+        levels = fit.population["mean"].raw.cdf(rate), fit.posterior.raw.cdf(truth)
+        hits.append([np.mean(abs(each - 0.5) < 0.475) for each in levels])
+    return np.mean(hits, axis=0)
+
+
 if __name__ == "__main__":
+    for rate in 0.002, 0.02, 0.2, 0.5, 0.998:
+        cells = (" / ".join(f"{c:.1%}" for c in coverage_of_rates(rate, g)) for g in (5, 20, 70))
+        print(f"| {rate} | {' | '.join(cells)} |", flush=True)
     for simulate in _normal, _binomial, _poisson:
         cells = (" / ".join(f"{c:.1%}" for c in coverage(simulate, g)) for g in (5, 8, 20, 70))
         print(f"| {simulate.__name__[1:]} | {' | '.join(cells)} |", flush=True)

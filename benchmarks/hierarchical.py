@@ -28,8 +28,8 @@ def _rates(groups: int) -> tuple[Job, Job]:
 
     def theirs() -> object:
         with pm.Model():
-            mean = pm.Uniform("mean")
-            concentration = pm.HalfFlat("spread") ** -2
+            mean = pm.Beta("mean", 0.5, 0.5)
+            concentration = pm.Exponential("spread", 1) ** -2 / (mean * (1 - mean))
             p = pm.Beta("p", mean * concentration, (1 - mean) * concentration, shape=groups)
             pm.Binomial("k", n, p, observed=k)
             return _intervals("p")
@@ -50,6 +50,26 @@ def _studies(groups: int) -> tuple[Job, Job]:
         with pm.Model():
             offsets = pm.HalfFlat("sd") * pm.Normal("z", shape=groups)
             pm.Normal("y", pm.Deterministic("mu", pm.Flat("mean") + offsets), se, observed=y)
+            return _intervals("mu")
+
+    return ours, theirs
+
+
+def _meta_regression() -> tuple[Job, Job]:
+    df = bd.datasets.bcg()
+    a, n, b, m = df[["vaccinated_cases", "vaccinated", "control_cases", "controls"]].to_numpy().T
+    y, se = np.log(a / n / (b / m)), np.sqrt(1 / a - 1 / n + 1 / b - 1 / m)
+    latitude = df["latitude"].to_numpy()
+
+    def ours() -> object:
+        fit = bd.Hierarchical(bd.NormalMean).fit(y, sigma=se, by=df["trial"], X=latitude)
+        return fit.posterior.eti(0.95), fit.population["coef"].eti(0.95)
+
+    def theirs() -> object:
+        with pm.Model():
+            means = pm.Flat("mean") + pm.Flat("coef") * (latitude - latitude.mean())
+            offsets = pm.HalfFlat("sd") * pm.Normal("z", shape=len(y))
+            pm.Normal("y", pm.Deterministic("mu", means + offsets), se, observed=y)
             return _intervals("mu")
 
     return ours, theirs
@@ -77,6 +97,10 @@ def run() -> Iterator[Row]:
                 yield Row(
                     "`fit_prior`, 100 binomial groups", "`pm.sample`", _fit_prior(100), peer, 50
                 )
+    ours, theirs = _meta_regression()
+    theirs()
+    job = "`Hierarchical`, the BCG trials with a moderator"
+    yield Row(job, "`pm.sample`", best(ours), best(theirs, repeats=1), 10)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
-"""SciPy's and PreliZ's distributions as ours."""
+"""SciPy's and PreliZ's distributions as ours; and, as hyperpriors, PyMC's."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,7 @@ from .. import distributions as ours
 from .._data.containers import is_labelled
 from .._types import Data
 from .base import Distribution
+from .derived.scale_priors import LogNormal, Uniform
 from .scalar.univariate import Univariate
 
 #: The attributes of PreliZ's classes, which have the same names as ours.
@@ -82,12 +84,79 @@ def convert(value: Data) -> Distribution | None:
             return getattr(ours, kind)(*(getattr(value, key) for key in _PRELIZ[kind]))
     if library == "scipy" and kind in _SCIPY_CLASSES:
         return _SCIPY_CLASSES[kind](value)
-    if library == "scipy" and hasattr(value, "dist") and value.dist.name in _SCIPY:
-        keys = [*(value.dist.shapes or "").replace(",", " ").split(), "loc", "scale"]
-        given = {"loc": 0, "scale": 1} | dict(zip(keys, value.args, strict=False)) | value.kwds
-        arrays = {k: v if is_labelled(v) else np.asarray(v, dtype=float) for k, v in given.items()}
-        return _SCIPY[value.dist.name](**arrays) or None
-    return None
+    return _from_frozen(value, _SCIPY) if library == "scipy" else None
+
+
+def _from_frozen(value: Data, families: dict[str, Callable[..., Any]]) -> Distribution | None:
+    if not hasattr(value, "dist") or value.dist.name not in families:
+        return None
+    keys = [*(value.dist.shapes or "").replace(",", " ").split(), "loc", "scale"]
+    given = {"loc": 0, "scale": 1} | dict(zip(keys, value.args, strict=False)) | value.kwds
+    arrays = {k: v if is_labelled(v) else np.asarray(v, dtype=float) for k, v in given.items()}
+    return families[value.dist.name](**arrays) or None
+
+
+#: What only a hyperprior may be, as in `_SCIPY`. A half stands as the whole distribution.
+_SCIPY_HYPERPRIORS: dict[str, Callable[..., Any]] = {
+    "cauchy": lambda loc, scale: ours.StudentT(1, loc, scale),
+    "halfcauchy": lambda loc, scale: _standard(loc) and ours.StudentT(1, 0, scale),
+    "halfnorm": lambda loc, scale: _standard(loc) and ours.Normal(0, scale),
+    "lognorm": lambda s, loc, scale: _standard(loc) and LogNormal(np.log(scale), s),
+    "uniform": lambda loc, scale: Uniform(loc, loc + scale),
+}
+#: The same by PyMC's names, which are PreliZ's in lower case. The arguments are PreliZ's attributes
+#: and the last parameters of PyMC's random variable.
+_HYPERPRIORS: dict[str, Callable[..., Distribution]] = {
+    "cauchy": lambda alpha, beta: ours.StudentT(1, alpha, beta),
+    "halfcauchy": lambda beta: ours.StudentT(1, 0, beta),
+    "halfnormal": lambda sigma: ours.Normal(0, sigma),
+    "halfstudentt": lambda nu, sigma: ours.StudentT(nu, 0, sigma),
+    "lognormal": LogNormal,
+    "uniform": Uniform,
+}
+_PYMC: dict[str, Callable[..., Distribution]] = _HYPERPRIORS | {
+    "beta": lambda alpha, beta: ours.Beta(alpha, beta),
+    "exponential": lambda scale: ours.Gamma(1, 1 / scale),
+    "gamma": lambda alpha, scale: ours.Gamma(alpha, 1 / scale),
+    "invgamma": lambda alpha, beta: ours.InverseGamma(alpha, beta),
+    "normal": lambda mu, sigma: ours.Normal(mu, sigma),
+    "t": lambda nu, mu, sigma: ours.StudentT(nu, mu, sigma),
+}
+
+
+def convert_hyperprior(value: Data, positive: bool) -> Distribution | None:
+    """`convert`, with the usual priors of a scale and PyMC's ``.dist()``.
+
+    For a ``positive`` parameter, a half-normal or a half-t becomes the whole one, centred on 0.
+    """
+    library = type(value).__module__.partition(".")[0]
+    family = getattr(value, "dist", None) or getattr(getattr(value, "owner", None), "op", None)
+    name = getattr(family, "name", None) or type(value).__name__.lower()
+    if name.startswith("half") and not positive:
+        return None
+    if library == "scipy":
+        is_uniform = type(value).__name__ == "Uniform"
+        found = Uniform(value.a, value.b) if is_uniform else _from_frozen(value, _SCIPY_HYPERPRIORS)
+        return found or convert(value)
+    if library == "preliz" and name in _HYPERPRIORS and value.is_frozen:
+        build = _HYPERPRIORS[name]
+        return build(*(getattr(value, key) for key in inspect.signature(build).parameters))
+    if library == "pytensor" and name in _PYMC:
+        return _from_pymc(value.owner, _PYMC[name])
+    return convert(value)
+
+
+def _from_pymc(node: Data, build: Callable[..., Distribution]) -> Distribution | None:
+    """None if a parameter is itself random."""
+    from pymc.exceptions import NotConstantValueError
+    from pymc.pytensorf import constant_fold
+
+    count = len(inspect.signature(build).parameters)
+    try:
+        values = constant_fold(node.op.dist_params(node)[-count:])
+    except NotConstantValueError:
+        return None
+    return build(*(np.asarray(each, dtype=float) for each in values))
 
 
 def as_distribution[D: Distribution](value: Data, name: str, family: type[D]) -> D:

@@ -14,8 +14,9 @@ from ..conjugate.binding import Aligned, under_prior
 from ..conjugate.family import Family
 from ..distributions.base import Distribution
 from ..statistics import Statistics
+from .hyperpriors import Hyperprior
 from .means import NormalGammaPopulation, NormalInverseGammaPopulation, NormalPopulation
-from .population import Hyperprior, Likelihoods, Population, read_hyperprior
+from .population import Likelihoods, Population
 from .quadrature import GridHyperposterior
 from .rates import GammaPopulation, InverseGammaPopulation
 from .shares import BetaPopulation, DirichletPopulation
@@ -64,8 +65,9 @@ def solve(
 ) -> Hyperposterior:
     """The posterior of the one population of a batch of ``groups``."""
     has_data = kind.has_data(groups)
-    if np.count_nonzero(has_data) < (1 if hyperprior else 2):
-        scale = list(kind.defaults)[1]
+    has_own_prior = any(isinstance(prior, Distribution) for prior in hyperprior.values())
+    if np.count_nonzero(has_data) < (1 if has_own_prior else 2):
+        scale = next(iter(kind.scales))
         raise ValueError(
             "Pooling learns from the differences between groups, so it needs data in at least "
             "two. Give each row's group with by=, or the observations' dimension with dim=. "
@@ -85,6 +87,6 @@ def matched_prior(aligned: Aligned, hyperprior: Data, random_seed: Seed) -> Dist
     kind = population_class(type(family))
     groups = likelihoods(family, aligned.statistics, aligned.shape)
     rng = generator(random_seed, repeatable=True)
-    found = solve(kind, groups, read_hyperprior(hyperprior, kind.defaults), rng)
+    found = solve(kind, groups, kind.read_hyperprior(hyperprior), rng)
     member = quiet(kind.matching)(kind.mixture(found.smooth_nodes(), found.population.no_data()))
     return member.from_arrays(None, family.names if member.event_ndim else None, **member.arrays)

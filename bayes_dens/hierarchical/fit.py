@@ -11,6 +11,7 @@ import numpy as np
 
 from .._data.arguments import CI_PROB, Seed
 from .._data.labels import Labels, as_output, select
+from .._numerics.special import quiet
 from .._types import Array, Data, Values
 from ..conjugate.binding import Aligned
 from ..conjugate.conditional import ConditionalFit, Nodes
@@ -19,6 +20,7 @@ from ..display import MAX_ROWS, Cells, listing
 from ..distributions.base import Distribution
 from .by_row import ByRow
 from .hierarchy import Hierarchy
+from .hyperpriors import as_entry
 from .means import SharedSigmaPopulation
 from .summaries import PopulationPosterior, describe_population
 
@@ -200,6 +202,26 @@ class HierarchicalFit(ConditionalFit):
 
     # Decisions
 
+    def bayes_factor(self, null: Data, *, log: bool = False) -> Values:
+        """BF₁₀: the evidence for this model over that for ``null``, in each population.
+
+        Parameters
+        ----------
+        null : dict or float
+            ``{"sd": 0}`` for no heterogeneity. In a normal population also a value of ``"mean"``,
+            which may stand alone, or one for all of ``"coef"``. Each needs a proper hyperprior.
+        log : bool
+            Whether to give the logarithm.
+
+        Returns
+        -------
+        float or DataArray
+        """
+        from .bayes_factor import log_bayes_factors
+
+        logs = log_bayes_factors(self.whole, null)[self.whole.select_populations(self.selection)]
+        return as_output(logs if log else quiet(np.exp)(logs), self._hierarchy.labels)
+
     def ranks(
         self,
         over: Hashable = None,
@@ -358,13 +380,12 @@ class HierarchicalFit(ConditionalFit):
 
         grouped = self.whole.grouped
         known = "rows" if isinstance(grouped.model, ByRow) else "model"
-        hyperprior = {
-            name: [type(prior).__name__, {key: v.tolist() for key, v in prior.arrays.items()}]
-            for name, prior in self.whole.hyperprior.items()
-        }
+        hyperprior = self.whole.hyperprior
+        from_book = [name for name, prior in hyperprior.items() if isinstance(prior, str)]
         pooling = {
             "is_class": isinstance(self.model.model, type),
-            "hyperprior": hyperprior,
+            "hyperprior": {k: as_entry(v) for k, v in hyperprior.items() if k not in from_book},
+            "from_book": from_book,
             "known": "estimated" if issubclass(self.whole.kind, SharedSigmaPopulation) else known,
             "has_moderators": self.whole.moderators is not None,
             "within": self.within,

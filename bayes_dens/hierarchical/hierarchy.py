@@ -26,10 +26,11 @@ from ..distributions.derived.mixture import Mixture, OverNodes
 from ..errors import ImproperError
 from ..results.export import by_position
 from .engine import Hyperposterior, likelihoods, solve
+from .hyperpriors import Hyperprior
 from .means import SharedSigmaPopulation
 from .moderators import MODERATORS, Moderated, without_moderators
 from .pooled import of_population
-from .population import Hyperprior, Likelihoods, Population
+from .population import Likelihoods, Population
 from .quadrature import GridHyperposterior
 
 MAX_POPULATIONS = 1000

@@ -16,8 +16,9 @@ from ..distributions.derived.mixture import Mixture, OverNodes
 from ..distributions.multivariate.joint import NormalGamma, NormalInverseGamma
 from ..distributions.scalar.continuous import Normal, StudentT
 from ..statistics import Moments
+from .hyperpriors import Hyperparameter, Hyperprior
 from .pooled import PooledNormal, PooledNormalGamma, PooledNormalInverseGamma
-from .population import EXTREME, CountTable, Hyperparameter, Hyperprior, Likelihoods, Population
+from .population import EXTREME, CountTable, Likelihoods, Population
 from .rates import CV, MATCHED, SCALE, GammaPopulation, InverseGammaPopulation
 
 #: Both flat (Gelman et al., Bayesian Data Analysis, section 5.4).
@@ -77,6 +78,7 @@ class NormalPopulation(_Means):
     pooled = PooledNormal
     defaults: ClassVar = {"mean": _MEAN, "sd": _SPREAD}
     zero_counts: ClassVar = {"mu": 0.0, "sigma": _VAGUE}
+    book: ClassVar = {}
     scales: ClassVar = {"sd": 1.0}
     normal_location = True
     size = 2
@@ -215,6 +217,7 @@ class NormalGammaPopulation(_Means):
     #: The population of the second unknown.
     second: ClassVar[type[GammaPopulation]] = GammaPopulation
     defaults: ClassVar = {"mean": _MEAN, "ratio": _SPREAD} | _Precisions.defaults
+    scales: ClassVar = {"ratio": 1.0, "cv": 1.0}
     zero_counts: ClassVar = {"mu": 0.0, "kappa": 0.0, "alpha": 0.0, "beta": 0.0}
     size = 4
 

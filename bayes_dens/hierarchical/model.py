@@ -17,11 +17,11 @@ from ..conjugate.families.normal import NormalMean
 from ..conjugate.fit import Fit, fit_with_rows
 from ..conjugate.model import ConjugateModel
 from ..display import listing
-from ..distributions.scalar import continuous
-from .by_row import by_row, placeholder
+from .by_row import ByRow, by_row, placeholder
 from .engine import population_class
 from .fit import HierarchicalFit
 from .hierarchy import Hierarchy
+from .hyperpriors import Hyperprior, from_entry
 from .means import NormalPopulation, SharedSigmaPopulation
 from .moderators import (
     ModeratedPopulation,
@@ -29,7 +29,7 @@ from .moderators import (
     moderated_class,
     with_moderators,
 )
-from .population import Hyperprior, Population, read_hyperprior
+from .population import BDA, Population
 from .quadrature import GridHyperposterior
 
 if TYPE_CHECKING:
@@ -59,8 +59,9 @@ class Hierarchical:
     model : class or ConjugateModel
         A model class, whose known values are then arguments of `fit`. Or a model, of which only
         the known values and the categories are used.
-    hyperprior : dict, optional
-        A distribution for some of the hyperparameters, in place of the default.
+    hyperprior : dict or "bda", optional
+        A distribution for some of the hyperparameters, in place of the default: ours, SciPy's,
+        PreliZ's or a PyMC ``.dist()``. ``"bda"``, for all or for one, is that of Gelman et al.
 
     Examples
     --------
@@ -86,7 +87,7 @@ class Hierarchical:
         population = SharedSigmaPopulation if may_lack_sigma else population_class(kind)
         population = _MODERATED.get(population, population)
         object.__setattr__(self, "model", model)
-        object.__setattr__(self, "hyperprior", read_hyperprior(hyperprior, population.defaults))
+        object.__setattr__(self, "hyperprior", population.read_hyperprior(hyperprior))
 
     def _for_arguments(self, extras: Data) -> tuple[ConjugateModel[Any], type[Population]]:
         """The model that computes the sufficient statistics, and the kind of population."""
@@ -116,7 +117,7 @@ class Hierarchical:
     def _hierarchy(
         self, grouped: Fit[Any], kind: type[Population], within: Data, random_seed: Seed
     ) -> Hierarchy:
-        hyperprior = read_hyperprior(self.hyperprior, kind.defaults)
+        hyperprior = kind.read_hyperprior(self.hyperprior)
         seed = int(generator(random_seed, repeatable=True).integers(2**53))
         whole = Hierarchy(grouped, kind, hyperprior, _read_within(within, grouped), seed)
         if whole.moderators and "coef" in hyperprior and hyperprior["coef"].batch_shape:
@@ -162,6 +163,42 @@ class Hierarchical:
         """
         model, kind = self._for_arguments(extras | {"X": X})
         grouped = model.fit(data, by=by, dim=dim, X=X, **extras)
+        return HierarchicalFit(self, self._hierarchy(grouped, kind, within, random_seed), {})
+
+    def fit_summary(
+        self,
+        *,
+        n: Data,
+        mean: Data,
+        std: Data = None,
+        by: Data = None,
+        within: Data = None,
+        random_seed: Seed = None,
+    ) -> HierarchicalFit:
+        """Learn the population and its groups from the count, mean and sd of rows.
+
+        Parameters
+        ----------
+        n, mean, std, by
+            As in `ConjugateModel.fit_summary`. The class `NormalMean` estimates one sigma for all
+            rows, from ``std``. Other known values must be those of a model.
+        within, random_seed : optional
+            As in `fit`.
+
+        Returns
+        -------
+        HierarchicalFit
+        """
+        model, kind = self._for_known({})
+        name = type(model).__name__
+        if isinstance(model, ByRow):
+            raise TypeError(
+                f"fit_summary takes no known values. Pool a model that has them, as in "
+                f"Hierarchical({name}('reference', {next(iter(model.known_by_row))}=...))."
+            )
+        if kind is SharedSigmaPopulation and std is None:
+            raise TypeError(f"fit_summary needs std=, to estimate the sigma of {name}.")
+        grouped = model.fit_summary(n=n, mean=mean, std=std, by=by)
         return HierarchicalFit(self, self._hierarchy(grouped, kind, within, random_seed), {})
 
     def loo(self, data: Data, **options: Data) -> ExactElpd:
@@ -283,13 +320,12 @@ class Hierarchical:
         has_moderators = pooling.get("has_moderators", False)
         reader = moderated_class(reader) if has_moderators else reader
         grouped: Fit = Fit(*restore(tree, header, reader))
-        hyperprior = {
-            name: getattr(continuous, family)(**parameters)
-            for name, (family, parameters) in pooling["hyperprior"].items()
-        }
         is_shared = pooling["known"] == "estimated"
         kind = SharedSigmaPopulation if is_shared else population_class(original)
         kind = _MODERATED[kind] if has_moderators else kind
+        own_priors = {name: from_entry(*entry) for name, entry in pooling["hyperprior"].items()}
+        from_book = pooling.get("from_book", kind.book or ())  # the defaults of formats 1 and 2
+        hyperprior = kind.read_hyperprior(dict.fromkeys(from_book, BDA) | own_priors)
         whole = Hierarchy(grouped, kind, hyperprior, pooling["within"], pooling["seed"])
         given: Any = original if pooling["is_class"] else whole.aligned.model
         own = cls(given, hyperprior)
@@ -300,7 +336,9 @@ class Hierarchical:
 
     def __repr__(self) -> str:
         model = self.model.__name__ if isinstance(self.model, type) else repr(self.model)
-        hyperprior = f", hyperprior={self.hyperprior!r}" if self.hyperprior else ""
+        is_book = list(self.hyperprior.values()) == [BDA, BDA]
+        shown = BDA if is_book else self.hyperprior
+        hyperprior = f", hyperprior={shown!r}" if shown else ""
         return f"Hierarchical({model}{hyperprior})"
 
 

@@ -24,8 +24,9 @@ from ..conjugate.model import ConjugateModel
 from ..distributions.derived.mixture import OverNodes
 from ..errors import ImproperError
 from ..statistics import Statistic
+from .hyperpriors import Hyperparameter, Hyperprior
 from .means import NormalPopulation, SharedSigmaPopulation
-from .population import Hyperparameter, Hyperprior, Likelihoods
+from .population import Likelihoods
 
 MODERATORS = Column(MEASUREMENT, 1)
 _COEF = Hyperparameter("real", is_vector=True)

@@ -10,26 +10,23 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping
-from typing import ClassVar, Literal, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import expit, log_expit
 
 from .._numerics.special import log_rising, quiet
 from .._types import Array, Data, Numbers
 from ..conjugate.conditional import Nodes, Parameters
 from ..display import listing
 from ..distributions.base import Distribution
-from ..distributions.convert import convert
 from ..distributions.derived.mixture import OverNodes
-from ..distributions.scalar.continuous import Beta, Gamma, InverseGamma, Normal, StudentT
-from ..distributions.scalar.univariate import Univariate
+from ..distributions.derived.scale_priors import Uniform
 from ..errors import ImproperError
+from .hyperpriors import Hyperparameter, Hyperprior, read_priors
 
 #: The likelihoods of a batch of groups, by the names of the family's parameters.
 type Likelihoods = dict[str, Array]
-#: The priors that the user gave, by hyperparameter.
-type Hyperprior = dict[str, Univariate]
 
 #: The population that stands for complete pooling has this many times the data's information, and
 #: the one that stands for no pooling this many times less than one observation's.
@@ -38,78 +35,8 @@ EXTREME = 1e3
 _BLOCK = 2**17
 #: The step of the numerical gradient, in standard errors. It trades truncation against rounding.
 _STEP = 0.002
-#: The families that a hyperprior may come from. On a positive parameter, a Normal or a StudentT
-#: that is centred on 0 stands for its positive half.
-_FAMILIES: dict[str, tuple[type[Univariate], ...]] = {
-    "real": (Normal,),
-    "positive": (Gamma, InverseGamma, Normal, StudentT),
-    "unit": (Beta,),
-    "simplex": (),
-}
-
-
-class Hyperparameter(NamedTuple):
-    """A parameter's range and its prior: a distribution, or the exponent of a power law."""
-
-    range: Literal["real", "positive", "unit", "simplex"]
-    prior: Univariate | float = 0.0
-    #: Whether it has an entry for each moderator.
-    is_vector: bool = False
-
-    @property
-    def ends(self) -> tuple[float, float]:
-        """Those of the range."""
-        lower = -np.inf if self.range == "real" else 0.0
-        return lower, 1.0 if self.range in ("unit", "simplex") else np.inf
-
-    @property
-    def is_half(self) -> bool:
-        """Whether the prior is the positive half of its distribution."""
-        return self.range == "positive" and isinstance(self.prior, Normal | StudentT)
-
-    @property
-    def is_proper(self) -> bool:
-        return isinstance(self.prior, Univariate) or self.range in ("unit", "simplex")
-
-    def log_prior(self, values: Array) -> Numbers:
-        """Normalised, if the prior is proper."""
-        if isinstance(self.prior, Univariate) and self.is_vector:
-            return self.prior.raw.logpdf(values).sum(axis=-1)
-        if isinstance(self.prior, Univariate):
-            return self.prior.raw.logpdf(values) + (np.log(2) if self.is_half else 0.0)
-        if self.range == "simplex":
-            return gammaln(values.shape[-1])
-        return self.prior * np.log(values) if self.prior else 0.0
-
-
-def read_hyperprior(given: Data, parameters: Mapping[str, Hyperparameter]) -> Hyperprior:
-    """A ``hyperprior=`` argument, for a population with these parameters."""
-    if given is None:
-        return {}
-    names = [name for name, each in parameters.items() if _FAMILIES[each.range]]
-    if not isinstance(given, Mapping):
-        raise TypeError(
-            f"hyperprior must be a dict of distributions for some of {listing(names)}, "
-            f"not {given!r:.80}."
-        )
-    if strays := [name for name in given if name not in names]:
-        raise ValueError(f"hyperprior can name {listing(names)}, but not {listing(strays)}.")
-    return {name: _read_one(given[name], name, parameters[name]) for name in names if name in given}
-
-
-def _read_one(value: Data, name: str, parameter: Hyperparameter) -> Univariate:
-    prior = convert(value)
-    families = _FAMILIES[parameter.range]
-    half = " For a half-normal, give Normal(0, scale); for a half-Cauchy, StudentT(1, 0, scale)."
-    if not isinstance(prior, families) or len(prior.batch_shape) > parameter.is_vector:
-        kinds = " or ".join(family.__name__ for family in families)
-        raise TypeError(
-            f"The hyperprior of {name!r} must be one {kinds} distribution, not {value!r:.80}."
-            + (half if parameter.range == "positive" else "")
-        )
-    if parameter._replace(prior=prior).is_half and prior.arrays["mu"] != 0:
-        raise ValueError(f"{name!r} is positive, so its hyperprior cannot be {prior!r}.{half}")
-    return prior
+#: In ``hyperprior=``, the prior of Gelman et al., Bayesian Data Analysis, chapter 5.
+BDA = "bda"
 
 
 class Population:
@@ -125,6 +52,10 @@ class Population:
     pooled: ClassVar[type[OverNodes]]
     #: The hyperparameters, with their default priors.
     defaults: ClassVar[dict[str, Hyperparameter]]
+    #: Those of the book that differ from them; None if it does not treat this population.
+    book: ClassVar[dict[str, Hyperparameter] | None] = None
+    #: The hyperparameter that each scale coordinate sets, as ``exp(power × coordinate)``.
+    scales: ClassVar[dict[str, float]]
     #: The prior with zero pseudo-counts, which is also the likelihood of no data.
     zero_counts: ClassVar[dict[str, float]]
     #: The hyperparameter that the location coordinates set.
@@ -197,10 +128,34 @@ class Population:
     @classmethod
     def with_priors(cls, hyperprior: Hyperprior) -> dict[str, Hyperparameter]:
         """The hyperparameters, with the user's priors in place of the defaults."""
-        return {
-            name: each._replace(prior=hyperprior.get(name, each.prior))
-            for name, each in cls.defaults.items()
-        }
+        parameters = dict(cls.defaults)
+        for name, prior in hyperprior.items():
+            if isinstance(prior, str):
+                assert cls.book is not None
+                parameters[name] = cls.book[name]
+            else:
+                parameters[name] = parameters[name]._replace(prior=prior, on_log_odds=False)
+        return parameters
+
+    @classmethod
+    def read_hyperprior(cls, given: Data) -> Hyperprior:
+        """A ``hyperprior=`` argument. `BDA` stays only where the book's is not the default."""
+        if isinstance(given, str) and given == BDA:
+            given = dict.fromkeys(cls.defaults, BDA)
+        if not isinstance(given, Mapping):
+            return read_priors({} if given is None else given, cls.defaults)
+        from_book = [k for k in cls.defaults if isinstance(given.get(k), str) and given[k] == BDA]
+        own = read_priors({k: v for k, v in given.items() if k not in from_book}, cls.defaults)
+        if bounded := [k for k, v in own.items() if isinstance(v, Uniform) and k not in cls.scales]:
+            raise TypeError(
+                f"Only {listing(cls.scales)} can have a uniform hyperprior, not "
+                f"{listing(bounded)}. A Gamma or a log-normal can cover about the same range."
+            )
+        if cls.book is not None:
+            return own | {k: BDA for k in from_book if k in cls.book}
+        if from_book:
+            raise ValueError(f"The book has no hyperprior for a {cls.family.__name__} population.")
+        return own
 
     @classmethod
     def summaries(cls) -> dict[str, tuple[float, float]]:
@@ -238,20 +193,38 @@ class Population:
         log_prior = sum(each.log_prior(at[name]) for name, each in self.parameters.items())
         return self.log_marginal_likelihood(at) + log_prior
 
+    def within_edges(self, coordinates: Array) -> tuple[Array, Numbers]:
+        """Coordinates whose scales lie within their uniform priors, and the log Jacobian.
+
+        The logistic map moves the edges to infinity, so that the density stays smooth.
+        """
+        log_jacobian: Numbers = 0.0
+        for axis, (name, power) in enumerate(self.scales.items()):
+            if isinstance(prior := self.hyperprior.get(name), Uniform):
+                width = prior.upper - prior.lower
+                odds = power * coordinates[:, axis] - np.log(width)
+                logs = np.log(prior.lower + width * expit(odds))
+                log_jacobian += np.log(width) + log_expit(odds) + log_expit(-odds) - logs
+                coordinates = coordinates.copy()
+                coordinates[:, axis] = logs / power
+        return coordinates, log_jacobian
+
     @quiet
     def log_posterior(self, coordinates: Array, with_prior: bool = True) -> Array:
         """The log density at each row of ``coordinates``; or the marginal likelihood alone."""
         values = []
         density = self.log_density if with_prior else self.log_marginal_likelihood
+        coordinates, of_edges = self.within_edges(coordinates) if with_prior else (coordinates, 0.0)
         for rows in _blocks(coordinates, self.terms):
             at, log_jacobian = self.to_parameters(rows)
             values.append(density(at) + log_jacobian if with_prior else density(at))
-        return np.concatenate(values)
+        return np.concatenate(values) + of_edges
 
     @quiet
     def at(self, coordinates: Array) -> Parameters:
         """The hyperparameters at each of many rows of ``coordinates``."""
-        parts = [self.to_parameters(rows)[0] for rows in _blocks(coordinates, self.transform_terms)]
+        blocks = _blocks(self.within_edges(coordinates)[0], self.transform_terms)
+        parts = [self.to_parameters(rows)[0] for rows in blocks]
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     @staticmethod
@@ -291,7 +264,7 @@ class Population:
         bounds = (limits - start[:, None]) / unit[:, None]
         options = {"ftol": 1e-13, "gtol": 1e-6, "maxls": 8, "maxfun": 200}
         found = minimize(loss, stencil[0], jac=True, bounds=bounds, options=options)
-        return Nodes(np.ones(1), self.at((start + unit * found.x)[None]))
+        return Nodes(np.ones(1), quiet(self.to_parameters)((start + unit * found.x)[None])[0])
 
     @quiet
     def kernel_smoothed(self, nodes: Nodes, starts: Array, shares: Array) -> Nodes:
@@ -324,7 +297,7 @@ class Population:
         """Refuse data under which the posterior is improper."""
         if not holds:
             raise ImproperError(
-                f"{problem}, so the default hyperprior leaves the posterior improper. "
+                f"{problem}, so the hyperprior leaves the posterior improper. "
                 f"Give a proper one that suits your data, as in hyperprior={{{example}}}."
             )
 

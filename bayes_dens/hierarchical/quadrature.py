@@ -31,6 +31,9 @@ _SOBOL = 1024
 _OVERLAP = 0.9
 #: Populations narrower than this share of their location's sd are merged.
 _POOLED = 0.25
+#: Unless that moves their locations by more than this, in sds and weighted by their mass. With rare
+#: events, the prior ties the location to the scale. The error is about a tenth of this.
+_DRIFT = 2e-3
 
 
 class Resolution(NamedTuple):
@@ -123,7 +126,17 @@ class GridHyperposterior:
         """The population's sd in each row of the grid, over that of its location."""
         grid = self.cubature.grid
         points = grid.points(np.pad(rows[:, None], [(0, 0), (0, len(grid.step) - 1)]))
+        points = self.population.within_edges(points)[0]
         return self.population.relative_width(points) / np.diag(grid.root)[1:].max()
+
+    def _drifts(self, rows: Array, masses: Array) -> Array:
+        """For each row, how far the mean location of the rows before it is from its own."""
+        cells = self.cubature.masses[rows]
+        indices = np.indices(cells.shape[1:]).reshape(cells.ndim - 1, -1).T
+        cells = cells.reshape(len(rows), -1)
+        means = np.column_stack([rows, cells @ indices / cells.sum(axis=1, keepdims=True)])
+        centres = self.cubature.grid.points(means)[:, 1:]
+        return np.tril(np.abs(centres[:, None] - centres).max(axis=-1)) @ masses
 
     def _gauss_rules(self, rows: Array, count: int) -> list[LocationRule]:
         """Gauss's rule for the one location in each of these rows."""
@@ -203,7 +216,8 @@ class GridHyperposterior:
         resolution = _FINE if locations == 1 else _COARSE
         rows, masses = self._rows(resolution.error)
         widths = self._widths(rows)
-        if (pooled := int(np.argmax(widths > _POOLED))) > 1:
+        is_apart = (widths > _POOLED) | (self._drifts(rows, masses) > _DRIFT)
+        if (pooled := int(np.argmax(is_apart))) > 1:
             # These scales are all but complete pooling. One with their mean variance stands in.
             variance = np.average(widths[:pooled] ** 2, weights=masses[:pooled])
             between = np.linspace(rows[0], rows[pooled - 1], 64)

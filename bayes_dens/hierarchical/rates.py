@@ -11,8 +11,9 @@ from .._types import Array
 from ..conjugate.conditional import Parameters
 from ..distributions.derived.mixture import Mixture, OverNodes
 from ..distributions.scalar.continuous import Gamma, InverseGamma
+from .hyperpriors import Hyperparameter, Hyperprior
 from .pooled import PooledGamma, PooledInverseGamma
-from .population import CountTable, Hyperparameter, Hyperprior, Likelihoods, Population, in_bins
+from .population import CountTable, Likelihoods, Population, in_bins
 
 #: Where moments may be infinite, a member matches a new group in the central interval of this mass.
 MATCHED = 0.95
@@ -28,6 +29,7 @@ class GammaPopulation(Population):
     family: ClassVar[type[Gamma | InverseGamma]] = Gamma
     pooled: ClassVar[type[OverNodes]] = PooledGamma
     defaults: ClassVar = {"mean": SCALE, "cv": CV}
+    scales: ClassVar = {"cv": 1.0}
     zero_counts: ClassVar = {"alpha": 0.0, "beta": 0.0}
     size = 2
 

@@ -1,4 +1,10 @@
-"""Populations of probabilities: Beta and Dirichlet."""
+"""Populations of probabilities: Beta and Dirichlet.
+
+By default the mean ``m`` has Jeffreys' prior. Given it, ``1 / √(concentration × m (1 - m))`` is
+exponential with mean 1. That is about the sd of the groups' log odds, so the prior means the same
+for rare events as for common ones. With more categories, ``m (1 - m)`` becomes the sum of the
+products of all pairs of shares, which a category that never occurs does not change.
+"""
 
 from __future__ import annotations
 
@@ -6,25 +12,35 @@ from typing import ClassVar
 
 import numpy as np
 
+from .._numerics.special import EPS
 from .._types import Array
 from ..conjugate.conditional import Parameters
 from ..distributions.derived.mixture import OverNodes
 from ..distributions.multivariate.dirichlet import Dirichlet
-from ..distributions.scalar.continuous import Beta
+from ..distributions.scalar.continuous import Beta, Gamma
+from .hyperpriors import Hyperparameter, Hyperprior
 from .pooled import PooledBeta, PooledDirichlet
-from .population import CountTable, Hyperparameter, Hyperprior, Likelihoods, Population, in_bins
+from .population import CountTable, Likelihoods, Population, in_bins
 
 MAX_CATEGORIES = 100
+#: The exponent of each share in Jeffreys' prior.
+_JEFFREYS = -0.5
+_CONCENTRATION = Hyperparameter("positive", Gamma(1, 1), on_log_odds=True)
 #: Uniform on ``concentration ** -1/2`` (Gelman et al., Bayesian Data Analysis, section 5.3).
-_CONCENTRATION = Hyperparameter("positive", -1.5)
+_BOOK = Hyperparameter("positive", -1.5)
 
 
 class DirichletPopulation(Population):
-    """``p ~ Dirichlet(concentration × mean)``, with a uniform prior on the mean."""
+    """``p ~ Dirichlet(concentration × mean)``."""
 
     family = Dirichlet
     pooled: ClassVar[type[OverNodes]] = PooledDirichlet
-    defaults: ClassVar = {"mean": Hyperparameter("simplex"), "concentration": _CONCENTRATION}
+    defaults: ClassVar = {
+        "mean": Hyperparameter("simplex", _JEFFREYS),
+        "concentration": _CONCENTRATION,
+    }
+    book: ClassVar = {"mean": Hyperparameter("simplex"), "concentration": _BOOK}
+    scales: ClassVar = {"concentration": -2.0}
     zero_counts: ClassVar = {"a": 0.0}
     max_sd = 0.5
 
@@ -36,7 +52,8 @@ class DirichletPopulation(Population):
         if not 2 <= self.size <= MAX_CATEGORIES:
             raise ValueError(f"Pooling takes 2 to {MAX_CATEGORIES} categories, not {self.size:,}.")
         self.require(
-            "concentration" in hyperprior or np.any(np.count_nonzero(counts, axis=1) > 1),
+            self.parameters["concentration"].is_proper
+            or np.any(np.count_nonzero(counts, axis=1) > 1),
             "No group has two different outcomes",
             "'concentration': bd.Gamma(1, 0.01)",
         )
@@ -90,6 +107,19 @@ class DirichletPopulation(Population):
         rising = sum(counts.log_rising(row) for counts, row in zip(self.categories, a, strict=True))
         return rising - self.totals.log_rising(at["concentration"])
 
+    def log_density(self, at: Parameters) -> Array:
+        mean, concentration = self.parameters.values()
+        shares = self.shares(at)
+        log_prior = mean.log_prior(at["mean"] if isinstance(mean.prior, Beta) else shares)
+        kappa = at["concentration"]
+        if concentration.on_log_odds:
+            pairs = np.vecdot(shares[:, 1:], np.cumsum(shares[:, :-1], axis=1))
+            spread = (kappa * pairs) ** -0.5
+            log_prior = log_prior + concentration.log_prior(spread) + np.log(spread / kappa / 2)
+        else:
+            log_prior = log_prior + concentration.log_prior(kappa)
+        return self.log_marginal_likelihood(at) + log_prior
+
     def relative_width(self, coordinates: Array) -> Array:
         concentration = np.exp(-2 * coordinates[:, 0])
         return np.sqrt(self._effective_counts(concentration).sum(axis=1) / (concentration + 1))
@@ -117,7 +147,11 @@ class BetaPopulation(DirichletPopulation):
 
     family = Beta  # type: ignore[assignment]
     pooled = PooledBeta
-    defaults: ClassVar = {"mean": Hyperparameter("unit"), "concentration": _CONCENTRATION}
+    defaults: ClassVar = {
+        "mean": Hyperparameter("unit", _JEFFREYS),
+        "concentration": _CONCENTRATION,
+    }
+    book: ClassVar = {"mean": Hyperparameter("unit"), "concentration": _BOOK}
     zero_counts: ClassVar = {"alpha": 0.0, "beta": 0.0}
 
     @staticmethod
@@ -126,7 +160,7 @@ class BetaPopulation(DirichletPopulation):
 
     @staticmethod
     def shares(at: Parameters) -> Array:
-        return np.array([at["mean"], 1 - at["mean"]]).T
+        return at["shares"] if "shares" in at else np.array([at["mean"], 1 - at["mean"]]).T
 
     @classmethod
     def estimates(cls, groups: Likelihoods) -> list[Array]:
@@ -134,4 +168,5 @@ class BetaPopulation(DirichletPopulation):
 
     def to_parameters(self, coordinates: Array) -> tuple[Parameters, Array]:
         at, log_jacobian = super().to_parameters(coordinates)
-        return at | {"mean": at["mean"][:, 0]}, log_jacobian
+        shares = at["mean"]  # both keep their digits, where a mean near 1 does not
+        return at | {"mean": np.minimum(shares[:, 0], 1 - EPS), "shares": shares}, log_jacobian

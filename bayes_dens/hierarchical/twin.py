@@ -26,8 +26,9 @@ from ..distributions.multivariate.joint import NormalGamma
 from ..distributions.scalar.continuous import Beta, Gamma, InverseGamma, Normal
 from ..distributions.scalar.univariate import Univariate
 from ..ppl.target import Target
+from .hyperpriors import Hyperparameter, Hyperprior
 from .means import SharedSigmaPopulation
-from .population import Hyperparameter, Hyperprior, Likelihoods, Population
+from .population import Likelihoods, Population
 
 #: About the mean and the sd of a linked variable.
 type Moments = tuple[Tensor, Tensor]
@@ -133,10 +134,27 @@ def add_hyperparameters(
     parameters: Mapping[str, Hyperparameter], dims: tuple[str, ...], categories: tuple[str, ...]
 ) -> dict[str, Tensor]:
     """Add ``population_<name>`` for each parameter to the model in context, along ``dims``."""
-    return {
-        name: _variable(f"population_{name}", parameter, dims, categories)
-        for name, parameter in parameters.items()
-    }
+    at: dict[str, Tensor] = {}
+    for name, parameter in parameters.items():
+        if parameter.on_log_odds:
+            at[name] = _concentration(f"population_{name}", parameter, at["mean"], dims)
+        else:
+            at[name] = _variable(f"population_{name}", parameter, dims, categories)
+    return at
+
+
+def _concentration(
+    name: str, parameter: Hyperparameter, mean: Tensor, dims: tuple[str, ...]
+) -> Tensor:
+    """A concentration whose prior is a Gamma on the spread of the log odds, given the ``mean``."""
+    assert isinstance(parameter.prior, Gamma)
+    variance = mean * (1 - mean)
+    variance = variance.sum(axis=-1) / 2 if mean.ndim > len(dims) else variance
+    concentration = pm.HalfFlat(name, dims=dims or None)
+    spread = (concentration * variance) ** -0.5
+    prior = pm.Gamma.dist(**{key: float(v) for key, v in parameter.prior.arrays.items()})
+    pm.Potential(f"{name}_prior", pm.logp(prior, spread) + pt.log(spread / concentration / 2))
+    return concentration
 
 
 def _variable(
@@ -153,13 +171,15 @@ def _variable(
         return getattr(pm, family)(name, **arrays, dims=along)
     if parameter.range == "simplex":
         size = len(pm.modelcontext(None).coords[categories[0]])
-        return pm.Dirichlet(name, np.ones(size), dims=dims + categories[:1])
+        return pm.Dirichlet(name, np.full(size, 1 + prior), dims=dims + categories[:1])
     if parameter.range == "positive":
         variable = pm.HalfFlat(name, dims=along)
         if prior:
             pm.Potential(f"{name}_prior", prior * pm.math.log(variable))
         return variable
-    return pm.Flat(name, dims=along) if parameter.range == "real" else pm.Uniform(name, dims=along)
+    if parameter.range == "unit":
+        return pm.Beta(name, 1 + prior, 1 + prior, dims=along)
+    return pm.Flat(name, dims=along)
 
 
 class _Standardised(transforms.Transform):

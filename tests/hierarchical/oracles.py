@@ -53,11 +53,14 @@ def _cells(logs, *arrays):
     return weights[kept], *(np.broadcast_to(each, logs.shape).ravel()[kept] for each in arrays)
 
 
-def beta_grid(k, n, logits, log_sizes):
-    """Over ``log(a / b)`` and ``log(a + b)``, with the book's prior ``a b (a + b) ** -5/2``."""
+def beta_grid(k, n, logits, log_sizes, book=True):
+    """Over ``log(a / b)`` and ``log(a + b)``, with the book's prior or else the default."""
     size = np.exp(log_sizes)[:, None]
     a, b = size * special.expit(logits), size * special.expit(-logits)
     logs = np.log(a * b) - 2.5 * np.log(size)
+    if not book:
+        spread = np.sqrt(size / (a * b))
+        logs = np.log(a * b / size**2) / 2 + np.log(spread) - spread
     pairs, copies = np.unique(np.column_stack([k, n]), axis=0, return_counts=True)
     base = special.betaln(a, b)
     for (hits, trials), count in zip(pairs, copies, strict=True):

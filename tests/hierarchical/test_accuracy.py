@@ -18,8 +18,8 @@ def means(y, se, **options):
     return bd.Hierarchical(bd.NormalMean, **options).fit(y, sigma=se, by=np.arange(len(y)))
 
 
-def rates(k, n, **options):
-    return bd.Hierarchical(bd.BetaBinomial, **options).fit(k, trials=n, by=np.arange(len(k)))
+def rates(k, n):
+    return bd.Hierarchical(bd.BetaBinomial, "bda").fit(k, trials=n, by=np.arange(len(k)))
 
 
 def assert_matches(fit, grid, groups, tolerance=1e-4):
@@ -176,7 +176,7 @@ def test_a_hyperprior_lets_two_groups_pool():
 
 def test_three_categories_match_a_grid():
     counts = np.array([[5, 3, 12], [9, 1, 4], [2, 2, 9], [7, 8, 3], [4, 0, 10], [6, 3, 6]])
-    fit = bd.Hierarchical(bd.DirichletMultinomial).fit(counts, by=np.arange(6))
+    fit = bd.Hierarchical(bd.DirichletMultinomial, "bda").fit(counts, by=np.arange(6))
     u, v, t = np.mgrid[-3.5:2.5:0.2, -5:2:0.2, -3:20:0.5].reshape(3, -1)
     mean = np.exp([u, v, 0 * u]).T / (np.exp(u) + np.exp(v) + 1)[:, None]
     a = mean * np.exp(t)[:, None]

@@ -40,7 +40,7 @@ def normal_evidence(y, se):
 def test_the_predictive_of_counts():
     k, n = TUMOURS[::6], RATS[::6]
     grid = beta_grid(k, n, np.linspace(-6, 2, 300), np.arange(-4, 22, 0.25))
-    fit = bd.Hierarchical(bd.BetaBinomial).fit(k, trials=n, by=np.arange(12))
+    fit = bd.Hierarchical(bd.BetaBinomial, "bda").fit(k, trials=n, by=np.arange(12))
     predictive = fit.predictive(trials=30).sel(group=11)
     given = stats.betabinom(30, *grid.group(11).args)
     assert_allclose(predictive.pmf([0, 6, 15]), given.pmf([[0], [6], [15]]) @ grid.weights, 1e-3)
@@ -129,7 +129,7 @@ def test_the_evidence_of_rates(model, name, log_likelihood):
 
 def test_the_evidence_of_shares():
     t, u = np.linspace(-3, 7, 51), np.linspace(-5, 4, 46)
-    size, hyperprior = np.exp(t), {"concentration": bd.Gamma(2, 0.1)}
+    size, hyperprior = np.exp(t), {"mean": "bda", "concentration": bd.Gamma(2, 0.1)}
     log_prior = stats.gamma.logpdf(size, 2, scale=10) + t
 
     mean = expit(u)[:, None]
@@ -183,7 +183,7 @@ def test_loo_of_studies_is_a_ratio_of_integrals(y, se):
 
 
 def test_loo_scores_each_group_as_a_new_one():
-    model = bd.Hierarchical(bd.BetaBinomial)
+    model = bd.Hierarchical(bd.BetaBinomial, "bda")
     loo = model.loo(TUMOURS, trials=RATS, by=np.arange(71))
 
     def score(j, kept):

@@ -55,11 +55,13 @@ def test_four_categories_are_sampled():
     counts = rng.multinomial(25, rng.dirichlet([4, 3, 5, 8], 10))
     fit = bd.Hierarchical(bd.DirichletMultinomial).fit(counts, by=np.arange(10))
 
-    # Importance sampling over log a, on which the prior is ∏ a × (Σ a) ** -4.5.
+    # Importance sampling over the mean and the log of the concentration.
     mean = rng.dirichlet(counts.sum(axis=0) / 6, 40_000)
     log_size = stats.t(4, 3.5, 1.2).rvs(40_000, rng).clip(-5, 25)
     a = mean * np.exp(log_size)[:, None]
-    logs = sum(stats.dirichlet_multinomial.logpmf(row, a, 25) for row in counts) - log_size / 2
+    logs = sum(stats.dirichlet_multinomial.logpmf(row, a, 25) for row in counts)
+    spread = (np.exp(log_size) * (1 - np.sum(mean**2, axis=1)) / 2) ** -0.5
+    logs += np.log(spread) - spread + stats.dirichlet.logpdf(mean.T, np.full(4, 0.5))
     logs -= stats.dirichlet.logpdf(mean.T, counts.sum(axis=0) / 6)
     weights = special.softmax(logs - stats.t(4, 3.5, 1.2).logpdf(log_size))
     exact = weights @ ((a + counts[0]) / (a.sum(axis=1, keepdims=True) + 25))

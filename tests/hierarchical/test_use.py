@@ -291,7 +291,6 @@ def test_plots_and_displays():
         (bd.NormalMean, {"data": [1, 2, 3]}, "no sigma= was given"),
         (bd.NormalMean, {"data": [1, 2, 3], "sigma": [1, 0, 1]}, "sigma"),
         (bd.NormalMean, {"data": [1, 2, 3], "sigma": [1, None, 1]}, "sigma is missing at row 1"),
-        (bd.BetaBinomial, {"data": [0, 5, 0], "trials": 5}, r"hyperprior=\{'concentration'"),
         (bd.GammaPoisson, {"data": [0, 0, 0]}, r"hyperprior=\{'mean'"),
         (bd.GammaRate, {"data": [1, 2, 3]}, "needs the argument alpha="),
         (bd.NormalMeanVariance, {"data": [1, 2, 3]}, "no spread within"),
@@ -314,7 +313,10 @@ def test_what_cannot_be_learnt_is_an_error(model, arguments, message):
         (bd.Normal(0, 1), "must be a dict"),
         ({"tau": bd.Normal(0, 1)}, "can name 'mean', 'sd', 'sigma'"),
         ({"sd": bd.Normal(1, 1)}, "half-normal"),
-        ({"sd": stats.halfnorm()}, r"give Normal\(0, scale\)"),
+        ({"sd": stats.halfnorm(1)}, "one half-normal"),
+        ({"sd": stats.uniform(-1, 2)}, "is positive"),
+        ({"sd": pm.HalfNormal.dist(pm.Exponential.dist(1))}, "fixed parameters"),
+        ({"mean": stats.halfnorm()}, "one Normal distribution"),
         ({"mean": bd.Gamma(1, 1)}, "one Normal distribution"),
     ],
 )
@@ -329,3 +331,24 @@ def test_the_hyperpriors_that_errors_suggest_work():
     assert 0 < never.fit(**zeros, trials=50).posterior.mean()[0] < 1 / 52
     quiet = bd.Hierarchical(bd.GammaPoisson, {"mean": bd.Gamma(1, 1)})
     assert 0 < quiet.fit(**zeros).posterior.mean()[0] < 1 / 2
+
+
+def test_a_discount_halves_what_rows_are_worth():
+    model, by = bd.Hierarchical(bd.NormalMean), list("AABBCCDD")
+    twice = model.fit(EFFECTS, by=by, weights=np.full(8, 2))
+    discounted = twice.update([3.0], by=["E"], discount=0.5)
+    assert_same(discounted, model.fit([*EFFECTS, 3], by=[*by, "E"]))
+    no_degrees = model.fit(EFFECTS, by=by).update([3.0], by=["E"], discount=0.5)
+    assert no_degrees.population["sigma"].median() > discounted.population["sigma"].median()
+    with pytest.raises(ValueError, match="discounted"):
+        _ = discounted.log_evidence
+
+
+def test_nested_keys_list_only_the_groups_that_exist():
+    keys = pd.DataFrame({"design": list("rrrrssss"), "study": list("ABCDEFGH")})
+    model = bd.Hierarchical(bd.NormalMean, {"sd": bd.Normal(0, 5)})
+    fit = model.fit(EFFECTS, sigma=ERRORS, by=keys, within="design")
+    assert fit.summary()[["design", "study"]].to_numpy().tolist() == keys.to_numpy().tolist()
+    assert "of which 8 occur" in repr(fit)
+    assert "mu[s, E]" in fit._repr_html_() and "mu[r, E]" not in fit._repr_html_()
+    assert len(fit.sel(design="s").summary()) == 4
