@@ -273,8 +273,9 @@ class ConjugateModel[D: Distribution](Family[D]):
         ----------
         truth : dict
             For each arm, the true value of the unknown, or a dict of those of several.
-        n : int or list of int
-            The rows an arm. Each has one trial or unit of exposure, and none is censored.
+        n : int, list of int, or dict
+            The rows an arm; for unequal arms, a dict of each arm's. Each row has one trial or unit
+            of exposure, and none is censored.
         threshold : float
             An experiment is decided if, at its end, an arm's ``p_best`` reaches this.
         best : {"max", "min"}
@@ -287,7 +288,8 @@ class ConjugateModel[D: Distribution](Family[D]):
         -------
         ExperimentPlan
             A Dataset over ``n`` of ``p_decided``, and of ``p_wrong``: the share of all experiments
-            that are decided for an arm that is not truly better than all others.
+            that are decided for an arm that is not truly better than all others. With unequal arms,
+            ``n`` is their mean size, and the coordinate ``n_<arm>`` has each arm's.
         """
         from .planning import plan
 

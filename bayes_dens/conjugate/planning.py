@@ -54,15 +54,10 @@ def plan(
     sign = 1 if choice(best, "best", ("max", "min")) == "max" else -1
     simulations = whole_number(simulations, "simulations", 1)
     rng = generator(random_seed)
-    if isinstance(n, Mapping | pd.Series) and set(n.keys()) & set(getattr(truth, "keys", set)()):
-        raise ValueError("n lists the sizes to try, each for all arms alike; it has none by arm.")
-    sizes = np.atleast_1d(floats(n, "n"))
-    _SIZE.require(sizes, "n")
-    if sizes.ndim > 1 or not len(sizes) or np.isnan(sizes).any():
-        raise ValueError(f"n must be a number of rows an arm, or a list of them, not {n!r:.80}.")
-    sizes = pd.unique(sizes.astype(np.int64))
-    family, unknowns = _arms(model, truth)
-    arms = len(unknowns[0])
+    family, names, unknowns = _arms(model, truth)
+    arms = len(names)
+    rows = _rows(n, names)
+    sizes = rows.mean(axis=1).round().astype(np.int64)
     fix = "Ask for fewer simulations or sizes."
     check_size_limit(simulations * arms * len(sizes), "The experiments", fix, MAX_SIMULATED)
 
@@ -78,19 +73,37 @@ def plan(
         for start in with_progress(range(0, simulations, step), f"plan, n = {sizes[i]:,}"):
             shape = (min(step, simulations - start), arms)
             truths = [np.broadcast_to(each, shape) for each in unknowns]
-            statistics = _simulate(family, rng, sizes[i], truths, simulations)
+            statistics = _simulate(family, rng, rows[i], truths, simulations)
             winner = _winners(family, statistics, sign, threshold, rng)
             decided[i] += np.sum(winner >= 0)
             wrong[i] += np.sum((winner >= 0) & ~is_right[winner])
+    by_arm = {f"n_{name}": ("n", column) for name, column in zip(names, rows.T, strict=True)}
     return ExperimentPlan(
         {"p_decided": ("n", decided / simulations), "p_wrong": ("n", wrong / simulations)},
-        coords={"n": sizes},
+        coords={"n": sizes} | (by_arm if np.ptp(rows, axis=1).any() else {}),
         attrs={"threshold": float(threshold), "best": best, "simulations": simulations},
     )
 
 
-def _arms(model: Family[Any], truth: Data) -> tuple[Family[Any], list[Array]]:
-    """The family bound to the arms, and each unknown's true value in each arm."""
+def _rows(n: Data, arms: list[Hashable]) -> Array:
+    """The size of each arm (a column) in each distinct design (a row)."""
+    by_arm = isinstance(n, Mapping) or (isinstance(n, pd.Series) and n.index.isin(arms).any())
+    if by_arm and set(n.keys()) != set(arms):
+        raise ValueError(f"n must name the arms {listing(arms)}, not {listing(n.keys())}.")
+    sizes = [np.atleast_1d(floats(n[arm] if by_arm else n, "n")) for arm in arms]
+    shapes = {(1,), (max(map(len, sizes)),)}
+    if any(each.shape not in shapes or not len(each) or np.isnan(each).any() for each in sizes):
+        raise ValueError(
+            "n must be a number of rows an arm, a list of them, or a dict by arm of numbers or "
+            f"equally long lists; not {n!r:.80}."
+        )
+    rows = np.column_stack(np.broadcast_arrays(*sizes))
+    _SIZE.require(rows, "n")
+    return pd.DataFrame(rows).drop_duplicates().to_numpy(np.int64)
+
+
+def _arms(model: Family[Any], truth: Data) -> tuple[Family[Any], list[Hashable], list[Array]]:
+    """The family bound to the arms, their labels, and each unknown's true value in each arm."""
     title = type(model).__name__
     is_vector = any(parameter.ndim for parameter in model.family.parameters.values())
     if is_vector or getattr(model.family, "is_circular", False):
@@ -116,7 +129,7 @@ def _arms(model: Family[Any], truth: Data) -> tuple[Family[Any], list[Array]]:
         low, high = prior.entries()[()].raw.support()
         if (outside := ~((values > np.minimum(low, 0)) & (values < high))).any():
             raise ValueError(f"truth has {name} = {values[outside][0]:g}, outside its range.")
-    return aligned.family, list(unknowns)
+    return aligned.family, list(truth), list(unknowns)
 
 
 def _true_values(model: Family[Any], arm: Hashable, given: Data) -> Array:
@@ -137,26 +150,31 @@ def _true_values(model: Family[Any], arm: Hashable, given: Data) -> Array:
 
 @quiet
 def _simulate(
-    family: Family[Any], rng: np.random.Generator, n: int, truths: list[Array], simulations: int
+    family: Family[Any], rng: np.random.Generator, n: Array, truths: list[Array], simulations: int
 ) -> Statistics:
-    """The statistics of ``n`` rows in each cell: drawn directly or, failing that, from rows."""
+    """The statistics of each arm's ``n`` rows: drawn directly or, failing that, from rows."""
     shape = truths[0].shape
     counts = np.full(shape, n)
     if (parts := family.simulate_statistics(rng, counts, *truths)) is not None:
         return Statistics(n=counts.astype(float), **parts)
     fix = "Ask for fewer, or give the model a simulate_statistics."
-    check_size_limit(int(n) * simulations * shape[1], "The simulated rows", fix)
+    check_size_limit(int(n.max()) * simulations * shape[1], "The simulated rows", fix)
     defaults = with_defaults(f"{type(family).__name__}.plan", family.extras, {})
     extras = {key: np.asarray(value, float) for key, value in defaults.items()}
 
-    def chunk(length: int) -> Statistics:
+    def chunk(start: int, stop: int) -> Statistics:
+        length = stop - start
         each = (np.broadcast_to(values, (length, *shape)) for values in truths)
         x = np.asarray(family.simulate(rng, *each, **extras), float)
-        return reduce_rows(family, Rows(length, shape), {"x": x, **extras})
+        rows = Rows(length, shape)
+        if start >= n.min():  # some arms have all their rows
+            kept = np.flatnonzero(np.broadcast_to(start < n, x.shape))
+            rows, x = rows.taken(kept), x.ravel()[kept]
+        return reduce_rows(family, rows, {"x": x, **extras})
 
     step = max(CHUNK // counts.size, 1)
-    lengths = (min(step, n - start) for start in range(0, n, step))
-    return functools.reduce(Statistics.merge, map(chunk, lengths))
+    cuts = np.union1d(np.arange(0, n.max(), step), n).tolist()
+    return functools.reduce(Statistics.merge, map(chunk, cuts, cuts[1:]))
 
 
 @quiet

@@ -126,6 +126,21 @@ def test_refusals(model, arguments, message):
         model.plan(**{"truth": COINS, "n": 100} | arguments)
 
 
-def test_sizes_by_arm_are_not_taken_for_sizes_to_try():
-    with pytest.raises(ValueError, match="none by arm"):
-        bd.BetaBernoulli().plan({"A": 0.1, "B": 0.12}, n={"A": 9000, "B": 1000})
+@pytest.mark.parametrize("model", [bd.BetaBernoulli(), RowByRow()], ids=repr)
+def test_unequal_arms_against_every_outcome(model):
+    a, b = np.arange(61)[:, None], np.arange(11)
+    b_wins = bd.prob_greater(bd.Beta(1 + b, 11 - b), bd.Beta(1 + a, 61 - a))
+    chance = stats.binom.pmf(a, 60, 0.1) * stats.binom.pmf(b, 10, 0.2)
+    plan = model.plan(COINS, {"B": 10, "A": 60}, 0.8, random_seed=1).sel(n=35)
+    assert_allclose(plan.p_decided, chance[abs(b_wins - 0.5) >= 0.3].sum(), atol=0.025)
+    assert plan.table().iloc[0, :2].to_dict() == {"n_A": "60", "n_B": "10"}
+
+
+def test_sizes_by_arm():
+    model = bd.BetaBernoulli()
+    plan = model.plan(COINS, pd.Series({"A": 10, "B": [10, 30]}), simulations=10)
+    assert (plan.n.values.tolist(), plan.n_B.values.tolist()) == ([10, 20], [10, 30])
+    with pytest.raises(ValueError, match="must name the arms 'A', 'B'"):
+        model.plan(COINS, {"A": 10, "C": 10})
+    with pytest.raises(ValueError, match="equally long"):
+        model.plan(COINS, {"A": [1, 2], "B": [1, 2, 3]})
