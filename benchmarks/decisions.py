@@ -1,6 +1,6 @@
 """Decisions, intervals and empirical Bayes, against what analysts write by hand."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import preliz as pz
@@ -99,6 +99,25 @@ def _hurdle() -> Iterator[Row]:
     yield Row(job, "`pm.sample`", best(decide_small), timed(nuts), 100)
 
 
+def _pooled(
+    job: str, fit: bd.HierarchicalFit, quantity: Callable[[xr.Dataset], xr.DataArray]
+) -> Row:
+    def simulate() -> None:
+        drawn = fit.to_arviz(DRAWS, chains=1, random_seed=1).posterior.dataset
+        _report(quantity(drawn).to_numpy()[0].T)
+
+    ours = best(lambda: fit.compare("group"), repeats=2)
+    return Row(f"Pooled `compare`, {job}", "1e5 draws from `to_arviz`", ours, best(simulate, 2), 1)
+
+
+def _hierarchies() -> Iterator[Row]:
+    spend = np.random.default_rng(0).lognormal(3, 1, 900)
+    fit = bd.Hierarchical(bd.LogNormalMeanVariance).fit(spend, by=np.arange(900) % 18)
+    yield _pooled("18 log-normal means", fit, lambda d: np.exp(d["mu"] + d["sigma2"] / 2))
+    fit = bd.Hierarchical(bd.BetaBinomial).fit([20] * 7 + [15], trials=20, by=np.arange(8))
+    yield _pooled("8 rates near 100%", fit, lambda d: d["p"])
+
+
 def _rope() -> Row:
     fit = bd.BetaBinomial().fit([400, 460, 410], trials=4000, by={"arm": list("ABC")})
     p = fit.posterior.plain
@@ -180,6 +199,7 @@ def run() -> Iterator[Row]:
     yield _log_normal(100)
     yield _rope()
     yield from _hurdle()
+    yield from _hierarchies()
     yield _plan(1000)
     yield _plan(10_000)
     yield _pair()

@@ -132,7 +132,7 @@ class Fitted(Result):
             A Dataset of ``p_best``, ``expected_loss``, ``p_beats_baseline``, ``lift`` and
             ``estimate`` (each also ``_lower`` and ``_upper``) and ``n``, with ``table()`` and
             ``plot()``. An arm without rows in a segment, or without a proper posterior, is left
-            out there.
+            out there. An arm that is left alone is no winner: its ``p_best`` is NaN.
         """
         options = {"baseline": baseline, "ci_prob": ci_prob, "best": best, "relative": relative}
         return self._compare(over, var_name, rope=rope, **options)

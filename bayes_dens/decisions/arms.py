@@ -58,9 +58,10 @@ def compare(
 
     ``n``, ``present`` and ``proper`` give each cell's rows, whether it takes part, and whether it
     has a posterior. An absent arm has a ``p_best`` of 0 and NaN for the rest; a present one without
-    a posterior has NaN throughout. ``quantity`` names what is compared, and ``sizes`` holds
-    further measures of each cell's size, such as ``"trials"``. ``dependent`` arms are a `Mixture`
-    whose nodes a segment shares, and given each of which they are independent.
+    a posterior has NaN throughout. A segment with fewer than two arms has no chances or losses.
+    ``quantity`` names what is compared, and ``sizes`` holds further measures of each cell's size,
+    such as ``"trials"``. ``dependent`` arms are a `Mixture` whose nodes a segment shares, and given
+    each of which they are independent.
 
     >>> import pandas as pd
     >>> from bayes_dens import Beta
@@ -83,6 +84,12 @@ def compare(
 
     arms = distribution.map_batch(by_segment)
     took_part = by_segment(np.broadcast_to(present, labels.shape))
+    if took_part.sum(axis=1).max() == 1 and took_part.any(axis=0).sum() > 1:
+        raise ValueError(
+            f"The arms of {over!r} share no group, so no group has two arms to compare. If the "
+            f"groups are clusters within arms, fit bd.Hierarchical with within={over!r}, and use "
+            f"fit.population.compare(over={over!r})."
+        )
     known = took_part & by_segment(np.broadcast_to(proper, labels.shape))
     base = known.any(axis=0).argmax() if baseline is None else _position(index, baseline, over)
     given = _given(arms, known, dependent)
@@ -147,9 +154,10 @@ def _estimates(arms: Univariate, ci_prob: float) -> tuple[dict[str, Array], Arra
 
 def _prob_best_and_loss(given: _Given, known: Array, sign: int) -> Array:
     """Each arm's probability of being best, and expected loss, among a segment's known arms."""
-    results = np.array([known, np.where(known, 0.0, np.nan)])
     nodes = given.weights.shape[-1]
     counts = known.sum(axis=1)
+    results = np.full((2, *known.shape), np.nan)
+    results[0, counts > 1] = 0
     for count in np.unique(counts[counts > 1]):
         chosen = known & (counts == count)[:, None]
         segment, arm = (places.reshape(-1, count) for places in np.nonzero(chosen))

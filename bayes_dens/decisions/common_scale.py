@@ -18,7 +18,7 @@ from .._numerics.adaptive import LADDER
 from .._numerics.beta import beta_tail
 from .._numerics.special import quiet
 from .._types import Array, Numbers, Shape
-from ..distributions.derived.tabulated import Tabulated
+from ..distributions.derived.tabulated import QuantileTable, Tabulated
 from ..distributions.scalar.continuous import Beta, Normal, StudentT
 from ..distributions.scalar.univariate import ScalarFormulas, Univariate
 
@@ -27,6 +27,8 @@ _REACH = 200.0
 #: How far past the edges the power laws are followed. There, the decay is itself exponential in
 #: ``t``, so this exhausts powers down to about 1e-15.
 _BEYOND = 40.0
+#: A `QuantileTable` has a kink at every entry, and is no more accurate than this.
+_TABLE_ERROR = 1e-6
 
 
 class Arms(NamedTuple):
@@ -37,6 +39,8 @@ class Arms(NamedTuple):
     width: Array
     shift: Array
     scale: Array
+    #: The absolute error that will do for a probability, where it need not keep all its digits.
+    error: Array
 
     @classmethod
     @quiet
@@ -49,7 +53,8 @@ class Arms(NamedTuple):
             anchor = np.where(np.isfinite(anchor), anchor, flat.raw.ppf(np.float64(0.5)))
         width = np.fmin(flat.raw.std(), 0.5 * np.exp(-flat.raw.logpdf(anchor)))
         width = np.clip(width, 1e-300, 1e300)
-        return cls(flat, anchor, width, np.zeros_like(width), np.ones_like(width))
+        error = np.full_like(width, _TABLE_ERROR if isinstance(flat, QuantileTable) else 0)
+        return cls(flat, anchor, width, np.zeros_like(width), np.ones_like(width), error)
 
     def take(self, cells: Array | slice) -> Arms:
         return Arms(self.distribution.map_batch(lambda v: v[cells]), *(v[cells] for v in self[1:]))

@@ -1,6 +1,7 @@
 """Which of several independent variables is the largest, and by how much.
 
 All functions take plain, continuous distributions. Results are good to about 1e-10 of their size.
+`Draws` are the exception: they need not be independent, and are compared draw by draw.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,7 +16,9 @@ from .._numerics.roots import increasing_root
 from .._numerics.special import quiet
 from .._types import Array, Numbers, Shape
 from .._waiting import with_progress
+from ..distributions.derived.draws import Draws
 from ..distributions.derived.mixture import mixture_of
+from ..distributions.derived.numerical import count_below
 from ..distributions.derived.transformed import Exponentiated
 from ..distributions.scalar.continuous import Normal
 from ..distributions.scalar.univariate import Univariate
@@ -31,6 +34,12 @@ _WIDTHS = 1e50
 _CAPPED = 1e-6
 #: Where an arm's density is read for its cumulants, in widths from its anchor.
 _GRID = np.linspace(-9, 9, 25)
+#: The error of `stieltjes`, as a share of its result.
+_RELATIVE_ERROR = 1e-10
+#: The same for the tail of a lift that is a mixture, whose nodes are no more accurate than this.
+_MIXTURE_ERROR = 1e-4
+#: The draws from which the search for a mixture's quantile starts. They reach a score of 2.5.
+_PILOT = 1000
 
 
 def exceedance(a: Univariate, b: Univariate) -> Array:
@@ -42,6 +51,8 @@ def exceedance(a: Univariate, b: Univariate) -> Array:
     """
     if isinstance(a, Normal) and isinstance(b, Normal):
         return special.ndtr((a.mu - b.mu) / np.hypot(a.sigma, b.sigma))
+    if isinstance(a, Draws) and isinstance(b, Draws):
+        return (1 + np.sign(a.values - b.values).mean(axis=-1)) / 2
     shape, pair = _pair(a, b, logs=True)
     return _prob_largest(pair)[:, 0].reshape(shape)
 
@@ -81,6 +92,8 @@ class Lifts(NamedTuple):
             if weights.shape[-1] == 1:
                 return gap.raw.ppf(q[..., None])[..., 0]
             return mixture_of(weights, gap).raw.ppf(q)
+        if drawn := self._drawn():
+            return drawn.raw.ppf(q)
         shape, pair = _pair(a, b, (*q.shape, 1), logs=relative)
         level = q - np.vecdot(b.raw.cdf(0.0), weights) if relative else q
         found = _gap_quantile(pair, level, np.broadcast_to(weights, shape), self._is_log_ratio)
@@ -89,6 +102,8 @@ class Lifts(NamedTuple):
     @quiet
     def between(self, low: float, high: float) -> Array:
         """Each pair's probability of a lift between these ends."""
+        if drawn := self._drawn():
+            return drawn.raw.cdf(high) - drawn.raw.cdf(low)
         shape, (first, second) = _pair(self.a, self.b, logs=self.relative)
         ones = np.ones_like(first.anchor)
 
@@ -102,6 +117,13 @@ class Lifts(NamedTuple):
         above_high, below_high = tails(high)
         mass = np.where(above_low < below_high, above_low - above_high, below_high - below_low)
         return np.vecdot((np.maximum(mass, 0) * ones[:, 0]).reshape(shape), self.weights)
+
+    def _drawn(self) -> Draws | None:
+        """The lifts of arms that are `Draws`, which have one node."""
+        if not (isinstance(self.a, Draws) and isinstance(self.b, Draws)):
+            return None
+        a, b = self.a.values[:, 0], self.b.values[:, 0]
+        return Draws.from_arrays(values=a / b - 1 if self.relative else a - b, expectation=np.nan)
 
     @property
     def _is_log_ratio(self) -> bool:
@@ -136,6 +158,11 @@ def _gap_quantile(pair: Sequence[Arms], q: Numbers, weights: Array, log_ratio: b
     limit = np.full_like(width, _LOG_RATIO) if log_ratio else np.abs(centre) + _WIDTHS * width
     guides = [arms.take(heaviest) for arms in pair]
     start, slope = _cornish_fisher(guides, score, log_ratio, centre, width)
+    if nodes > 1:
+        start, slope = _simulated_start(pair, weights, score, log_ratio, start, slope)
+        # Each node gets an equal part of the error, so the light ones cost little.
+        error = _MIXTURE_ERROR * special.ndtr(-np.abs(score)) / (nodes * weights)
+        first = first._replace(error=np.minimum(error, 0.01).reshape(-1, 1))
     missed = np.zeros(len(score))
 
     def solve(gap: Callable[[Array, Array], Array], cells: Array, bound: float) -> Array:
@@ -164,6 +191,22 @@ def _gap_quantile(pair: Sequence[Arms], q: Numbers, weights: Array, log_ratio: b
     if len(piled):
         found[piled] = solve(by_decades, piled, bound=120.0)
     return np.where(np.abs(found) < limit, found, found * np.inf).reshape(shape)
+
+
+def _simulated_start(
+    pair: Sequence[Arms], weights: Array, score: Array, log_ratio: bool, start: Array, slope: Array
+) -> tuple[Array, Array]:
+    """A better ``start`` and ``slope`` for a mixture, which may be unlike any one of its nodes."""
+    rng = np.random.default_rng(0)
+    cells, nodes = weights.shape
+    node = count_below(weights.cumsum(axis=1)[:, None], (np.arange(_PILOT) + 0.5) / _PILOT)
+    some = (arms.take(nodes * np.arange(cells)[:, None] + node) for arms in pair)
+    a, b = (g.placed(g.distribution.raw.sample(rng, g.anchor.shape))[..., 0] for g in some)
+    gaps = Draws.from_arrays(values=np.log(a / b) if log_ratio else a - b, expectation=np.nan)
+    levels = special.ndtr(score + np.array([-0.25, 0, 0.25]))
+    low, middle, high = gaps.raw.ppf(levels.T)[..., None]
+    holds = (high > low) & np.isfinite(high - low) & (np.abs(score) < 2.5)
+    return np.where(holds, middle, start), np.where(holds, (high - low) / 0.5, slope)
 
 
 def _cornish_fisher(
@@ -215,6 +258,11 @@ def prob_best_and_loss(arms: Univariate, sign: int) -> tuple[Array, Array]:
     An `Exponentiated` variable has no mean, and so no finite loss. Its values are capped at the
     highest that any arm exceeds with a chance of `_CAPPED`.
     """
+    if isinstance(arms, Draws):
+        values = sign * arms.values
+        shortfalls = values.max(axis=1, keepdims=True) - values
+        leads = shortfalls == 0
+        return np.mean(leads / leads.sum(axis=1, keepdims=True), axis=-1), shortfalls.mean(axis=-1)
     group = _as_one_group(arms)
     of_logs = isinstance(arms, Exponentiated)
     return _prob_largest(group, sign), _expected_losses(group, sign, of_logs)
@@ -246,7 +294,9 @@ def _prob_largest(groups: Sequence[Arms], sign: int = 1) -> Array:
         breaks = sign * axis.all_breaks[:, ::sign]
         below, above = axis.tails(np.arange(len(breaks)), sign * breaks[:, -1:])[::sign]
         past_the_others = (above * _of_others(below, np.multiply))[..., 0]
-        return np.clip(stieltjes(curves, breaks, past_the_others), 0, 1)
+        # The error is relative to the sum, so a constant in it allows an absolute one.
+        slack = np.hstack([g.error for g in some]).max(axis=1, keepdims=True) / _RELATIVE_ERROR
+        return np.clip(stieltjes(curves, breaks, past_the_others + slack) - slack, 0, 1)
 
     return _in_blocks(block, groups)
 

@@ -182,7 +182,9 @@ class ExperimentPlan(_Report):
         ]
 
     def _table(self, numbers: pd.DataFrame) -> pd.DataFrame:
-        return Table(numbers[list(self._probabilities)].map("{:.1%}".format))
+        sizes = numbers[[name for name in self.coords if str(name).startswith("n_")]].map(_count)
+        shares = numbers[list(self._probabilities)].map("{:.1%}".format)
+        return Table(pd.concat([sizes, shares], axis=1))
 
 
 def _count(value: float) -> str:
@@ -232,7 +234,9 @@ def _plot_lifts(result: xr.Dataset, ax: Axes | None) -> Axes:
     segments = [dim for dim in result["lift"].dims if dim != over]
     lifts = result[["lift", "lift_lower", "lift_upper"]].to_dataframe([*segments, over])
     lifts = lifts.dropna(subset="lift")
-    if not 0 < len(lifts) <= MAX_LINES:
+    if lifts.empty:
+        raise ValueError(f"There is no lift to plot: no arm ran beside {attrs['baseline']!r}.")
+    if len(lifts) > MAX_LINES:
         raise ValueError(
             f"A plot holds 1 to {MAX_LINES} lifts, not {len(lifts):,}. Select some with .sel()."
         )

@@ -43,10 +43,28 @@ def test_lone_arms_and_the_reference_prior():
         PENGUINS.bill_depth_mm, by=PENGUINS[["species", "island"]]
     )
     found = fit.compare(over="species")
-    assert found.p_best.sel(island="Torgersen").values.tolist() == [1, 0, 0]
-    assert found.expected_loss.sel(island="Torgersen", species="Adelie") == 0
+    alone = found.sel(island="Torgersen")
+    assert alone.p_best.isnull().all() and alone.expected_loss.isnull().all()
+    assert alone.estimate.notnull().values.tolist() == [True, False, False]
+    assert "%" not in "".join(alone.table().to_numpy().ravel())
+    assert len(found.plot(Figure().subplots()).get_yticklabels()) == 2
+    with pytest.raises(ValueError, match="no arm ran beside 'Adelie'"):
+        alone.plot()
     a, b = (fit.sel(island="Dream", species=s).marginal() for s in ("Adelie", "Chinstrap"))
     assert_allclose(found.p_best.sel(island="Dream", species="Adelie"), bd.prob_greater(a, b))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [bd.Hurdle(bd.BetaBernoulli(), bd.GammaExponential("reference")), bd.GammaPoisson("reference")],
+    ids=["hurdle", "counts"],
+)
+def test_arms_that_share_no_group(model):
+    by = pd.DataFrame({"arm": list("AABB") * 3, "shop": list("wxyz") * 3})
+    fit = model.fit(np.arange(12), by=by)
+    with pytest.raises(ValueError, match=r"share no group.*population\.compare"):
+        fit.compare("arm")
+    assert fit.sel(shop="w").compare("arm").p_best.isnull().all()
 
 
 def test_priors_of_their_own_take_part_without_data():

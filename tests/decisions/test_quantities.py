@@ -123,7 +123,7 @@ def test_an_unrun_arm_under_a_vague_prior_is_not_tabulated():
     found = model.fit(TIMES[:30], by={"arm": list("ABA") * 10, "s": list("xxy") * 10}).compare(
         "arm"
     )
-    assert_allclose(found.p_best.sel(s="y"), [1, 0])
+    assert found.estimate.sel(s="y").notnull().values.tolist() == [True, False]
 
 
 def test_the_relative_lift_of_a_mean_far_from_zero():
@@ -181,7 +181,7 @@ def test_last_years_posterior_does_not_let_an_unrun_arm_win(model, tmp_path):
     third.save(tmp_path / "fit.nc")
     for fit in third, pickle.loads(pickle.dumps(third)), bd.load(tmp_path / "fit.nc"):
         found = fit.compare("arm")
-        assert found.p_best.sel(arm="B", segment="y") == 0
+        assert found.p_best.sel(segment="y").isnull().all()
         assert found.p_best.sel(arm="B", segment="x") > 0
         xr.testing.assert_allclose(found[results], expected)
     assert_allclose(third.sel(segment="y").compare("arm").p_best, [1, 0])

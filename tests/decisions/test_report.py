@@ -76,7 +76,7 @@ def test_the_plot_of_lifts():
     assert_allclose(ends, np.column_stack([female.lift_lower, female.lift_upper]))
     assert ax.get_yticklabels()[0].get_text() == "A, female"
     assert len(female.sel(department="A").plot().collections) == 1
-    with pytest.raises(ValueError, match="not 0"):
+    with pytest.raises(ValueError, match="no lift to plot"):
         result.sel(gender="male").plot()
 
 
