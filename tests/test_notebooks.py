@@ -24,6 +24,7 @@ SOLUTIONS = {
     "03_gaussian_geometry": {"(g.tau + A.T @ L @ A).T": "np.linalg.inv(g.tau + A.T @ L @ A)"},
     "04_is_my_formula_right": {"beta + len(x))  #": "beta + exposure.sum())  #"},
     "09_gibbs_sampler": {"(shape - 1) * np.log": "shape * np.log"},
+    "10_meta_analysis": {"weights = 1 / s": "weights = 1 / s**2"},
 }
 
 
