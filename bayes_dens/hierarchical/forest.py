@@ -170,6 +170,9 @@ def plot_forest(
         ax.plot(fitted, places + _SHIFT * is_labelled, "D", label="fitted mean", **look)
     if is_labelled:
         _write_numbers(ax, places, {"raw estimate": own, "posterior median": pooled}, mass)
+        keys = [dim for dim in (fit.groups or Labels()).dims if dim not in fit.within]
+        corner: Style = {"xycoords": ax.get_yaxis_transform(), "ha": "right", "va": "bottom"}
+        ax.annotate(text(", ".join(map(str, keys))), (-0.01, -0.7), size="small", **corner)
 
     ax.set_yticks(places[has_label], np.array(list(map(text, labels)))[has_label], size="small")
     for label, kind in zip(ax.get_yticklabels(), kinds[has_label], strict=True):
