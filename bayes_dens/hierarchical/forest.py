@@ -94,12 +94,10 @@ def _sections(
             summaries[_MEAN] = intervals(fit.population["mean"])[this_entry]
         summaries[_NEW] = intervals(of_name(fit.new_group()))
 
-    own = np.where(proper.reshape(-1, 1), intervals(of_name(alone)), np.nan)
-    if unknown in unknowns:
-        raw = hierarchy.kind.estimates(hierarchy.groups)[unknowns.index(unknown)]
-        raw = raw.ravel()[this_entry]
-        # The interval reaches the estimate even where that is 0 or 1.
-        own = np.column_stack([raw, np.minimum(own[:, 1], raw), np.maximum(own[:, 2], raw)])
+    _, lower, upper = np.where(proper.ravel(), intervals(of_name(alone)).T, np.nan)
+    raw = hierarchy.kind.estimates(hierarchy.groups)[unknowns.index(unknown)].ravel()[this_entry]
+    # The interval reaches the estimate even where that is 0 or 1.
+    own = np.column_stack([raw, np.minimum(lower, raw), np.maximum(upper, raw)])
 
     keys = list((fit.groups or by_position(proper.shape)).cells())
     populations = hierarchy.labels or Labels()
