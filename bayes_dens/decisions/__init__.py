@@ -1,1 +1,1 @@
-"""Choosing between uncertain quantities, without sampling."""
+"""Choosing between uncertain quantities."""

@@ -1,7 +1,7 @@
 """Which of several independent variables is the largest, and by how much.
 
 All functions take plain, continuous distributions. Results are good to about 1e-10 of their size.
-`Draws` are the exception: they need not be independent, and are compared draw by draw.
+`JointDraws` are the exception: they need not be independent, and are compared draw by draw.
 """
 
 from collections.abc import Callable, Sequence
@@ -16,7 +16,7 @@ from .._numerics.roots import increasing_root
 from .._numerics.special import quiet
 from .._types import Array, Numbers, Shape
 from .._waiting import with_progress
-from ..distributions.derived.draws import Draws
+from ..distributions.derived.draws import JointDraws
 from ..distributions.derived.mixture import mixture_of
 from ..distributions.derived.numerical import count_below
 from ..distributions.derived.transformed import Exponentiated
@@ -51,7 +51,7 @@ def exceedance(a: Univariate, b: Univariate) -> Array:
     """
     if isinstance(a, Normal) and isinstance(b, Normal):
         return special.ndtr((a.mu - b.mu) / np.hypot(a.sigma, b.sigma))
-    if isinstance(a, Draws) and isinstance(b, Draws):
+    if isinstance(a, JointDraws) and isinstance(b, JointDraws):
         return (1 + np.sign(a.values - b.values).mean(axis=-1)) / 2
     shape, pair = _pair(a, b, logs=True)
     return _prob_largest(pair)[:, 0].reshape(shape)
@@ -118,12 +118,14 @@ class Lifts(NamedTuple):
         mass = np.where(above_low < below_high, above_low - above_high, below_high - below_low)
         return np.vecdot((np.maximum(mass, 0) * ones[:, 0]).reshape(shape), self.weights)
 
-    def _drawn(self) -> Draws | None:
-        """The lifts of arms that are `Draws`, which have one node."""
-        if not (isinstance(self.a, Draws) and isinstance(self.b, Draws)):
+    def _drawn(self) -> JointDraws | None:
+        """The lifts of arms that are `JointDraws`, which have one node."""
+        if not (isinstance(self.a, JointDraws) and isinstance(self.b, JointDraws)):
             return None
         a, b = self.a.values[:, 0], self.b.values[:, 0]
-        return Draws.from_arrays(values=a / b - 1 if self.relative else a - b, expectation=np.nan)
+        return JointDraws.from_arrays(
+            values=a / b - 1 if self.relative else a - b, expectation=np.nan
+        )
 
     @property
     def _is_log_ratio(self) -> bool:
@@ -202,7 +204,7 @@ def _simulated_start(
     node = count_below(weights.cumsum(axis=1)[:, None], (np.arange(_PILOT) + 0.5) / _PILOT)
     some = (arms.take(nodes * np.arange(cells)[:, None] + node) for arms in pair)
     a, b = (g.placed(g.distribution.raw.sample(rng, g.anchor.shape))[..., 0] for g in some)
-    gaps = Draws.from_arrays(values=np.log(a / b) if log_ratio else a - b, expectation=np.nan)
+    gaps = JointDraws.from_arrays(values=np.log(a / b) if log_ratio else a - b, expectation=np.nan)
     levels = special.ndtr(score + np.array([-0.25, 0, 0.25]))
     low, middle, high = gaps.raw.ppf(levels.T)[..., None]
     holds = (high > low) & np.isfinite(high - low) & (np.abs(score) < 2.5)
@@ -258,7 +260,7 @@ def prob_best_and_loss(arms: Univariate, sign: int) -> tuple[Array, Array]:
     An `Exponentiated` variable has no mean, and so no finite loss. Its values are capped at the
     highest that any arm exceeds with a chance of `_CAPPED`.
     """
-    if isinstance(arms, Draws):
+    if isinstance(arms, JointDraws):
         values = sign * arms.values
         shortfalls = values.max(axis=1, keepdims=True) - values
         leads = shortfalls == 0

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Hashable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -21,7 +21,7 @@ from ..conjugate.family import Family, Quantity, as_tuple
 from ..decisions.arms import compare, dimension
 from ..decisions.tables import Comparison
 from ..distributions.base import Distribution
-from ..distributions.derived.draws import Draws
+from ..distributions.derived.draws import JointDraws
 from ..distributions.derived.mixture import Mixture, mixture_of
 from ..distributions.derived.tabulated import QuantileTable
 from ..distributions.derived.transformed import Exponentiated
@@ -30,9 +30,6 @@ from ..distributions.scalar.continuous import InverseGamma
 from ..results.export import by_position
 from .hierarchy import Hierarchy
 from .quadrature import GridHyperposterior
-
-if TYPE_CHECKING:
-    from .summaries import PopulationPosterior
 
 #: The most pairs of a group and a node that a comparison integrates.
 MAX_COMPONENTS = 1_000_000
@@ -135,7 +132,7 @@ def compare_pooled(
         mean: Numbers = np.inf
         if not _has_no_mean(_of_observation(hierarchy, var_name)):
             mean = _quantity(hierarchy, hierarchy.smooth_nodes, var_name)[1].raw.mean()
-        arms = Draws.from_arrays(values=np.concatenate(blocks, axis=-1), expectation=mean)
+        arms = JointDraws.from_arrays(values=np.concatenate(blocks, axis=-1), expectation=mean)
     else:
         name, arms = _quantity(hierarchy, nodes, var_name)
     return compare(
@@ -203,7 +200,7 @@ def _places(keys: Array, rng: np.random.Generator) -> Array:
 
 
 def compare_populations(
-    population: PopulationPosterior, over: Hashable, var_name: str | None = None, **options: Any
+    population: Any, over: Hashable, var_name: str | None = None, **options: Any
 ) -> Comparison:
     """See `PopulationPosterior.compare`. Its ``n`` counts the groups, which are the sample."""
     hierarchy = population.hierarchy
@@ -219,7 +216,7 @@ def compare_populations(
 
 
 @quiet
-def _of_populations(population: PopulationPosterior, var_name: str | None) -> tuple[str, Any]:
+def _of_populations(population: Any, var_name: str | None) -> tuple[str, Any]:
     """The name and the labelled posterior of what is compared in each population."""
     hierarchy = population.hierarchy
     unknowns = hierarchy.aligned.family.unknowns
@@ -251,7 +248,7 @@ def _of_populations(population: PopulationPosterior, var_name: str | None) -> tu
         count = min(_VALUES // len(each), _COMPARED_DRAWS)
         values = np.reshape([of(own.draw(rng, count), cells) for own, cells in each], shape)
         mean = np.inf if _has_no_mean(observed) else values.mean(axis=-1)
-        return title, Draws.from_arrays(hierarchy.labels, values=values, expectation=mean)
+        return title, JointDraws.from_arrays(hierarchy.labels, values=values, expectation=mean)
     tables = [own.quantiles(functools.partial(of, cells=cells)) for own, cells in each]
     return title, QuantileTable.from_arrays(
         hierarchy.labels, quantiles=np.reshape(tables, shape), lower=0, upper=np.inf

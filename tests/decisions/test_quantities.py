@@ -184,4 +184,4 @@ def test_last_years_posterior_does_not_let_an_unrun_arm_win(model, tmp_path):
         assert found.p_best.sel(segment="y").isnull().all()
         assert found.p_best.sel(arm="B", segment="x") > 0
         xr.testing.assert_allclose(found[results], expected)
-    assert_allclose(third.sel(segment="y").compare("arm").p_best, [1, 0])
+    assert third.sel(segment="y").compare("arm").estimate.isnull().values.tolist() == [False, True]

@@ -9,7 +9,7 @@ from ..scalar.univariate import Univariate
 from .numerical import entry_at
 
 
-class Draws(Univariate):
+class JointDraws(Univariate):
     """The last axis of ``values`` is of draws, which the cells of a batch share.
 
     The ``expectation`` is given, because draws cannot show that it is infinite.
