@@ -39,7 +39,7 @@ class HierarchicalFit(ConditionalFit):
     """A hierarchical model updated with data. It keeps each group's statistics, never the data.
 
     `summary` is of the groups; `population` has one of its own. `compare` allows for the dependence
-    between the groups of a population. `plot_forest` also draws each group's raw estimate, the
+    between the groups of a population. `plot_forest` also draws each group's own interval, the
     population mean and a new group. `to_arviz` has each entry of `population` too, as
     ``population_<name>``.
 
@@ -240,7 +240,7 @@ class HierarchicalFit(ConditionalFit):
             The dimension to rank along, in each cell of the others. By default all groups are
             ranked together.
         var_name : str, optional
-            What is ranked, as in `marginal`.
+            What is ranked, as in `compare`: by default, the mean of an observation.
         ci_prob : float
             The least mass of the rank's equal-tailed interval.
         best : {"max", "min"}
@@ -253,8 +253,8 @@ class HierarchicalFit(ConditionalFit):
         Returns
         -------
         Dataset
-            The mean ``rank``, ``rank_lower``, ``rank_upper`` and ``p_first``. A group without rows
-            is left out, and has NaN.
+            The mean ``rank``, ``rank_lower``, ``rank_upper`` and ``p_first``. A group without rows,
+            or without a rival, has NaN.
         """
         from .ranking import ranks
 
@@ -263,7 +263,9 @@ class HierarchicalFit(ConditionalFit):
     # Output
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw the density of each group and of a new one; with many groups, `plot_forest`.
+        """Draw the density of each group and of a new one.
+
+        With many groups, nested keys or moderators, it is `plot_forest`.
 
         Parameters
         ----------
@@ -315,6 +317,8 @@ class HierarchicalFit(ConditionalFit):
         transform: Callable[[Array], Array] | None = None,
     ) -> Axes:
         """Draw each study's estimate against its standard error, within the predictive interval.
+
+        With moderators, the estimates are residuals from the fitted means.
 
         Parameters
         ----------

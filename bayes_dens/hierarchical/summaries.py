@@ -144,7 +144,8 @@ class PopulationPosterior(Displayed, Mapping[str, Univariate]):
         over
             The dimension of the arms: one of the keys in ``within=``.
         **options
-            As in `Fit.compare`.
+            As in `Fit.compare`. ``var_name`` may also be a name in the population, such as
+            ``"sd"``. The result's ``n`` counts the groups.
 
         Returns
         -------

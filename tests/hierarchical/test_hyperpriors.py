@@ -31,9 +31,11 @@ def schools(hyperprior, effects=EFFECTS):
 
 
 def test_one_event_in_ten_groups():
-    lower, upper = rates(ONE_EVENT, TRIALS).population["mean"].eti(0.95)
+    fit = rates(ONE_EVENT, TRIALS)
+    lower, upper = fit.population["mean"].eti(0.95)
     assert lower < 1 / 568 < upper
-    assert bd.BetaBinomial().fit_prior(ONE_EVENT, trials=TRIALS, by=range(10)).prior.mean() < 0.005
+    prior = bd.BetaBinomial().fit_prior(ONE_EVENT, trials=TRIALS, by=range(10)).prior
+    assert prior.mean() == pytest.approx(fit.new_group().mean())
 
 
 @pytest.mark.parametrize(

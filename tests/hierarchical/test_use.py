@@ -117,7 +117,7 @@ def test_a_cell_without_rows_is_a_new_group():
     fit = admissions(ADMISSIONS.iloc[1:])
     empty = ADMISSIONS.iloc[0][["department", "gender"]].to_dict()
     assert_allclose(fit.posterior.sel(empty).eti(), fit.new_group().eti())
-    assert fit.compare(over="gender").p_best.sel(empty) == 0
+    assert fit.compare(over="department").p_best.sel(empty) == 0
     assert np.isnan(fit.ranks()["rank"].sel(empty))
     assert fit.ranks()["rank"].sum() == pytest.approx(11 * 12 / 2)
 
