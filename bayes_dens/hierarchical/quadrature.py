@@ -20,7 +20,7 @@ from .population import Population
 
 # Unless one says otherwise, the constants below trade nodes for accuracy. Together they give the
 # errors to which tests/hierarchical/test_accuracy.py holds the fits.
-_ACCURACY = Accuracy(tolerance=1e-3, negligible=1e-9, max_nodes=60_000)
+_ACCURACY = Accuracy(tolerance=1e-3, negligible=1e-9)
 #: The error allowed to Gauss's rule for the location at one scale, and the most nodes it may take.
 _GAUSS_ERROR = 1e-7
 _MOST_GAUSS = 6

@@ -69,6 +69,17 @@ def test_two_categories_are_a_beta():
     assert fit.log_evidence == pytest.approx(beta.log_evidence)
 
 
+def test_categories_that_never_occur_match_importance_sampling():
+    rng, totals = np.random.default_rng(0), np.array([[50], [40], [70]])
+    fit = bd.Hierarchical(bd.DirichletMultinomial).fit(totals * [1, 0, 0], by=range(3))
+    mean = rng.dirichlet([6, 0.5, 0.5], 100_000)
+    size = 2 / (rng.exponential(size=len(mean)) ** 2 * (1 - np.sum(mean**2, axis=1)))
+    a, b = size * mean[:, 0], size * mean[:, 1:].sum(axis=1)
+    weights = stats.betabinom.pmf(totals, totals, a, b).prod(axis=0) / mean[:, 0] ** 5.5
+    expected = np.average(b / (size + 50), weights=weights)
+    assert 1 - fit.posterior.mean()[0, 0] == pytest.approx(expected, rel=0.02)
+
+
 @pytest.mark.parametrize("mean", [None, (2, 6)])
 def test_the_evidence_is_the_average_likelihood_under_the_default(mean):
     """A prior on the mean alone leaves that of the spread, given the mean."""
