@@ -101,6 +101,15 @@ CALLS = {
         POOLING.fit,
         {"data": X, "sigma": 1, "by": [0, 1, 2], "within": None, "random_seed": 1},
     ),
+    "moderators": (
+        lambda X, new: POOLING.fit([1, 2, 4, 3], sigma=1, by=range(4), X=X).new_group(new),
+        {"X": [0, 1, 3, 7], "new": [2]},
+    ),
+    "pooled bayes_factor": (
+        bd.Hierarchical(bd.GammaPoisson).fit([1, 5, 2], by=[0, 1, 2]).bayes_factor,
+        {"null": {"sd": 0}},
+    ),
+    "hyperprior": (lambda prior: bd.Hierarchical(bd.NormalMean, {"sd": prior}), {"prior": GAMMA}),
     "ranks": (
         POOLING.fit(X, sigma=1, by=[0, 1, 2]).ranks,
         {"over": None, "var_name": None, "best": "max", "draws": 10},

@@ -8,7 +8,6 @@ needs no density in the posterior's tail.
 from __future__ import annotations
 
 from collections.abc import Mapping
-from numbers import Real
 
 import numpy as np
 
@@ -36,7 +35,7 @@ def log_bayes_factors(hierarchy: Hierarchy, null: Data) -> Array:
         name for name in ("mean", "coef") if name in kind.defaults and kind.normal_location
     ]
     for name, value in (point or {"": None}).items():
-        is_number = isinstance(value, Real) and np.isfinite(value)
+        is_number = isinstance(value, int | float | np.integer | np.floating) and abs(value) < 1e150
         if not is_number or not (name in locations or (name, value) == ("sd", 0)):
             effect = f", or give a number for {listing(locations)}" if locations else ""
             raise ValueError(

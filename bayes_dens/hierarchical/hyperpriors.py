@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from math import lgamma
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from scipy.special import gammaln, xlogy
+from scipy.special import xlogy
 
 from .._types import Array, Data, Numbers
 from ..display import listing
@@ -35,7 +36,7 @@ class Hyperparameter(NamedTuple):
     prior: Univariate | float = 0.0
     #: Whether it has an entry for each moderator.
     is_vector: bool = False
-    #: For a concentration: whether the prior is that of the spread of the log odds, given the mean.
+    #: For a concentration: whether its prior is the exponential one on the spread of the log odds.
     on_log_odds: bool = False
 
     @property
@@ -51,7 +52,8 @@ class Hyperparameter(NamedTuple):
 
     @property
     def is_proper(self) -> bool:
-        return isinstance(self.prior, Univariate) or self.range in ("unit", "simplex")
+        is_bounded = self.range in ("unit", "simplex")
+        return isinstance(self.prior, Univariate) or is_bounded or self.on_log_odds
 
     def log_prior(self, values: Array) -> Numbers:
         """Normalised, if the prior is proper. A power law on shares takes all categories'."""
@@ -60,7 +62,7 @@ class Hyperparameter(NamedTuple):
             return logs.sum(axis=-1) if self.is_vector else logs
         if self.range in ("unit", "simplex"):
             size, a = values.shape[-1], self.prior + 1
-            return xlogy(self.prior, values).sum(axis=-1) + gammaln(size * a) - size * gammaln(a)
+            return xlogy(self.prior, values).sum(axis=-1) + (lgamma(size * a) - size * lgamma(a))
         return self.prior * np.log(values) if self.prior else 0.0
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from .._data.groups import Rows
+from .._numerics.special import quiet
 from .._types import Array
 from ..conjugate.conditional import Nodes, Parameters
 from ..distributions.derived.mixture import Mixture, OverNodes
@@ -132,9 +133,14 @@ class NormalPopulation(_Means):
     def to_parameters(self, coordinates: Array) -> tuple[Parameters, Array]:
         logs = coordinates[:, : -self.exact]
         at = dict(zip(self.scales, np.exp(logs.T), strict=True))
-        at["i2"] = 1 / (1 + self.typical_variance * (at.get("sigma", 1.0) / at["sd"]) ** 2)
         locations, log_jacobian = self.locations(at, coordinates[:, -self.exact :])
         return at | locations, logs.sum(axis=1) + log_jacobian
+
+    @quiet
+    def at(self, coordinates: Array) -> Parameters:
+        at = super().at(coordinates)
+        within = self.typical_variance * (at.get("sigma", 1.0) / at["sd"]) ** 2
+        return at | {"i2": 1 / (1 + within)}
 
     def locations(self, at: Parameters, scores: Array) -> tuple[Parameters, Array]:
         """The mean at these normal ``scores`` given the scales, and the log Jacobian."""

@@ -316,7 +316,7 @@ class Hierarchical:
         is_by_row = pooling["known"] == "rows"
         if is_by_row and "log_constant" not in tree["statistics"]:  # it is unknown in older files
             tree["statistics/log_constant"] = tree["statistics/n"] * np.nan
-        reader = by_row(original) if is_by_row else original
+        reader: Any = by_row(original) if is_by_row else original
         has_moderators = pooling.get("has_moderators", False)
         reader = moderated_class(reader) if has_moderators else reader
         grouped: Fit = Fit(*restore(tree, header, reader))

@@ -17,7 +17,7 @@ from .._types import Array
 from ..conjugate.conditional import Parameters
 from ..distributions.derived.mixture import OverNodes
 from ..distributions.multivariate.dirichlet import Dirichlet
-from ..distributions.scalar.continuous import Beta, Gamma
+from ..distributions.scalar.continuous import Beta
 from .hyperpriors import Hyperparameter, Hyperprior
 from .pooled import PooledBeta, PooledDirichlet
 from .population import CountTable, Likelihoods, Population, in_bins
@@ -25,7 +25,7 @@ from .population import CountTable, Likelihoods, Population, in_bins
 MAX_CATEGORIES = 100
 #: The exponent of each share in Jeffreys' prior.
 _JEFFREYS = -0.5
-_CONCENTRATION = Hyperparameter("positive", Gamma(1, 1), on_log_odds=True)
+_CONCENTRATION = Hyperparameter("positive", on_log_odds=True)
 #: Uniform on ``concentration ** -1/2`` (Gelman et al., Bayesian Data Analysis, section 5.3).
 _BOOK = Hyperparameter("positive", -1.5)
 
@@ -113,9 +113,9 @@ class DirichletPopulation(Population):
         log_prior = mean.log_prior(at["mean"] if isinstance(mean.prior, Beta) else shares)
         kappa = at["concentration"]
         if concentration.on_log_odds:
-            pairs = np.vecdot(shares[:, 1:], np.cumsum(shares[:, :-1], axis=1))
+            pairs = np.sum(shares[:, 1:] * shares[:, :-1].cumsum(axis=1), axis=1)
             spread = (kappa * pairs) ** -0.5
-            log_prior = log_prior + concentration.log_prior(spread) + np.log(spread / kappa / 2)
+            log_prior = log_prior - spread + np.log(spread / kappa / 2)
         else:
             log_prior = log_prior + concentration.log_prior(kappa)
         return self.log_marginal_likelihood(at) + log_prior

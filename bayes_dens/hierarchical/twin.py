@@ -137,23 +137,20 @@ def add_hyperparameters(
     at: dict[str, Tensor] = {}
     for name, parameter in parameters.items():
         if parameter.on_log_odds:
-            at[name] = _concentration(f"population_{name}", parameter, at["mean"], dims)
+            at[name] = _concentration(f"population_{name}", at["mean"], dims)
         else:
             at[name] = _variable(f"population_{name}", parameter, dims, categories)
     return at
 
 
-def _concentration(
-    name: str, parameter: Hyperparameter, mean: Tensor, dims: tuple[str, ...]
-) -> Tensor:
-    """A concentration whose prior is a Gamma on the spread of the log odds, given the ``mean``."""
-    assert isinstance(parameter.prior, Gamma)
+def _concentration(name: str, mean: Tensor, dims: tuple[str, ...]) -> Tensor:
+    """A concentration under which the spread of the log odds, given the mean, is exponential."""
     variance = mean * (1 - mean)
     variance = variance.sum(axis=-1) / 2 if mean.ndim > len(dims) else variance
     concentration = pm.HalfFlat(name, dims=dims or None)
     spread = (concentration * variance) ** -0.5
-    prior = pm.Gamma.dist(**{key: float(v) for key, v in parameter.prior.arrays.items()})
-    pm.Potential(f"{name}_prior", pm.logp(prior, spread) + pt.log(spread / concentration / 2))
+    log_jacobian = pt.log(spread / concentration / 2)
+    pm.Potential(f"{name}_prior", pm.logp(pm.Exponential.dist(1), spread) + log_jacobian)
     return concentration
 
 
