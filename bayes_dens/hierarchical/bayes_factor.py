@@ -34,9 +34,10 @@ def log_bayes_factors(hierarchy: Hierarchy, null: Data) -> Array:
     locations = [
         name for name in ("mean", "coef") if name in kind.defaults and kind.normal_location
     ]
-    for name, value in (point or {"": None}).items():
-        is_number = isinstance(value, int | float | np.integer | np.floating) and abs(value) < 1e150
-        if not is_number or not (name in locations or (name, value) == ("sd", 0)):
+    for name, value in (point or {"": np.nan}).items():
+        is_number = isinstance(value, int | float | np.integer | np.floating)
+        is_testable = is_number and (name in locations or (name, value) == ("sd", 0))
+        if not (is_testable and abs(value) < 1e150):
             effect = f", or give a number for {listing(locations)}" if locations else ""
             raise ValueError(
                 f"null must be {{'sd': 0}}, for no heterogeneity{effect}; not {null!r:.80}. "
