@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -52,12 +52,14 @@ class HierarchicalFit(ConditionalFit):
     whole: Hierarchy
     #: The label, or the list of labels, that `sel` chose along each dimension.
     selection: dict[Hashable, Data]
+    #: For a table with one row a group, each key's labels in the order of the rows.
+    row_order: dict[Hashable, list[Hashable]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.whole.posteriors  # noqa: B018 (an improper posterior is an error at once)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return HierarchicalFit, (self.model, self.whole, self.selection)
+        return HierarchicalFit, (self.model, self.whole, self.selection, self.row_order)
 
     @functools.cached_property
     def _hierarchy(self) -> Hierarchy:
@@ -395,6 +397,7 @@ class HierarchicalFit(ConditionalFit):
             "within": self.within,
             "seed": self.whole.seed,
             "selection": list(self.selection.items()),
+            "row_order": list(self.row_order.items()),
         }
         return describe(grouped.model, grouped.digest, "hierarchical", pooling=pooling)
 

@@ -141,6 +141,9 @@ def plot_forest(
 ) -> Axes:
     """See `HierarchicalFit.plot_forest`."""
     interval = probability(ci_prob, "ci_prob"), choice(ci_kind, "ci_kind", ("eti", "hdi"))
+    if fit.row_order and fit.groups and not fit.selection:
+        coords = fit.groups.coords  # with any labels that an update added
+        fit = fit.sel({d: [*dict.fromkeys([*o, *coords[d]])] for d, o in fit.row_order.items()})
     name = var_name or next(iter(fit.marginals))
     scalars = named_entries(name, fit.marginal(var_name))
     sections = [section for each in scalars for section in _sections(fit, each, *interval)]

@@ -46,6 +46,9 @@ _MODERATED: dict[type[Population], type[Population]] = {
     SharedSigmaPopulation: ModeratedSharedSigmaPopulation,
 }
 
+#: The longest table whose order is kept. A forest plot of more sorts them by their medians.
+_MAX_STUDIES = 60
+
 
 @dataclass(frozen=True, repr=False, init=False)
 class Hierarchical:
@@ -163,7 +166,16 @@ class Hierarchical:
         """
         model, kind = self._for_arguments(extras | {"X": X})
         grouped = model.fit(data, by=by, dim=dim, X=X, **extras)
-        return HierarchicalFit(self, self._hierarchy(grouped, kind, within, random_seed), {})
+        whole = self._hierarchy(grouped, kind, within, random_seed)
+        order = {}
+        rows = grouped.aligned.statistics.n
+        if grouped.groups and np.all(rows <= 1) and np.sum(rows) <= _MAX_STUDIES:
+            cells = fit_with_rows(model, data, by, dim, extras | {"X": X})[1].cells
+            places = np.unravel_index(cells, grouped.groups.shape)
+            for axis, each in zip(grouped.groups.axes, places, strict=True):
+                if axis.is_ours:
+                    order[axis.dim] = axis.index[each].unique().tolist()
+        return HierarchicalFit(self, whole, {}, order)
 
     def fit_summary(
         self,
@@ -329,7 +341,8 @@ class Hierarchical:
         whole = Hierarchy(grouped, kind, hyperprior, pooling["within"], pooling["seed"])
         given: Any = original if pooling["is_class"] else whole.aligned.model
         own = cls(given, hyperprior)
-        return HierarchicalFit(own, whole, dict(pooling.get("selection", ())))
+        selection, order = (dict(pooling.get(key, ())) for key in ("selection", "row_order"))
+        return HierarchicalFit(own, whole, selection, order)
 
     def __hash__(self) -> int:
         return hash((self.model, tuple(self.hyperprior.items())))

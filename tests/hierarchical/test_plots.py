@@ -158,3 +158,17 @@ def test_an_endless_interval_is_cut_and_printed(ax):
     assert np.isfinite(ax.patches[0].get_xy()).all()
     assert ax.get_xlim()[1] < numbers(ax, "e")[2]
     assert any(line.get_marker() == ">" and len(line.get_xdata()) for line in ax.lines)
+
+
+def test_studies_come_in_the_order_of_their_rows(fit, ax, tmp_path):
+    fit.save(tmp_path / "fit.nc")
+    for each in fit, bd.load(tmp_path / "fit.nc"):
+        ax.clear()
+        assert labels(each.plot_forest(ax=ax))[:13] == list(BCG.trial)
+    ax.clear()
+    more = fit.update([0.1], sigma=0.3, by={"trial": ["A later one"]})
+    assert labels(more.plot_forest(ax=ax))[:14] == [*BCG.trial, "A later one"]
+    ax.clear()
+    nested = META.fit(EFFECT, sigma=SE, by=BCG[["allocation", "trial"]], within="allocation")
+    first = ["allocation: random", *BCG.trial[BCG.allocation == "random"]]
+    assert labels(nested.plot_forest(ax=ax))[:8] == first
