@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from operator import length_hint
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -12,7 +13,7 @@ from .._data.arguments import Seed, generator, one_label
 from .._data.arrays import numeric
 from .._data.containers import is_lazy
 from .._data.labels import Labelled, align
-from .._types import Data
+from .._types import Array, Data
 from ..conjugate.families.normal import NormalMean
 from ..conjugate.fit import Fit, fit_with_rows
 from ..conjugate.model import ConjugateModel
@@ -165,17 +166,12 @@ class Hierarchical:
         HierarchicalFit
         """
         model, kind = self._for_arguments(extras | {"X": X})
-        grouped = model.fit(data, by=by, dim=dim, X=X, **extras)
-        whole = self._hierarchy(grouped, kind, within, random_seed)
-        order = {}
-        rows = grouped.aligned.statistics.n
-        if grouped.groups and np.all(rows <= 1) and np.sum(rows) <= _MAX_STUDIES:
-            cells = fit_with_rows(model, data, by, dim, extras | {"X": X})[1].cells
-            places = np.unravel_index(cells, grouped.groups.shape)
-            for axis, each in zip(grouped.groups.axes, places, strict=True):
-                if axis.is_ours:
-                    order[axis.dim] = axis.index[each].unique().tolist()
-        return HierarchicalFit(self, whole, {}, order)
+        if is_lazy(data) or not 0 < length_hint(data) <= _MAX_STUDIES:
+            grouped, order = model.fit(data, by=by, dim=dim, X=X, **extras), {}
+        else:
+            grouped, table = fit_with_rows(model, data, by, dim, extras | {"X": X})
+            order = _row_order(grouped, table.cells)
+        return HierarchicalFit(self, self._hierarchy(grouped, kind, within, random_seed), {}, order)
 
     def fit_summary(
         self,
@@ -361,6 +357,14 @@ def _require_numbers(X: Data) -> None:
     except (TypeError, ValueError) as error:
         advice = "To encode categories, use pd.get_dummies(X, drop_first=True)."
         raise type(error)(f"{error} {advice}") from None
+
+
+def _row_order(grouped: Fit[Any], cells: Array) -> dict[Hashable, list[Hashable]]:
+    """For a table with one row a group, each key's labels in the order of the rows."""
+    if not grouped.groups or np.any(grouped.aligned.statistics.n > 1):
+        return {}
+    places = zip(grouped.groups.axes, np.unravel_index(cells, grouped.groups.shape), strict=True)
+    return {axis.dim: axis.index[own].unique().tolist() for axis, own in places if axis.is_ours}
 
 
 def _read_within(within: Data, grouped: Fit[Any]) -> tuple[Hashable, ...]:

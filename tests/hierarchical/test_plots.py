@@ -172,3 +172,8 @@ def test_studies_come_in_the_order_of_their_rows(fit, ax, tmp_path):
     nested = META.fit(EFFECT, sigma=SE, by=BCG[["allocation", "trial"]], within="allocation")
     first = ["allocation: random", *BCG.trial[BCG.allocation == "random"]]
     assert labels(nested.plot_forest(ax=ax))[:8] == first
+
+
+def test_a_table_of_iterators_is_read_once(ax):
+    fit = META.fit(iter([1.0, 2, 4, 3]), sigma=1, by=iter("dcab"))
+    assert labels(fit.plot_forest(ax=ax))[:4] == list("dcab")
