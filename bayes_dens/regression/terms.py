@@ -79,6 +79,7 @@ def parse(text: str, available: Sequence[Hashable]) -> FormulaTerms:
         raise TypeError(f"formula must be text, as in 'y ~ x', not {type(text).__name__}.")
     names = [name for name in available if isinstance(name, str)]
     try:
+        _refuse_group_terms(text)
         code, in_response = _with_aliases(text)
         names = [name for name in names if name not in in_response]
         parsed = formulaic.Formula.from_spec(
@@ -139,6 +140,14 @@ def column_of(node: ast.AST) -> str | None:
 def spelled(node: ast.AST) -> str:
     """An expression as a formula spells it."""
     return _with_backticks(ast.unparse(node))
+
+
+def _refuse_group_terms(text: str) -> None:
+    if any(token.kind is Token.Kind.OPERATOR and "|" in token.token for token in tokenize(text)):
+        raise ValueError(
+            f"The formula {text!r} has a '|'. For effects that vary by group, use Bambi: "
+            "bd.sample(bambi.Model(formula, table)). For a separate fit to each group, pass by=."
+        )
 
 
 def _with_aliases(text: str) -> tuple[str, set[str]]:
