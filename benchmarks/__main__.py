@@ -8,6 +8,7 @@ AREAS = [
     "conjugate",
     "checking",
     "sample",
+    "latent",
     "gaussian",
     "analysts",
     "mixtures",

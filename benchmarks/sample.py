@@ -27,7 +27,7 @@ from .harness import Row, timed
 type Build = Callable[[], pm.Model]
 type Sampler = Callable[..., xr.DataTree]
 
-_PYMC = functools.partial(pm.sample, chains=4, quiet=True)
+PYMC = functools.partial(pm.sample, chains=4, quiet=True)
 _JAGS_NORMAL = """model {
   mu ~ dnorm(0, 1 / 25)
   tau ~ dt(0, 1 / 25, 1) T(0,)
@@ -48,9 +48,9 @@ def _effective(draws: Sequence[np.ndarray]) -> float:
     return min(float(np.min(arviz_stats.ess(v, chain_axis=0, draw_axis=1))) for v in draws)
 
 
-def _cost(sampler: Sampler, build: Build, names: Sequence[str], repeats: int = 1) -> float:
+def cost(sampler: Sampler, build: Build, names: Sequence[str], repeats: int = 1) -> float:
     """Seconds for 1,000 effective draws."""
-    warm_up = {"draws": 10, "tune": 10} if sampler is _PYMC else {}
+    warm_up = {"draws": 10, "tune": 10} if sampler is PYMC else {}
     sampler(model=build(), random_seed=0, progressbar=False, **warm_up)
     costs = []
     for seed in range(repeats):
@@ -94,8 +94,8 @@ def _groups(count: int) -> Iterator[Row]:
         ("beta-binomial", binomial, ["phi", "log_kappa"], _JAGS_BINOMIAL, {"y": hits, "n": n}),
     ):
         title = f"`sample`: {job}, {count:,} groups"
-        ours = _cost(bd.sample, forms[0], names, 3)
-        yield Row(title, "`pm.sample`", ours, min(_cost(_PYMC, f, names) for f in forms), 10)
+        ours = cost(bd.sample, forms[0], names, 3)
+        yield Row(title, "`pm.sample`", ours, min(cost(PYMC, f, names) for f in forms), 10)
         if shutil.which("jags"):
             yield Row(title, "JAGS", ours, _jags(text, data, names), 2)
 
@@ -108,8 +108,8 @@ def _classics() -> Iterator[Row]:
         ("sleepstudy, correlated", models.sleepstudy, True, ["mu", "chol", "sigma"]),
     ):
         forms = [functools.partial(build, option, centred) for centred in (False, True)]
-        ours = _cost(bd.sample, forms[0], names, 3)
-        theirs = min(_cost(_PYMC, form, names) for form in forms)
+        ours = cost(bd.sample, forms[0], names, 3)
+        theirs = min(cost(PYMC, form, names) for form in forms)
         yield Row(f"`sample`: {job}", "`pm.sample`", ours, theirs, 5)
 
 
@@ -126,7 +126,7 @@ def _little_to_gain() -> Iterator[Row]:
         ("horseshoe regression", models.horseshoe),
         ("Student-t coefficients, gamma precision", models.robust_prior),
     ):
-        rounds = [[_one_call(f, build, seed) for f in (bd.sample, _PYMC)] for seed in range(6)]
+        rounds = [[_one_call(f, build, seed) for f in (bd.sample, PYMC)] for seed in range(6)]
         ours, theirs = np.median(rounds[1:], axis=0)
         yield Row(f"`sample`, one call: {job}", "`pm.sample`", ours, theirs, 0.83)
 
