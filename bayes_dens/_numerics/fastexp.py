@@ -1,4 +1,6 @@
-"""``exp`` and ``log`` as plain arithmetic, so that compiled loops over them are vectorised."""
+"""``exp``, ``log`` and their kin as plain arithmetic, so that compiled loops are vectorised."""
+
+import math
 
 import numpy as np
 
@@ -42,3 +44,54 @@ def log(x: float) -> float:
     high = (1 / 11 + s2 * (1 / 13)) + s4 * (1 / 15 + s2 * (1 / 17)) + s8 * (1 / 19)
     exponent = np.float64(np.int32(k))
     return exponent * _LN2_HIGH + (2.0 * (s + s * s2 * (low + s8 * high)) + exponent * _LN2_LOW)
+
+
+@jit(inline=True)
+def any_exp(x: float) -> float:
+    """`exp` of any number."""
+    return np.inf if x > 709.0 else exp(x)
+
+
+@jit(inline=True)
+def any_log(x: float) -> float:
+    """`log` of any number. One that is not a normal float counts as 0."""
+    if x < 2.3e-308:
+        return -np.inf if x >= 0 else np.nan
+    return log(x) if x < np.inf else x
+
+
+@jit(inline=True)
+def log1p(x: float) -> float:
+    """``ln(1 + x)``, corrected for the rounding of the sum."""
+    total = 1.0 + x
+    return any_log(total) + ((x - (total - 1.0)) / total if abs(x) < 0.5 else 0.0)
+
+
+@jit(inline=True)
+def expm1(x: float) -> float:
+    """``e**x - 1`` to 1e-12 relative."""
+    return x * (1 + x * (1 / 2 + x * (1 / 6 + x / 24))) if abs(x) < 1e-3 else any_exp(x) - 1.0
+
+
+@jit(inline=True)
+def sigmoid(x: float) -> float:
+    """The inverse logit."""
+    small = exp(-abs(x))
+    return (1.0 if x > 0 else small) / (1.0 + small)
+
+
+@jit(inline=True)
+def erfcx(x: float) -> float:
+    """``exp(x²) erfc(x)`` to 1e-12 relative; past 25 by its asymptotic series (DLMF 7.12.1)."""
+    if x < 25.0:
+        return any_exp(x * x) * math.erfc(x)
+    t = 0.5 / (x * x)
+    return (1 - t * (1 - 3 * t * (1 - 5 * t * (1 - 7 * t)))) / (x * math.sqrt(math.pi))
+
+
+@jit(inline=True)
+def rough_digamma(x: float) -> float:
+    """To 2e-5 for ``x > 0``: three steps of the recurrence, then the series (DLMF 5.11.2)."""
+    t = 1 / (x + 3)
+    series = any_log(x + 3) - t * (1 / 2 + t * (1 / 12 - t * t / 120))
+    return series - 1 / x - 1 / (x + 1) - 1 / (x + 2)

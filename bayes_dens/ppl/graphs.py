@@ -24,6 +24,8 @@ from .rewriting import as_tensor
 if TYPE_CHECKING:
     from .nuts import Nuts
 
+type Named = dict[str, pt.TensorVariable]
+
 _LOCK = threading.RLock()
 #: The transforms that act on each scalar by itself, by PyMC's names.
 _ELEMENTWISE = (None, "log", "logodds", "interval", "circular", "log_exp_m1")
@@ -56,6 +58,11 @@ class Variable(NamedTuple):
 
 def require_posterior(model: object) -> None:
     """Refuse anything but a PyMC model with free variables."""
+    if type(model).__module__.startswith("bambi."):
+        raise TypeError(
+            "Only bd.sample takes a Bambi model. Here, call model.build() and pass "
+            "model.backend.model, whose intercept is that of the centred predictors."
+        )
     if not isinstance(model, pm.model.core.BaseModel):
         raise TypeError(f"model must be a pm.Model, not {type(model).__name__}.")
     if not model.free_RVs:
@@ -147,6 +154,21 @@ class Graphs:
             for rv, free in zip(self.model.free_RVs, self._free, strict=True)
         ]
         return Evaluator(self._free, self.model.replace_rvs_by_values(terms))
+
+    def transformed(self, names: list[str]) -> tuple[Named, Named, pt.TensorVariable]:
+        """Some variables in the sampler's space, their values as graphs of that, the log Jacobian.
+
+        Their ranges may depend only on each other.
+        """
+        model = self.model
+        rvs = [model[name] for name in names]
+        free = {rv.name: model.rvs_to_values[rv] for rv in rvs}
+        log_jacobian = pt.constant(0.0, dtype=float)
+        for rv in rvs:
+            if transform := model.rvs_to_transforms[rv]:
+                log_jacobian += transform.log_jac_det(free[rv.name], *rv.owner.inputs).sum()
+        log_jacobian, *values = model.replace_rvs_by_values([log_jacobian, *rvs])
+        return free, dict(zip(names, values, strict=True)), log_jacobian
 
     @_built_once
     def self_contained(self) -> set[str]:

@@ -7,7 +7,6 @@ that Numba cannot cache, where ours load from disk; and ``from_pyfunc`` samples 
 """
 
 import dataclasses
-import hashlib
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -17,16 +16,16 @@ import numpy as np
 import nutpie
 import pyarrow
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
 from nutpie.compile_pymc import CompiledPyMCModel
 from pytensor.compile import SharedVariable
 from pytensor.gradient import NullTypeGradError
 from pytensor.graph import Variable, ancestors, graph_replace, rewrite_graph
-from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS, compile_numba_function_src
+from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS
 
 from .._types import Array, Shape
 from .._waiting import progress_bar
+from .c_functions import c_function
 from .draws import Settings, Units
 from .rewriting import as_tensor
 
@@ -215,13 +214,5 @@ def _c_function(
     source: str, arguments: str, key: str | None, model: object = None
 ) -> Callable[..., int]:
     """Compile ``source``, which may call ``model``. ``key`` names the model in PyTensor's cache."""
-    key = key and hashlib.sha256((source + key).encode()).hexdigest()
-    scope = {
-        "__name__": __name__,
-        "model": model,
-        "carray": numba.carray,
-        "isfinite": math.isfinite,
-    }
-    wrapper = compile_numba_function_src(source, "wrapper", scope, cache_key=key)
-    signature = f"int64({arguments.format('CPointer(float64)')})"
-    return numba.cfunc(signature, cache=bool(key) and pytensor.config.numba__cache)(wrapper)
+    scope = {"model": model, "carray": numba.carray, "isfinite": math.isfinite}
+    return c_function(source, f"int64({arguments.format('CPointer(float64)')})", scope, key)

@@ -164,7 +164,8 @@ def analyse(i: Array, j: Array, size: int, budget: float) -> Pattern | None:
 
 
 @jit(inline=True)
-def _product(atoms: Array, factors: Array, without: int) -> float:
+def product_of(atoms: Array, factors: Array, without: int) -> float:
+    """The product that a row of ``factors`` lists, but for the one at position ``without``."""
     value = 1.0
     for position, k in enumerate(factors):
         if k and position != without:
@@ -173,7 +174,7 @@ def _product(atoms: Array, factors: Array, without: int) -> float:
 
 
 @jit
-def _factorise(system: System, atoms: Array, lower: Array) -> tuple[float, float, float]:
+def factorise(system: System, atoms: Array, lower: Array) -> tuple[float, float, float]:
     """Fill ``lower`` with ``L D``.
 
     Returns the log integral, the precision's log determinant, and an estimate of their error.
@@ -182,7 +183,7 @@ def _factorise(system: System, atoms: Array, lower: Array) -> tuple[float, float
     size = len(starts) - 2
     values = np.empty(len(factors))
     for k in range(len(factors)):
-        values[k] = _product(atoms, factors[k], -1)
+        values[k] = product_of(atoms, factors[k], -1)
         if not math.isfinite(values[k]):  # a parameter is out of its range
             return -np.inf, np.nan, 0.0
     lower[:] = 0.0
@@ -207,6 +208,11 @@ def _factorise(system: System, atoms: Array, lower: Array) -> tuple[float, float
         for p in range(starts[j] + 1, starts[j + 1]):
             ratio = lower[p] / pivot
             q = starts[rows[p]]
+            length = starts[j + 1] - p
+            if starts[rows[p] + 1] - q == length:  # the two columns have the same rows
+                for step in range(np.uint64(length)):
+                    lower[np.uint64(q) + step] -= ratio * lower[np.uint64(p) + step]
+                continue
             for r in range(p, starts[j + 1]):
                 while rows[q] != rows[r]:
                     q += 1
@@ -220,7 +226,7 @@ def log_integrals(system: System, atoms: Array) -> Array:
     lower = np.empty(len(system.rows))
     result = np.empty(len(atoms))
     for point in range(len(atoms)):
-        value, _, error = _factorise(system, atoms[point], lower)
+        value, _, error = factorise(system, atoms[point], lower)
         result[point] = value if error <= MAX_ERROR + _MAX_RELATIVE_ERROR * abs(value) else -np.inf
     return result
 
@@ -233,7 +239,7 @@ def gradients(system: System, atoms: Array) -> Array:
     result = np.zeros(atoms.shape)
     for point in range(len(atoms)):
         own = atoms[point]
-        if _factorise(system, own, lower)[0] == -np.inf:
+        if factorise(system, own, lower)[0] == -np.inf:
             result[point] = np.nan
             continue
         slopes = np.zeros(len(rows))
@@ -259,7 +265,7 @@ def gradients(system: System, atoms: Array) -> Array:
             for position, k in enumerate(factors[m]):
                 if k:
                     inner = 1.0 if k > 0 else -1 / own[-k - 1] ** 2
-                    others = _product(own, factors[m], position)
+                    others = product_of(own, factors[m], position)
                     result[point, abs(k) - 1] += by_product[m] * others * inner
     return result
 
@@ -280,7 +286,7 @@ def draw_in_place(system: System, atoms: Array, noise: Array) -> tuple[Array, Ar
     log_det = error = 0.0
     for point in range(len(atoms)):
         if point == 0 or (atoms[point] != atoms[point - 1]).any():
-            _, log_det, error = _factorise(system, atoms[point], lower)
+            _, log_det, error = factorise(system, atoms[point], lower)
         z = noise[point]
         squares = magnitude = 0.0
         for j in range(size - 1, -1, -1):

@@ -15,6 +15,7 @@ from scipy import sparse
 from .._numerics.special import EPS
 from .._types import Array
 from ..errors import NotConjugateError
+from ..ppl.sparse_gaussian import Parts
 
 #: Unknown 0 and symbol 0 both stand for the number 1.
 ONE = 0
@@ -40,12 +41,12 @@ class Symbols:
     def __init__(self) -> None:
         self._ids: dict[tuple[int, ...], int] = {(): ONE}
         self.factors: list[tuple[int, ...]] = [()]
-        self._atoms = 0
+        self.atoms = 0
 
     def new_atoms(self, count: int) -> Array:
         require_size(len(self.factors) + count, MAX_SYMBOLS)
-        self._atoms += count
-        return self._named([(k,) for k in range(self._atoms - count + 1, self._atoms + 1)])
+        self.atoms += count
+        return self._named([(k,) for k in range(self.atoms - count + 1, self.atoms + 1)])
 
     def reciprocals(self, symbols: Array) -> Array:
         return self._named([tuple(sorted(-k for k in self.factors[s])) for s in symbols.tolist()])
@@ -56,6 +57,12 @@ class Symbols:
         pairs, which = np.unique(left * _SHIFT + right, return_inverse=True)
         require_size(len(pairs), MAX_SYMBOLS)
         return self._named([self._product(*divmod(pair, _SHIFT)) for pair in pairs.tolist()])[which]
+
+    def table(self, symbols: Array) -> Array:
+        """A row of atoms for each symbol, padded with zeros."""
+        lists = [self.factors[symbol] for symbol in symbols.tolist()]
+        width = max(1, *map(len, lists))
+        return np.array([atoms + (0,) * (width - len(atoms)) for atoms in lists])
 
     def _product(self, left: int, right: int) -> tuple[int, ...]:
         factors = list(self.factors[left])
@@ -183,3 +190,30 @@ def stacked(forms: Sequence[Affine]) -> Affine:
 def _joined(matrix: sparse.csr_array, forms: Sequence[Affine]) -> Affine:
     unknowns = np.concatenate([form.unknowns for form in forms])
     return Affine.merged(matrix, unknowns, np.concatenate([form.symbols for form in forms]))
+
+
+class Entries(NamedTuple):
+    """The sum of ``numbers × symbols × first × second``, where those two are unknowns."""
+
+    first: Array
+    second: Array
+    symbols: Array
+    numbers: Array
+
+
+def entries_of(left: Affine, right: Affine, symbols: Symbols) -> Entries:
+    """The inner product of two forms."""
+    work = np.diff(left.matrix.indptr) @ np.diff(right.matrix.indptr).astype(float)
+    # The product's size bounds the memory; its operations, at 100 to an entry, the time.
+    require_size(max(min(work, left.matrix.shape[1] * right.matrix.shape[1]), work / 100))
+    product = (left.matrix.T @ right.matrix).tocoo()
+    products = symbols.products(left.symbols[product.row], right.symbols[product.col])
+    return Entries(left.unknowns[product.row], right.unknowns[product.col], products, product.data)
+
+
+def parts_of(entries: Sequence[Entries], symbols: Symbols, size: int) -> Parts:
+    """The matrix ``G`` for which the entries add up to ``-vᵀ G v / 2``, a part for each."""
+    first, second, products, numbers = map(np.concatenate, zip(*entries, strict=True))
+    i, j = (first - 1) % (size + 1), (second - 1) % (size + 1)
+    used, products = np.unique(products, return_inverse=True)
+    return Parts(i, j, products, -numbers * (1 + (i == j)), symbols.table(used))

@@ -16,7 +16,7 @@ from ..ppl.identity import require_identity, widths
 from ..ppl.points import Points, count_of, pick, repeated
 from ..ppl.sparse_gaussian import MAX_ERROR, GaussianIntegral, Parts
 from ..ppl.terms import Function, ModelTerms, Point
-from .forms import ONE, TOO_DENSE, Affine, Symbols, require_size
+from .forms import ONE, TOO_DENSE, Affine, Symbols, entries_of, parts_of
 from .quadratic import read_quadratic
 
 #: A factorisation may take this many operations for each entry of the quadratic's sparse forms,
@@ -163,19 +163,4 @@ class GaussianBlock:
 
 def _gram(pairs: list[tuple[Affine, Affine]], symbols: Symbols, size: int) -> Parts:
     """The matrix ``G`` for which ``Σ left · right`` is ``-vᵀ G v / 2``."""
-    found = []
-    for left, right in pairs:
-        work = np.diff(left.matrix.indptr) @ np.diff(right.matrix.indptr).astype(float)
-        # The product's size bounds the memory; its operations, at 100 to an entry, the time.
-        require_size(max(min(work, left.matrix.shape[1] * right.matrix.shape[1]), work / 100))
-        product = (left.matrix.T @ right.matrix).tocoo()
-        i = (left.unknowns[product.row] - 1) % (size + 1)
-        j = (right.unknowns[product.col] - 1) % (size + 1)
-        products = symbols.products(left.symbols[product.row], right.symbols[product.col])
-        found.append((i, j, products, -product.data * (1 + (i == j))))
-    i, j, products, numbers = map(np.concatenate, zip(*found, strict=True))
-    used, products = np.unique(products, return_inverse=True)
-    lists = [symbols.factors[symbol] for symbol in used.tolist()]
-    width = max(1, *map(len, lists))
-    factors = np.array([atoms + (0,) * (width - len(atoms)) for atoms in lists])
-    return Parts(i, j, products, numbers, factors)
+    return parts_of([entries_of(left, right, symbols) for left, right in pairs], symbols, size)

@@ -5,6 +5,7 @@ marginal posterior of the rest, then draw the conjugate variables from their con
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -59,8 +60,9 @@ class CollapsePlan(display.Displayed):
         The number that were integrated out.
     """
 
-    def __init__(self, model: pm.Model) -> None:
+    def __init__(self, model: pm.Model, var_names: Sequence[str] | None = None) -> None:
         self.model = model
+        self._wanted = model.named_vars if var_names is None else var_names
         self._names = [rv.name for rv in model.free_RVs]
         self._blocks: list[ConjugateBlock] = []
         self.reasons: dict[str, str] = {}
@@ -82,8 +84,8 @@ class CollapsePlan(display.Displayed):
         require_plain_operations([term.log_density for term in terms.terms.values()])
         self._layouts = target.layouts()
         self._export = exporter(model)
-        self._derived = list(terms.deterministics)
-        self._deterministics = Function(terms.inputs, list(terms.deterministics.values()))
+        self._derived = {k: graph for k, graph in terms.deterministics.items() if k in self._wanted}
+        self._deterministics = Function(terms.inputs, list(self._derived.values()))
         self.terms = terms
         #: The variables whose prior is improper.
         self.flat = [k for k in terms.variables if terms.terms[k].law in ("flat", "half_flat")]
@@ -138,15 +140,19 @@ class CollapsePlan(display.Displayed):
         Also returned is the log of the model's own density over the conditionals'. If they are
         right, that is the marginal density of the rest, whatever was drawn.
         """
-        assert self.terms is not None
         points = rest | {_DRAW_INDEX: np.arange(count)}
         log_conditional = np.zeros(count)
         for block in reversed(self._blocks):
             drawn, log_density = block.propose(points, rng)
             points |= drawn
             log_conditional += log_density
-        [log_joint] = Function(self.terms.inputs, [total(self.terms.terms)])(points)
+        log_joint = self.log_density(points)
         return points, np.where(np.isfinite(log_joint), log_joint - log_conditional, -np.inf)
+
+    def log_density(self, points: Points) -> Array:
+        """The whole model's own."""
+        assert self.terms is not None
+        return Function(self.terms.inputs, [total(self.terms.terms)])(points)[0]
 
     def complete(
         self, draws: Draws, shape: tuple[int, int], rng: np.random.Generator
@@ -167,7 +173,7 @@ class CollapsePlan(display.Displayed):
     ) -> xr.DataTree:
         """Draws of all variables, one chain after another, as ``pm.sample`` returns them."""
         points = points | dict(zip(self._derived, self._deterministics(points), strict=True))
-        names = self._names + self._derived
+        names = [*self._names, *self._derived]
         posterior = {name: points[name].reshape(shape + points[name].shape[1:]) for name in names}
         return self._export(Draws(posterior, statistics))
 

@@ -23,7 +23,7 @@ from ..ppl.terms import ModelTerms, Point, fold
 from .forms import ONE, Affine, added
 from .tracing import NotQuadraticError, Tracer
 
-_NORMAL_LAWS = ("normal", "normal_walk", "multivariate_normal", "ZeroSumNormal")
+NORMAL_LAWS = ("normal", "normal_walk", "multivariate_normal", "ZeroSumNormal")
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,7 @@ class Quadratic:
     tracer: Tracer
     log_density: TensorVariable
     log_jacobian: TensorVariable
+    predictors: list[Affine]
 
     def split(self, rows: Array) -> Point:
         """Rows of the ``tracer``'s unknowns, as values of the ``inputs``."""
@@ -67,8 +68,12 @@ def logarithms(terms: ModelTerms, names: Sequence[str]) -> list[str]:
 
 
 @building()
-def read_quadratic(terms: ModelTerms, names: Sequence[str], fixed: Point) -> Quadratic:
+def read_quadratic(
+    terms: ModelTerms, names: Sequence[str], fixed: Point, predictors: Sequence[TensorVariable] = ()
+) -> Quadratic:
     """The quadratic in the variables ``names``, in the model's order, with others ``fixed``.
+
+    ``predictors`` are further graphs of the variables, to be traced in the same unknowns.
 
     Raises
     ------
@@ -82,12 +87,12 @@ def read_quadratic(terms: ModelTerms, names: Sequence[str], fixed: Point) -> Qua
     log_jacobian = pt.constant(0.0, dtype=float)
     values: dict[TensorVariable, TensorVariable] = {}
     for name in names:
-        if terms.terms[name].law in _NORMAL_LAWS:
+        if terms.terms[name].law in NORMAL_LAWS:
             unknowns[name] = pt.tensor(dtype="float64", shape=shapes[name])
             value, graphs[name], log_scale = _standardise(terms, name, unknowns[name])
             values[terms.inputs[name]] = graph_replace(value, values, strict=False)
             log_jacobian += log_scale
-    outputs = [whole + log_jacobian, log_jacobian, *graphs.values()]
+    outputs = [whole + log_jacobian, log_jacobian, *graphs.values(), *predictors]
     outputs += [terms.inputs[name] for name in names]
     outputs = graph_replace(outputs, values, strict=False) if values else outputs
 
@@ -99,7 +104,7 @@ def read_quadratic(terms: ModelTerms, names: Sequence[str], fixed: Point) -> Qua
     whole, log_jacobian, *flat = fold(flat, example, constants)
 
     tracer = Tracer(unknowns, example)
-    tracer.use_levels(flat[: len(graphs)])
+    tracer.use_levels(flat[: -len(names)])
     forms = []
     reasons: dict[str, str] = {}
     for name, graph in zip(graphs, flat, strict=False):
@@ -111,7 +116,9 @@ def read_quadratic(terms: ModelTerms, names: Sequence[str], fixed: Point) -> Qua
         raise NotQuadraticError(reasons)
     pairs = _pairs(added(forms), tracer)
     inputs = terms.inputs | unknowns
-    return Quadratic(inputs, shapes, flat[len(graphs) :], pairs, tracer, whole, log_jacobian)
+    traced = [tracer.trace(graph) for graph in flat[len(graphs) : -len(names)]]
+    variables = flat[-len(names) :]
+    return Quadratic(inputs, shapes, variables, pairs, tracer, whole, log_jacobian, traced)
 
 
 def _explain(terms: ModelTerms, name: str, term: str, operation: str) -> str:
@@ -119,7 +126,7 @@ def _explain(terms: ModelTerms, name: str, term: str, operation: str) -> str:
     _, law, parameters, value = terms.terms[term]
     if term == name:
         return "its prior is not a normal distribution"
-    if value is not None and law not in (*_NORMAL_LAWS, "lognormal"):
+    if value is not None and law not in (*NORMAL_LAWS, "lognormal"):
         return f"{term!r} depends on it, and not as a normal distribution does on its mean"
     if name in terms.names_in(parameters[-1:]):
         return f"the spread of {term!r} depends on it, so it is not Gaussian"

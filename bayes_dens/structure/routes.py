@@ -15,16 +15,20 @@ from .._numerics.modes import Mode, climb
 from .._numerics.posterior import MAX_ERROR, GridPosterior, IntegrationError, integrate_about
 from .._numerics.special import quiet
 from .._types import Array
+from .._waiting import running_kernels
 from ..errors import NotConjugateError
 from ..ppl import sampling
 from ..ppl.draws import Settings
 from ..ppl.graphs import Graphs, building
 from ..ppl.identity import FLOOR
 from ..ppl.importance import independence_metropolis, log_mean_and_error, total_variation
-from ..ppl.points import Points
+from ..ppl.points import Points, pick
 from ..ppl.quadrature import log_jacobian, search_prior
 from ..ppl.target import Target
 from ..ppl.terms import Function
+from ..results.convergence import autocorrelation_times
+from .latent.model import read_latent
+from .latent.sampler import Run, Sampler
 from .plan import CollapsePlan
 
 #: A grid only proposes, so its tolerance sets no error of the draws, just the share rejected.
@@ -36,6 +40,11 @@ _MAX_GRID_DISTANCE = 0.12
 _MAX_RATIO = 20.0
 #: Up to this many scalars, a search without derivatives finds the posterior's units quickly.
 _MAX_CLIMBED = 12
+#: The draws of Laplace HMC at which the model's own density is compared with the compiled one.
+_CONFIRMED = 200
+#: They are refused past this many draws to an effective one, in chains long enough to show that.
+_MAX_SLOWNESS = 25
+_LEAST_JUDGED = 100
 
 
 class Outcome(NamedTuple):
@@ -155,6 +164,38 @@ def _corrected(
     for values in points.values():
         values[rejected] = values[states[rejected]]
     return plan.export(points, {"diverging": np.zeros(shape, dtype=bool)}, shape)
+
+
+@quiet  # proposals and line searches reach far tails
+def by_laplace_hmc(
+    plan: CollapsePlan, chains: int, settings: Settings, rng: np.random.Generator
+) -> Outcome:
+    """Draws of a latent Gaussian model, or `NotConjugateError` if it is none or too far from it."""
+    assert plan.terms is not None
+    with running_kernels(settings.progressbar):
+        model = read_latent(plan.target, plan.terms)
+        sampler = Sampler(model, chains, rng)
+        run = sampler.sample(settings)
+    count = chains * settings.draws
+    points, log_jacobians = model.points(run.theta.reshape(count, -1), run.x.reshape(count, -1))
+    some = slice(None, None, max(count // _CONFIRMED, 1))
+    own = plan.log_density(pick(points, some)) + log_jacobians[some]
+    if not np.abs(own - run.log_density.ravel()[some]).max() <= MAX_ERROR:
+        raise NotConjugateError("the model's own density does not confirm its latent Gaussian form")
+    if settings.draws >= _LEAST_JUDGED and _slowness(run) > _MAX_SLOWNESS:
+        raise NotConjugateError("the chains mixed too slowly")
+    shape = chains, settings.draws
+    statistics = {"diverging": np.zeros(shape, dtype=bool), "acceptance_rate": run.accepted[..., 0]}
+    tree = plan.export(points, statistics, shape)
+    return Outcome("Laplace HMC", tree, sampler.evidence(run, rng))
+
+
+def _slowness(run: Run) -> float:
+    """The longest autocorrelation time. Batch means point to the latent scalars to judge."""
+    x = run.x[..., :-1]
+    means = np.concatenate([batch.mean(axis=1) for batch in np.array_split(x, 10, axis=1)])
+    suspects = np.argsort(means.var(axis=0) / x[:, ::10].var(axis=(0, 1)))[-2:]
+    return float(autocorrelation_times(np.dstack([run.theta, x[..., suspects]])).max())
 
 
 @quiet  # a climb may leave the support

@@ -1,11 +1,12 @@
 """Sample a PyMC model: exactly where that can be done, and by NUTS only for the rest."""
 
 import contextlib
+import functools
 import inspect
 import logging
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -19,11 +20,13 @@ from .._waiting import interruptible
 from ..display import listing
 from ..errors import ImproperError, NotConjugateError
 from ..ppl.draws import MAX_DENSE, Settings
+from ..ppl.graphs import require_posterior
 from ..ppl.quadrature import can_integrate, searches_agree
 from ..results.convergence import failure_of_draws
+from .bambi import is_bambi, sample_bambi
 from .existence import require_possible, require_proper
-from .plan import CollapsePlan, collapse
-from .routes import Outcome, Remainder, by_integration, by_nuts, exactly
+from .plan import CollapsePlan
+from .routes import Outcome, Remainder, by_integration, by_laplace_hmc, by_nuts, exactly
 
 #: Below PyMC's logger, so that the line shows, and is silenced, with those of ``pm.sample``.
 _LOG = logging.getLogger("pymc.bayes_dens")
@@ -107,7 +110,14 @@ def sample(
     """
     began = time.perf_counter()
     model, draws = _model_and_draws(model_and_draws, model, draws)
-    plan = collapse(model)
+    if is_bambi(model):
+        options |= {"draws": draws, "chains": chains, "tune": tune, "target_accept": target_accept}
+        options |= {"random_seed": random_seed, "progressbar": progressbar, "quiet": quiet}
+        options |= {"var_names": var_names, "idata_kwargs": idata_kwargs}
+        options["compute_convergence_checks"] = compute_convergence_checks
+        return sample_bambi(model, sample, options)
+    require_posterior(model)
+    plan = CollapsePlan(model, var_names)
     job = _Job(
         model,
         4 if chains is None else whole_number(chains, "chains", least=1),
@@ -126,12 +136,11 @@ def sample(
         if special:
             raise NotConjugateError(f"{listing(special)} needs all variables to be sampled")
         outcome = job.follow(plan)
-        account = repr(plan)
     except ImproperError:
         raise
     except Exception as error:  # whatever went wrong here, PyMC may still sample the model
         reason = str(error).rstrip(".") or type(error).__name__
-        account = f"{plan!r}\nThe whole model is left to pm.sample: {reason}."
+        job.remarks.append(f"The whole model is left to pm.sample: {reason}.")
         if plan.terms and "initvals" not in job.options:
             require_possible(plan.target, plan.terms, job.rng)
         job.log(f"nothing is integrated out ({reason}), so pm.sample gets the whole model")
@@ -142,7 +151,7 @@ def sample(
     else:
         _add_groups_and_select(outcome.tree, model, groups, var_names)
     attrs = outcome.tree["posterior"].attrs
-    attrs |= {"method": outcome.method, "plan": account}
+    attrs |= {"method": outcome.method, "plan": "\n".join([repr(plan), *job.remarks])}
     if outcome.evidence and _has_proper_priors(plan):
         attrs["log_evidence"], attrs["log_evidence_error"] = outcome.evidence
     attrs["sampling_time"] = time.perf_counter() - began
@@ -163,6 +172,8 @@ class _Job:
     quiet: bool
     checks_convergence: bool
     options: dict[str, Any]
+    #: Why methods were passed over, for the result's account.
+    remarks: list[str] = field(default_factory=list)
 
     def follow(self, plan: CollapsePlan) -> Outcome:
         """The draws by the first method that suits what is left of the model."""
@@ -173,10 +184,12 @@ class _Job:
             return exact
         left = listing(plan.reasons)
         gone = gone if plan.collapsed else "nothing could be integrated out"
-        if plan.size <= MAX_DENSE and not plan.model.discrete_value_vars:
+        if plan.terms and not plan.model.discrete_value_vars:
             outcome = self._without_pymc(plan)
             if outcome is not None:
-                self.log(f"{gone}; {left} drawn by {outcome.method}")
+                is_whole = outcome.method == "Laplace HMC"
+                drawn = "the latent Gaussian model is" if is_whole else f"{gone}; {left}"
+                self.log(f"{drawn} drawn by {outcome.method}")
                 return outcome
         if not _is_worth_collapsing(plan):
             raise NotConjugateError(
@@ -186,33 +199,39 @@ class _Job:
         return Outcome("pm.sample", plan.recover(self.with_pymc(plan.model), self.rng))
 
     def _without_pymc(self, plan: CollapsePlan) -> Outcome | None:
-        """From a grid if it serves, else by our own NUTS if that gains; else None."""
+        """From a grid if it serves, else by Laplace HMC, else by our own NUTS if that gains."""
+        is_few = plan.size <= MAX_DENSE
+        rest = functools.cache(lambda: Remainder(plan.model, self.rng))
         flat = [name for name in plan.reasons if name in plan.flat]
-        is_small = plan.size <= (2 if plan.work_left > _MAX_ROWS else MAX_COORDINATES)
-        if not (is_small or flat or _is_worth_collapsing(plan)):
-            return None
-        rest = Remainder(plan.model, self.rng)
-        if len(rest.starts):
+        if flat and is_few and len(rest().starts):
             may_underflow = bool(plan.collapsed and not self.model.potentials)
-            require_proper(rest.target, flat, rest.starts[-1], may_underflow)
+            require_proper(rest().target, flat, rest().starts[-1], may_underflow)
         modes: list[list[Mode]] = []
-        if is_small and can_integrate(rest.target):
+        is_small = plan.size <= (2 if plan.work_left > _MAX_ROWS else MAX_COORDINATES)
+        if is_small and can_integrate(rest().target):
             with contextlib.suppress(IntegrationError):
-                modes = rest.search(self.chains, plan.work, self.rng)
-                outcome = by_integration(plan, rest, modes, self.draws, self.rng)
+                modes = rest().search(self.chains, plan.work, self.rng)
+                outcome = by_integration(plan, rest(), modes, self.draws, self.rng)
                 if not searches_agree(modes):
                     _LOG.warning("bd.sample: the chains found different modes; see R-hat.")
                 return outcome
-        # Chains that start in different modes show by R-hat that there are several.
-        distinct = list({id(mode): mode for own in modes for mode in own}.values())
-        gains = len(distinct) > 1 or (_is_worth_collapsing(plan) and len(rest.starts))
-        if not gains or self.options.keys() - _OF_NO_EFFECT:
+        if self.options.keys() - _OF_NO_EFFECT:
             return None
         tune = 400 if self.tune is None else max(self.tune, 1)
         shown = bool(self.progressbar) and not self.quiet
         settings = Settings(self.draws, tune, self.target_accept or 0.8, shown)
+        if not is_small:
+            try:
+                pilot = settings._replace(tune=self.tune or 0)
+                return by_laplace_hmc(plan, self.chains, pilot, self.rng)
+            except NotConjugateError as error:
+                self.remarks.append(f"It is not drawn by Laplace HMC: {error}.")
+        # Chains that start in different modes show by R-hat that there are several.
+        distinct = list({id(mode): mode for own in modes for mode in own}.values())
+        if len(distinct) < 2 and not (is_few and _is_worth_collapsing(plan) and len(rest().starts)):
+            return None
         several = distinct if len(distinct) > 1 else []
-        outcome = by_nuts(plan, rest, several, self.chains, settings, self.rng)
+        outcome = by_nuts(plan, rest(), several, self.chains, settings, self.rng)
         if self.checks_convergence and not self.quiet:
             draws = {name: outcome.tree["posterior"][name].to_numpy() for name in plan.reasons}
             if why := failure_of_draws(draws, outcome.tree["sample_stats"]["diverging"]):
@@ -223,6 +242,8 @@ class _Job:
         options = self.options | more
         if self.target_accept:
             options["target_accept"] = self.target_accept
+        if any("," in dim for dim in model.dim_lengths):  # nutpie would split the name there
+            options.setdefault("nuts_sampler", "pymc")
         if model is not self.model and "initvals" in options:
             options["initvals"] = _only_of(model, options["initvals"])
         return pm.sample(

@@ -21,7 +21,7 @@ from pytensor.sparse.math import StructuredDot
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.basic import Alloc, ExtractDiag, Join, MakeVector, Split
 from pytensor.tensor.blockwise import Blockwise
-from pytensor.tensor.elemwise import DimShuffle, Elemwise
+from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.extra_ops import CumOp, Repeat
 from pytensor.tensor.linalg.solvers.core import SolveBase
 from pytensor.tensor.math import Dot, Sum
@@ -43,6 +43,10 @@ from ..ppl.operations import apply_node
 from ..ppl.rewriting import is_real, scalar_op
 from .forms import ONE, Affine, Symbols, added, require_size, stacked
 
+#: The degree of each node of a graph, as a polynomial in some unknowns.
+type Degrees = dict[TensorVariable, float]
+
+_LINEAR = (Sum, ps.Add, ps.Sub, ps.Neg, ps.Cast, ps.Identity, ps.Second)
 _REARRANGE_FIRST = (
     *(AdvancedSubtensor, Alloc, DimShuffle, ExtractDiag, Reshape, SpecifyShape, Subtensor),
     *(Repeat, Split, ViewOp, ps.Identity),
@@ -128,7 +132,7 @@ class Tracer:
     def _along_time(self, node: Apply) -> tuple[Affine, Array]:
         """The input of a cumulative sum, one series after another, and its elements' numbers."""
         [steps] = node.inputs
-        order = np.moveaxis(_numbered(self._shape(steps)), node.op.axis, -1).ravel()
+        order = np.moveaxis(numbered(self._shape(steps)), node.op.axis, -1).ravel()
         return self._form(steps).take(order), order
 
     def _differences(self, steps: Affine, length: int) -> sparse.csr_array:
@@ -177,7 +181,7 @@ class Tracer:
         if isinstance(variable, Constant):
             return Affine.constant(variable.data)
         simple = isinstance(scalar_op(variable), ps.Mul | ps.TrueDiv | ps.Neg)
-        if is_real(variable) and (simple or _rearranged(variable.owner)):
+        if is_real(variable) and (simple or rearranged(variable.owner)):
             return self._step(variable)
         self.atoms.append(variable)
         return Affine.each(ONE, self.symbols.new_atoms(np.size(self._values[variable])))
@@ -186,7 +190,7 @@ class Tracer:
         node = output.owner
         op = scalar_op(output)
         core = getattr(op, "core_op", op)
-        if positions := _rearranged(node):
+        if positions := rearranged(node):
             return self._rearrange(output, positions)
         if len(node.outputs) > 1 or not is_real(output):
             raise self._refusal(node)
@@ -253,20 +257,12 @@ class Tracer:
         return Affine.each(np.arange(self._next - left.size, self._next), ONE)
 
     def _rearrange(self, output: TensorVariable, positions: Sequence[int]) -> Affine:
-        """Run the operation on the elements' numbers, to see where each of them goes."""
-        node = output.owner
-        arguments = [self._values[v] for v in node.inputs]
-        count = 0
-        for i in positions:
-            shape = np.shape(arguments[i])
-            arguments[i] = count + _numbered(shape).astype(float)
-            count += arguments[i].size
-        sources = np.ravel(apply_node(node, arguments)[output.index]).astype(np.int64)
-        return stacked([self._form(node.inputs[i]) for i in positions]).take(sources)
+        inputs = [self._form(output.owner.inputs[i]) for i in positions]
+        return stacked(inputs).take(sources_of(output, self._values))
 
     def _sum(self, form: Affine, shape: Shape, axes: Sequence[int] | None) -> Affine:
         kept = tuple(1 if axes is None or i in axes else n for i, n in enumerate(shape))
-        into = np.broadcast_to(_numbered(kept), shape).ravel()
+        into = np.broadcast_to(numbered(kept), shape).ravel()
         return _gathered(form, into, np.prod(kept, dtype=int))
 
     def _dot(self, left: TensorVariable, right: TensorVariable) -> Affine:
@@ -313,7 +309,7 @@ class Tracer:
         if not fixed or getattr(node.op, "ignore_duplicates", False):
             raise self._refusal(node)
         read = Subtensor if isinstance(node.op, IncSubtensor) else AdvancedSubtensor
-        places = read(node.op.idx_list)(pt.constant(_numbered(self._shape(x))), *indices)
+        places = read(node.op.idx_list)(pt.constant(numbered(self._shape(x))), *indices)
         into = evaluate_nodes([places], {})[places]
         start = self._form(x)
         increments = self._spread(self._form(y), self._shape(y), np.shape(into))
@@ -340,7 +336,7 @@ class Tracer:
         """The form of an array of ``shape``, broadcast."""
         if shape == wanted:
             return form
-        return form.take(np.broadcast_to(_numbered(shape), wanted).ravel())
+        return form.take(np.broadcast_to(numbered(shape), wanted).ravel())
 
     def _owners(self, form: Affine) -> set[str]:
         """The variables that a form involves."""
@@ -374,11 +370,51 @@ def _gathered(form: Affine, into: Array, size: int) -> Affine:
     return form.mapped(sparse.csr_array(ones, shape=(size, form.size)))
 
 
-def _numbered(shape: Shape) -> Array:
+def degrees_in(unknowns: Sequence[TensorVariable], graphs: Sequence[TensorVariable]) -> Degrees:
+    """A quick guess at the degree of each node that depends on the ``unknowns``.
+
+    It is infinite for what is no polynomial. Only a `Tracer` shows that a degree is right.
+    """
+    degrees: Degrees = dict.fromkeys(unknowns, 1)
+    for node in toposort(graphs):
+        given = [degrees.get(v, 0) for v in node.inputs]
+        if not any(given):
+            continue
+        op = scalar_op(node.outputs[0])
+        last = node.inputs[-1]
+        is_square = isinstance(op, ps.Pow) and isinstance(last, Constant) and np.all(last.data == 2)
+        degree = max(given)
+        if isinstance(getattr(op, "core_op", op), ps.Mul | Dot):
+            degree = sum(given)
+        elif is_square or isinstance(op, ps.Sqr):
+            degree *= 2
+        elif isinstance(op, ps.TrueDiv):
+            degree = np.inf if given[1] else degree
+        elif isinstance(op, ps.Switch):
+            degree = np.inf if given[0] else degree
+        elif isinstance(node.op, Elemwise | CAReduce) and not isinstance(op, _LINEAR):
+            degree = np.inf
+        degrees |= dict.fromkeys(node.outputs, degree)
+    return degrees
+
+
+def sources_of(output: TensorVariable, example: NodeValues) -> Array:
+    """For each element of a `rearranged` output, its position among those of the copied inputs."""
+    node = output.owner
+    arguments = [example[v] for v in node.inputs]
+    count = 0
+    for i in rearranged(node):  # the operation runs on the elements' numbers
+        arguments[i] = count + numbered(np.shape(arguments[i])).astype(float)
+        count += arguments[i].size
+    return np.ravel(apply_node(node, arguments)[output.index]).astype(np.int64)
+
+
+def numbered(shape: Shape) -> Array:
+    """An array whose elements are their own positions."""
     return np.arange(np.prod(shape, dtype=int)).reshape(shape)
 
 
-def _rearranged(node: Apply | None) -> Sequence[int]:
+def rearranged(node: Apply | None) -> Sequence[int]:
     """The inputs whose elements the node only copies to fixed positions; else empty."""
     if node is None:
         return ()

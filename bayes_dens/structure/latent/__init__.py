@@ -1,0 +1,1 @@
+"""Latent Gaussian models: Gaussian effects, and rows that each see one linear predictor."""

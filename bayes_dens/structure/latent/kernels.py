@@ -1,0 +1,274 @@
+"""The compiled parts of Laplace HMC. `approximation` says what they compute.
+
+Given the hyperparameters, the latent variables are ``x = mean + L⁻ᵀ z``, by a Gaussian
+approximation. The log posterior is then the log prior of the hyperparameters, plus the log of the
+Gaussian's integral, minus ``z² / 2``, plus a *residual*: the rows' log density less their sites.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._numerics.jit import jit
+from ..._numerics.special import LOG_2PI
+from ..._types import Array
+from ...ppl.row_function import call_rows
+from ...ppl.sparse_gaussian import System, factorise, product_of
+
+
+class Rows(NamedTuple):
+    """The distinct rows, each of which stands for ``weights`` like it.
+
+    The C function at ``address`` reads a term's rows between two ``edges``, with their ``data`` and
+    the parameters at the positions ``gather``.
+    """
+
+    address: int
+    edges: Array
+    weights: Array
+    data: Array
+    gather: Array
+
+
+class Design(NamedTuple):
+    """The rows' predictors, as a matrix times ``x[unknowns]`` times products of ``factors``.
+
+    Its first columns are the rows of ``dense``. The others have ``values`` at ``rows, columns``.
+    """
+
+    unknowns: Array
+    factors: Array
+    dense: Array
+    rows: Array
+    columns: Array
+    values: Array
+
+
+class Sites(NamedTuple):
+    """The quadratic ``shift η - precision η² / 2`` that stands in for each row's log density."""
+
+    precision: Array
+    shift: Array
+
+
+class Approximation(NamedTuple):
+    """A model with its ``sites``. The ``system`` is that of the Gaussian terms and the sites."""
+
+    rows: Rows
+    design: Design
+    sites: Sites
+    system: System
+
+
+class _Given(NamedTuple):
+    """What depends on the hyperparameters alone. ``sds`` are the pivots to the power -1/2."""
+
+    log_integral: float
+    log_det: float
+    lower: Array
+    sds: Array
+    scales: Array
+    gathered: Array
+
+
+@jit
+def _given(model: Approximation, parameters: Array) -> _Given:
+    starts, factors, gather = model.system.starts, model.design.factors, model.rows.gather
+    lower = np.empty(starts[-1])
+    log_integral, log_det, _ = factorise(model.system, parameters, lower)
+    sds = np.empty(len(starts) - 2)
+    for j in range(len(sds)):
+        sds[j] = 1 / math.sqrt(lower[starts[j]])
+    scales = np.empty(len(factors))
+    for j in range(len(scales)):
+        scales[j] = product_of(parameters, factors[j], -1)
+    gathered = np.empty(len(gather))
+    for e in range(len(gather)):
+        gathered[e] = parameters[gather[e]]
+    return _Given(log_integral, log_det, lower, sds, scales, gathered)
+
+
+@jit
+def row_densities(rows: Rows, gathered: Array, work: Array) -> None:
+    """From the predictors in ``work[0]``, each row's log density and its slope, in the next two."""
+    given = (rows.edges.ctypes.data, work[0].ctypes.data, rows.data.ctypes.data)
+    call_rows(
+        rows.address, (*given, gathered.ctypes.data, work[1].ctypes.data, work[2].ctypes.data)
+    )
+
+
+@jit(reorder=True)
+def _residual(model: Approximation, given: _Given, z: Array, x: Array, work: Array) -> float:
+    """The residual at ``z``. It fills ``x``, and ``work[2]`` with the slopes in the predictors."""
+    starts, below = model.system.starts, model.system.rows
+    unknowns, _, dense, rows, columns, values = model.design
+    lower, sds = given.lower, given.sds
+    x[-1] = 1.0
+    for j in range(len(z) - 1, -1, -1):
+        total = 0.0
+        for p in range(np.uint64(starts[j] + 1), np.uint64(starts[j + 1])):
+            total += lower[p] * x[np.uint64(below[p])]
+        x[j] = (z[j] - total * sds[j]) * sds[j]
+
+    coefficients = np.empty(len(unknowns))
+    for k in range(len(unknowns)):
+        coefficients[k] = given.scales[k] * x[unknowns[k]]
+    predictors, densities, slopes = work[0], work[1], work[2]
+    for i in range(len(predictors)):
+        predictors[i] = 0.0
+    for k in range(len(dense)):
+        coefficient = coefficients[k]
+        for i in range(len(predictors)):
+            predictors[i] += dense[k, i] * coefficient
+    for e in range(len(values)):
+        predictors[rows[e]] += values[e] * coefficients[columns[e]]
+
+    row_densities(model.rows, given.gathered, work)
+    weights = model.rows.weights
+    precision, shift = model.sites
+    total = 0.0
+    for i in range(len(predictors)):
+        pull = precision[i] * predictors[i]
+        total += weights[i] * densities[i] - predictors[i] * (shift[i] - pull / 2)
+        slopes[i] = weights[i] * slopes[i] - (shift[i] - pull)
+    return total if abs(total) < np.inf and given.log_integral > -np.inf else -np.inf
+
+
+@jit(reorder=True)
+def _gradient(model: Approximation, given: _Given, work: Array, gradient: Array) -> None:
+    """Of the last `_residual` in ``z``. The ``gradient`` has one more entry, of no meaning."""
+    starts, below = model.system.starts, model.system.rows
+    unknowns, _, dense, rows, columns, values = model.design
+    lower, sds, slopes = given.lower, given.sds, work[2]
+    by_column = np.zeros(len(unknowns))
+    for k in range(len(dense)):
+        total = 0.0
+        for i in range(len(slopes)):
+            total += dense[k, i] * slopes[i]
+        by_column[k] = total
+    for e in range(len(values)):
+        by_column[columns[e]] += values[e] * slopes[rows[e]]
+    for j in range(len(gradient)):
+        gradient[j] = 0.0
+    for k in range(len(unknowns)):
+        gradient[unknowns[k]] += given.scales[k] * by_column[k]
+    for j in range(len(sds)):
+        gradient[j] *= sds[j]
+        passed = gradient[j] * sds[j]
+        for p in range(np.uint64(starts[j] + 1), np.uint64(starts[j + 1])):
+            gradient[np.uint64(below[p])] -= lower[p] * passed
+
+
+@jit
+def evaluate(model: Approximation, parameters: Array, z: Array) -> tuple[Array, Array, Array]:
+    """At each point, the log integral plus the residual; its gradient in ``z``; and ``x``."""
+    count, size = z.shape
+    values = np.empty(count)
+    gradients = np.empty((count, size + 1))
+    x = np.empty((count, size + 1))
+    work = np.empty((3, len(model.rows.weights)))
+    for k in range(count):
+        given = _given(model, parameters[k])
+        values[k] = given.log_integral + _residual(model, given, z[k], x[k], work)
+        _gradient(model, given, work, gradients[k])
+    return values, gradients, x
+
+
+class Proposals(NamedTuple):
+    """Values of the hyperparameters; the first is the chain's own.
+
+    ``log_weights`` are their log prior less the proposal's log density. The mean of ``z`` is about
+    ``scores @ drift``, and a move of the hyperparameters keeps the distance of ``z`` from that.
+    """
+
+    parameters: Array
+    log_weights: Array
+    scores: Array
+    drift: Array
+
+
+@jit(reorder=True)
+def _squares(z: Array) -> float:
+    total = 0.0
+    for j in range(len(z)):
+        total += z[j] * z[j]
+    return total
+
+
+@jit(inline=True)
+def _rotate(z: Array, momentum: Array, angle: float) -> None:
+    """The exact Hamiltonian flow of a standard normal."""
+    cos, sin = math.cos(angle), math.sin(angle)
+    for j in range(len(z)):
+        z[j], momentum[j] = cos * z[j] + sin * momentum[j], cos * momentum[j] - sin * z[j]
+
+
+@jit
+def advance(
+    model: Approximation,
+    proposals: Proposals,
+    z: Array,
+    leapfrogs: Array,
+    angles: Array,
+    momenta: Array,
+    thresholds: Array,
+) -> tuple[Array, Array, Array, Array]:
+    """An iteration for each row of ``momenta``, which is overwritten by the chain's ``z``.
+
+    Each is a Hamiltonian move of ``z``, whose ``leapfrogs`` turn it by the ``angles`` and kick it
+    by the residual, and then Metropolis-Hastings moves of the hyperparameters.
+    ``thresholds`` has a standard exponential for each move. Returned for each iteration are the
+    chain's proposal, its ``x``, its log densities (in ``z`` and in ``x``, without the log prior),
+    and the probability with which each move was accepted.
+    """
+    count, size = momenta.shape
+    chosen = np.empty(count, np.int64)
+    draws = np.empty((count, size + 1))
+    log_densities = np.empty((count, 2))
+    accepted = np.zeros(thresholds.shape)
+    work = np.empty((3, len(model.rows.weights)))
+    x, new_x, gradient = np.empty(size + 1), np.empty(size + 1), np.empty(size + 1)
+    z = z.copy()
+    current = offered = 0
+    given = _given(model, proposals.parameters[0])
+    height = given.log_integral + _residual(model, given, z, x, work) - _squares(z) / 2
+    for t in range(count):
+        for move in range(thresholds.shape[1]):
+            new_z = z.copy()
+            if move == 0:
+                new_given, proposed, momentum = given, current, momenta[t]
+                log_ratio = _squares(momentum) / 2
+                angle = angles[t]
+                for _ in range(leapfrogs[t]):
+                    _rotate(new_z, momentum, angle / 2)
+                    _residual(model, given, new_z, new_x, work)
+                    _gradient(model, given, work, gradient)
+                    for j in range(size):
+                        momentum[j] += angle * gradient[j]
+                    _rotate(new_z, momentum, angle / 2)
+                log_ratio -= _squares(momentum) / 2
+            else:
+                proposed = offered = offered + 1
+                log_ratio = proposals.log_weights[proposed] - proposals.log_weights[current]
+                if not log_ratio > -np.inf:
+                    continue
+                new_given = _given(model, proposals.parameters[proposed])
+                for k in range(len(proposals.drift)):
+                    step = proposals.scores[proposed, k] - proposals.scores[current, k]
+                    for j in range(size):
+                        new_z[j] += step * proposals.drift[k, j]
+            residual = _residual(model, new_given, new_z, new_x, work)
+            new_height = new_given.log_integral + residual - _squares(new_z) / 2
+            log_ratio += new_height - height
+            accepted[t, move] = math.exp(min(log_ratio, 0.0)) if log_ratio > -np.inf else 0.0
+            if log_ratio > -thresholds[t, move]:
+                given, current, height, z = new_given, proposed, new_height, new_z
+                x, new_x = new_x, x
+        chosen[t] = current
+        log_densities[t, 0] = height
+        log_densities[t, 1] = height + (given.log_det - size * LOG_2PI) / 2
+        for j in range(size):
+            draws[t, j] = x[j]
+            momenta[t, j] = z[j]
+    return chosen, draws, log_densities, accepted

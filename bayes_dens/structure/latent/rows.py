@@ -1,0 +1,155 @@
+"""Read a term of the log density as a sum over rows, each a function of one linear predictor.
+
+The graph is followed from its output, element by element, until all paths meet in one affine
+function of the latent variables. No likelihood or link is known by name.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pytensor.scalar as ps
+from pytensor.graph import ancestors
+from pytensor.graph.basic import Constant
+from pytensor.graph.traversal import toposort
+from pytensor.tensor import TensorVariable
+from pytensor.tensor.basic import MakeVector, ScalarFromTensor, TensorFromScalar
+from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.math import All, Any, Max, Sum
+
+from ..._types import Array
+from ...errors import NotConjugateError
+from ...ppl.evaluation import NodeValues
+from ...ppl.rewriting import is_real, scalar_op
+from ...ppl.row_function import FORMULAS, Expression, RowSource, row_source
+from ..tracing import Degrees, numbered, rearranged, sources_of
+
+#: The position of an element that a row does not use, as in the branch that it does not take.
+_UNUSED = -1
+#: The most elements of a sum within a row, such as over an ordinal outcome's categories.
+_MAX_UNROLLED = 32
+_REDUCTIONS = {Sum: "Add", All: "AND", Any: "OR", Max: "Maximum"}
+
+
+class RowTerm(NamedTuple):
+    """Row ``i`` is the ``source``'s function of element ``positions[i]`` of the ``predictor``."""
+
+    source: RowSource
+    predictor: TensorVariable
+    positions: Array
+
+
+class RowReader:
+    """Reads terms, given the ``degrees`` of their nodes in the latent variables.
+
+    ``example`` holds a value of every node. ``parameters`` collects the graphs that depend on other
+    variables alone, each with the position of its first element in the vector of them all.
+    """
+
+    def __init__(self, degrees: Degrees, example: NodeValues) -> None:
+        self.parameters: dict[TensorVariable, int] = {}
+        self._degrees = degrees
+        self._example = example
+
+    def read(self, term: TensorVariable) -> RowTerm:
+        """Raises `NotConjugateError` if the term has no such form."""
+        while isinstance(scalar_op(term), Sum):
+            [term] = term.owner.inputs
+        self._rows = np.size(self._example[term])
+        #: The elements that have yet to be written in terms of earlier ones.
+        self._open: dict[TensorVariable, list[tuple[Array, Expression]]] = {}
+        density = self._at(term, np.arange(self._rows))
+        made = [output for node in toposort([term]) for output in node.outputs]
+        inputs = [v for v in ancestors([term]) if v.owner is None]
+        for variable in reversed(inputs + made):
+            if not (wanted := self._open.pop(variable, None)):
+                continue
+            positions = functools.reduce(np.maximum, (own for own, _ in wanted))
+            agree = all(((own == positions) | (own == _UNUSED)).all() for own, _ in wanted)
+            if agree and not self._open and self._degrees[variable] == 1:
+                return RowTerm(row_source(density), variable, positions)
+            for own, expression in wanted:
+                expression.operation = "Identity"
+                expression.arguments = [self._expanded(variable, own)]
+        raise NotConjugateError("it has no linear predictor")
+
+    def _at(self, variable: TensorVariable, positions: Array) -> Expression:
+        """The element of the variable that each row reads."""
+        if isinstance(variable, Constant):
+            return Expression("data", column=np.ravel(variable.data)[positions].astype(float))
+        if variable not in self._degrees:
+            taken = sum(np.size(self._example[v]) for v in self.parameters)
+            first = self.parameters.setdefault(variable, taken)
+            return Expression("parameter", column=first + np.maximum(positions, 0))
+        wanted = self._open.setdefault(variable, [])
+        for own, expression in wanted:
+            if np.array_equal(own, positions):
+                return expression
+        wanted.append((positions, Expression()))
+        return wanted[-1][1]
+
+    def _expanded(self, variable: TensorVariable, positions: Array) -> Expression:
+        """Those elements, in terms of the inputs of the operation that makes them."""
+        op = scalar_op(variable)
+        name = type(op).__name__
+        if rearranged(variable.owner):
+            return self._copied(variable, positions)
+        if isinstance(op, ScalarFromTensor | TensorFromScalar):
+            return self._at(variable.owner.inputs[0], positions)
+        if type(op) in _REDUCTIONS:
+            return self._reduced(variable, positions)
+        if isinstance(op, ps.Cast) and (is_real(variable) or variable.dtype == "bool"):
+            name = "Identity"
+        if name not in FORMULAS or not isinstance(variable.owner.op, Elemwise):
+            raise NotConjugateError(f"it does not pass through one linear predictor ({name})")
+        shape = np.shape(self._example[variable])
+        arguments = []
+        for v in variable.owner.inputs:
+            elements = np.broadcast_to(numbered(np.shape(self._example[v])), shape)
+            arguments.append(self._at(v, _looked_up(elements, positions)))
+        is_chain = isinstance(op, ps.Add | ps.Mul | ps.AND | ps.OR | ps.Maximum | ps.Minimum)
+        return _chained(name, arguments) if is_chain else Expression(name, arguments)
+
+    def _copied(self, variable: TensorVariable, positions: Array) -> Expression:
+        """Elements that are copies. Each row chooses the input that it copies from."""
+        node = variable.owner
+        sources = _looked_up(sources_of(variable, self._example), positions)
+        inputs = [node.inputs[i] for i in rearranged(node)]
+        edges = np.cumsum([0, *(np.size(self._example[v]) for v in inputs)])
+        chosen = None
+        for v, (first, end) in zip(inputs, itertools.pairwise(edges), strict=True):
+            if (is_own := (sources >= first) & (sources < end)).any():
+                own = self._at(v, np.where(is_own, sources - first, _UNUSED))
+                mask = Expression("data", column=is_own.astype(float))
+                chosen = Expression("Switch", [mask, own, chosen]) if chosen else own
+        assert chosen is not None
+        return chosen
+
+    def _reduced(self, variable: TensorVariable, positions: Array) -> Expression:
+        """A sum, or the like, with a term for each element."""
+        op, [array] = variable.owner.op, variable.owner.inputs
+        elements = numbered(np.shape(self._example[array]))
+        is_whole = np.size(self._example[variable]) == 1
+        is_by_row = elements.size % self._rows == 0 and not isinstance(scalar_op(array), MakeVector)
+        lookup: Callable[[Array], Array] = functools.partial(_looked_up, positions=positions)
+        if isinstance(op, All) and is_whole and is_by_row:
+            # PyMC's check of all rows' parameters. The density is zero if one row's check fails.
+            table, lookup = elements.reshape(self._rows, -1), np.array
+        else:
+            axes = range(array.ndim) if op.axis is None else op.axis
+            count = math.prod(elements.shape[axis] for axis in axes)
+            table = np.moveaxis(elements, axes, range(-len(axes), 0)).reshape(-1, count)
+        if table.shape[1] > _MAX_UNROLLED:
+            raise NotConjugateError("its rows depend on each other")
+        return _chained(_REDUCTIONS[type(op)], [self._at(array, lookup(own)) for own in table.T])
+
+
+def _looked_up(table: Array, positions: Array) -> Array:
+    return np.append(table, _UNUSED)[positions]
+
+
+def _chained(operation: str, arguments: Sequence[Expression]) -> Expression:
+    return functools.reduce(lambda left, right: Expression(operation, [left, right]), arguments)

@@ -1,0 +1,187 @@
+"""Laplace HMC: an exact sampler for latent Gaussian models.
+
+The latent variables are whitened by their Gaussian approximation given the hyperparameters (Kleppe
+2019). Hamiltonian Monte Carlo moves them there, and integrates the Gaussian part exactly (Shahbaba,
+Lan, Johnson and Neal 2014), so one step is often enough. The hyperparameters are moved by
+Metropolis-Hastings from a Student-t proposal, and carry the latent variables along. All of this is
+tuned by pilot runs, and then fixed. A poor approximation costs time, and biases nothing.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from ..._numerics.threads import each_in_threads
+from ..._types import Array
+from ..._waiting import progress_bar
+from ...errors import NotConjugateError
+from ...ppl.draws import Settings
+from ...ppl.importance import ScaleProposal, StudentProposal, bridge_estimate
+from . import kernels
+from .approximation import evaluate, fitted_sites, laplace
+from .model import LatentGaussian
+
+# The constants are choices, made on the models of benchmarks/latent.py. They set only the speed.
+#: The iterations of a pilot run, in all chains together, and the most such runs.
+_PILOT = 200
+_MAX_PILOTS = 14
+#: The draws of a pilot run to which the sites are fitted.
+_FOR_SITES = 32
+#: The hyperparameters get enough proposals to stay put in at most this share of the iterations.
+_STAYING = 0.15
+#: With more proposals or leapfrog steps than this in an iteration, NUTS is likely to be quicker.
+_MAX_PROPOSALS = 12
+_MAX_LEAPFROGS = 50
+#: The latent variables drift with the hyperparameters up to this many sds from the centre.
+_MAX_SCORE = 3.0
+#: A chain runs for about this many nanoseconds, or values of its proposals, between two looks.
+_BLOCK_TIME = 2e8
+_BLOCK_VALUES = 2**21
+#: The most draws from which the evidence is estimated, and the largest error that is reported.
+_FOR_EVIDENCE = 2000
+_MAX_EVIDENCE_ERROR = 1.0
+
+
+class Run(NamedTuple):
+    """Iterations, by chain. ``log_density`` is the model's own, in ``theta`` and ``x``.
+
+    ``log_ratio`` is the log of the posterior over the approximation, up to the log evidence.
+    ``accepted`` has the acceptance probabilities of the Hamiltonian move, then of each proposal.
+    """
+
+    theta: Array
+    z: Array
+    x: Array
+    log_density: Array
+    log_ratio: Array
+    accepted: Array
+
+
+class Sampler:
+    """Chains for one model, with their tuning."""
+
+    def __init__(self, model: LatentGaussian, chains: int, rng: np.random.Generator) -> None:
+        self.model = model
+        self.rngs = rng.spawn(chains)
+        self.approximation, mode = laplace(model, rng)
+        self.proposal = ScaleProposal.about(StudentProposal(mode.point, mode.axes), model.are_logs)
+        self.theta = np.tile(mode.point, (chains, 1))
+        self.z = rng.standard_normal((chains, model.size)) / 2
+        self.drift = self._drift()
+        #: The length of a trajectory. A quarter turn takes a normal to an independent draw.
+        self.turn = np.pi / 2
+        self.leapfrogs = 2.0
+        self.proposals = 3 if len(mode.point) else 0
+
+    def sample(self, settings: Settings) -> Run:
+        """Tune, and then draw."""
+        with progress_bar("Tuning", None, settings.progressbar) as bar:
+            self._tune(settings, bar.update)
+        with progress_bar("Laplace HMC", settings.draws, settings.progressbar) as bar:
+            return self._run(settings.draws, bar.update)
+
+    def _tune(self, settings: Settings, progress: Callable[[int], object]) -> None:
+        chains = len(self.rngs)
+        length = max(_PILOT // chains, settings.tune // 2, _PILOT // 4)
+        for pilot in range(_MAX_PILOTS):
+            run = self._run(length, progress, keeps_z=True)
+            theta, z = (np.concatenate(v[:, length // 5 :]) for v in (run.theta, run.z))
+            before, self.proposal = self.proposal, self.proposal.fitted(theta)
+            moved = (before.plain.scores(self.proposal.plain.centre) ** 2).sum()
+            accepted, *proposed = run.accepted[:, length // 5 :].mean(axis=(0, 1))
+            # The energy error goes as the step squared and sets acceptance (Beskos et al. 2013).
+            excess = ndtri(np.clip(accepted, 0.01, 0.999) / 2) / ndtri(settings.target_accept / 2)
+            turn = np.pi / 2 * max(z.std(axis=0).max(), 1)
+            self.leapfrogs *= np.clip(np.sqrt(excess), 0.4, 2.5) * turn / self.turn
+            self.turn = turn
+            staying = np.clip(1 - np.mean(proposed or 1), 0.1, 0.99)
+            needed = math.ceil(np.log(_STAYING) / np.log(staying)) if proposed else 0
+            self.proposals = min(needed, _MAX_PROPOSALS)
+            is_centred = moved <= 0.3 + 0.1 * theta.shape[1]
+            is_slow = needed > _MAX_PROPOSALS
+            if self.leapfrogs > _MAX_LEAPFROGS or (is_slow and is_centred and pilot > 2):
+                break
+            if pilot and is_centred and not is_slow and excess < 2:
+                self.drift = self._drift()
+                return
+            some = slice(None, None, len(theta) // _FOR_SITES)
+            self.approximation = fitted_sites(self.model, self.approximation, theta[some], z[some])
+            self.drift = self._drift()
+        raise NotConjugateError("a pilot run found the posterior too far from its approximation")
+
+    def _drift(self) -> Array:
+        """How the mean of ``z`` moves with each score of the hyperparameters: a Newton step."""
+        centre, root = self.proposal.plain
+        if not len(centre):
+            return np.empty((0, self.model.size))
+        z = np.concatenate([self.z[:2], -self.z[:2]])
+        theta = np.repeat(centre + np.concatenate([root.T, -root.T]) / 2, len(z), axis=0)
+        _, parameters = self.model.parameters(theta)
+        z = np.tile(z, (2 * len(centre), 1))
+        _, gradients, _ = evaluate(self.model, self.approximation, parameters, z)
+        above, below = gradients.reshape(2, len(centre), -1, self.model.size).mean(axis=2)
+        return np.nan_to_num(above - below, posinf=0, neginf=0)
+
+    def _proposals(self, theta: Array) -> tuple[kernels.Proposals, Array]:
+        """These values as the kernel takes them, and their log prior."""
+        log_prior, parameters = self.model.parameters(theta)
+        log_weights = np.fmax(log_prior - self.proposal.log_density(theta), -np.inf)
+        scores = np.ascontiguousarray(
+            self.proposal.plain.scores(theta).clip(-_MAX_SCORE, _MAX_SCORE)
+        )
+        return kernels.Proposals(parameters, log_weights, scores, self.drift), log_prior
+
+    def _run(self, length: int, progress: Callable[[int], object], keeps_z: bool = False) -> Run:
+        chains, size = self.z.shape
+        cost = self.model.cost() * (1 + self.leapfrogs + self.proposals)
+        values = size + self.model.width * max(self.proposals, 1)
+        step = math.ceil(min(_BLOCK_TIME / cost, _BLOCK_VALUES / values))
+        widths = self.theta.shape[1], size * keeps_z, size + 1
+        shapes = *([width] for width in widths), [], [], [1 + self.proposals]
+        run = Run(*(np.empty((chains, length, *shape)) for shape in shapes))
+        for first in range(0, length, step):
+            block = slice(first, min(first + step, length))
+            each_in_threads(lambda c, block=block: self._advance(c, run, block), range(chains))
+            progress(block.stop - first)
+        return run
+
+    def _advance(self, chain: int, run: Run, block: slice) -> None:
+        """Fill a block of one chain's iterations."""
+        rng, count = self.rngs[chain], block.stop - block.start
+        theta = np.vstack([self.theta[chain], self.proposal.sample(rng, count * self.proposals)])
+        proposals, log_prior = self._proposals(theta)
+        # Steps of random length let a chain through regions that are stiffer than most.
+        leapfrogs = np.ceil(self.leapfrogs * rng.lognormal(-0.3, 0.4, count)).astype(np.int64)
+        angles = self.turn * rng.uniform(0.85, 1.15, count) / leapfrogs
+        z = rng.standard_normal((count, self.model.size))
+        thresholds = rng.standard_exponential((count, 1 + self.proposals))
+        chosen, x, log_densities, accepted = kernels.advance(
+            self.approximation, proposals, self.z[chain], leapfrogs, angles, z, thresholds
+        )
+        self.theta[chain], self.z[chain] = theta[chosen[-1]], z[-1]
+        from_mean = z - proposals.scores[chosen] @ self.drift
+        log_ratio = log_densities[:, 0] + proposals.log_weights[chosen] + (from_mean**2).sum(1) / 2
+        log_density = log_densities[:, 1] + log_prior[chosen]
+        found = Run(theta[chosen], z[:, : run.z.shape[2]], x, log_density, log_ratio, accepted)
+        for whole, part in zip(run, found, strict=True):
+            whole[chain, block] = part
+
+    def evidence(self, run: Run, rng: np.random.Generator) -> tuple[float, float] | None:
+        """The log evidence and a bound on its error, if the approximation overlaps enough."""
+        # With log-normal ratios of this sd, the two share under 1% of their mass.
+        if run.log_ratio.std() > 5:
+            return None
+        count = min(run.log_ratio.size, _FOR_EVIDENCE)
+        step = math.ceil(_BLOCK_VALUES / (self.model.size + self.model.width))
+        log_ratios = []
+        for first in range(0, count, step):
+            proposals, _ = self._proposals(self.proposal.sample(rng, min(step, count - first)))
+            noise = rng.standard_normal((len(proposals.scores), self.model.size))
+            z = noise + proposals.scores @ self.drift
+            values, _, _ = evaluate(self.model, self.approximation, proposals.parameters, z)
+            log_ratios.append(values + proposals.log_weights + (noise**2 - z**2).sum(axis=1) / 2)
+        estimate, error = bridge_estimate(run.log_ratio, np.concatenate(log_ratios))
+        return (estimate, 4 * error) if 4 * error < _MAX_EVIDENCE_ERROR else None
