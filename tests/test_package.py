@@ -19,7 +19,7 @@ def test_a_closed_form_fit_loads_nothing_heavy():
         "import sys, bayes_dens as bd\n"
         "bd.BetaBernoulli().fit([1, 0]).posterior.hdi()\n"
         "bd.MvNormalMeanCovariance('reference').fit([[0, 1], [2, 2], [1, 5]]).posterior\n"
-        "heavy = 'arviz dask matplotlib numba pandas pymc pytensor xarray'.split()\n"
+        "heavy = 'arviz bambi dask matplotlib numba pandas pymc pytensor xarray'.split()\n"
         "print([name for name in heavy if name in sys.modules])"
     )
     assert result.stdout.strip() == "[]", result.stderr

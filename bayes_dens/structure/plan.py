@@ -5,7 +5,7 @@ marginal posterior of the rest, then draw the conjugate variables from their con
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -65,42 +65,54 @@ class CollapsePlan(display.Displayed):
         self._wanted = model.named_vars if var_names is None else var_names
         self._names = [rv.name for rv in model.free_RVs]
         self._blocks: list[ConjugateBlock] = []
-        self.reasons: dict[str, str] = {}
         self.terms: ModelTerms | None = None
+        self.rules: dict[str, str] = {}
+        self.collapsed: list[str] = []
+        self.reasons = dict.fromkeys(self._names, "no search was made")
         self.size = math.inf
         self.collapsed_size = 0
-        try:
-            self._search(model)
-        except Exception as error:  # a graph can hold anything, and PyMC may still sample it
-            self._blocks = []
-            self.reasons = dict.fromkeys(self._names, f"the model is left as it is, as {error}")
-        self.rules = {name: block.rule for block in self._blocks for name in block.names}
-        self.collapsed = [name for name in self._names if name in self.rules]
+        self._attempt(self._read)
 
-    def _search(self, model: pm.Model) -> None:
-        require_plain(model)
-        self.target = target = model_target(model)
+    def _attempt(self, step: Callable[[], None]) -> None:
+        try:
+            step()
+        except Exception as error:  # a graph can hold anything, and PyMC may still sample it
+            self.reasons = dict.fromkeys(self._names, f"the model is left as it is, as {error}")
+
+    def _read(self) -> None:
+        require_plain(self.model)
+        self.target = target = model_target(self.model)
         terms = read_terms(target, deterministics=True)
         require_plain_operations([term.log_density for term in terms.terms.values()])
         self._layouts = target.layouts()
-        self._export = exporter(model)
+        self._export = exporter(self.model)
         self._derived = {k: graph for k, graph in terms.deterministics.items() if k in self._wanted}
         self._deterministics = Function(terms.inputs, list(self._derived.values()))
-        self.terms = terms
         #: The variables whose prior is improper.
         self.flat = [k for k in terms.variables if terms.terms[k].law in ("flat", "half_flat")]
-        search = _Search(terms, points_near_start(target, _DISTANCES))
+        #: About how many values the density of the whole, and of what is left, handles at a point.
+        self.work = self.work_left = max(target.graphs.size, _largest_constant(terms))
+        self.terms = terms
+
+    def search(self) -> None:
+        """Integrate the conjugate variables out. `collapse` has done so."""
+        if self.terms and not self._blocks:
+            self._attempt(self._integrate_out)
+
+    def _integrate_out(self) -> None:
+        assert self.terms is not None
+        search = _Search(self.terms, points_near_start(self.target, _DISTANCES))
         search.run()
+        if search.blocks:
+            self.model = submodel(self.model, search.terms)
         self._blocks = search.blocks
         self._left = search.terms
-        #: About how many values the density of the whole, and of what is left, handles at a point.
-        self.work = max(target.graphs.size, _largest_constant(terms))
         self.work_left = _largest_constant(search.terms)
+        self.rules = {name: block.rule for block in self._blocks for name in block.names}
+        self.collapsed = [name for name in self._names if name in self.rules]
         self.reasons = {k: search.reasons[k] for k in self._names if k in search.terms.terms}
-        if search.blocks:
-            self.model = submodel(model, search.terms)
-        self.size = terms.size(self.reasons)
-        self.collapsed_size = target.graphs.size - int(self.size)
+        self.size = self.terms.size(self.reasons)
+        self.collapsed_size = self.target.graphs.size - int(self.size)
 
     def recover(self, idata: xr.DataTree, random_seed: Seed = None) -> xr.DataTree:
         """Add exact draws of the collapsed variables, and the Deterministics, to draws of `model`.
@@ -140,19 +152,15 @@ class CollapsePlan(display.Displayed):
         Also returned is the log of the model's own density over the conditionals'. If they are
         right, that is the marginal density of the rest, whatever was drawn.
         """
+        assert self.terms is not None
         points = rest | {_DRAW_INDEX: np.arange(count)}
         log_conditional = np.zeros(count)
         for block in reversed(self._blocks):
             drawn, log_density = block.propose(points, rng)
             points |= drawn
             log_conditional += log_density
-        log_joint = self.log_density(points)
+        [log_joint] = Function(self.terms.inputs, [total(self.terms.terms)])(points)
         return points, np.where(np.isfinite(log_joint), log_joint - log_conditional, -np.inf)
-
-    def log_density(self, points: Points) -> Array:
-        """The whole model's own."""
-        assert self.terms is not None
-        return Function(self.terms.inputs, [total(self.terms.terms)])(points)[0]
 
     def complete(
         self, draws: Draws, shape: tuple[int, int], rng: np.random.Generator
@@ -214,7 +222,9 @@ def collapse(model: pm.Model | None = None) -> CollapsePlan:
     """
     model = pm.modelcontext(model)
     require_posterior(model)
-    return CollapsePlan(model)
+    plan = CollapsePlan(model)
+    plan.search()
+    return plan
 
 
 def _largest_constant(terms: ModelTerms) -> int:

@@ -3,6 +3,7 @@
 The first two only propose. The whole model's own density at every draw decides.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -22,11 +23,12 @@ from ..ppl.draws import Settings
 from ..ppl.graphs import Graphs, building
 from ..ppl.identity import FLOOR
 from ..ppl.importance import independence_metropolis, log_mean_and_error, total_variation
-from ..ppl.points import Points, pick
+from ..ppl.points import Points
 from ..ppl.quadrature import log_jacobian, search_prior
 from ..ppl.target import Target
-from ..ppl.terms import Function
+from ..ppl.terms import Function, total
 from ..results.convergence import autocorrelation_times
+from .conditionals import two_columns
 from .latent.model import read_latent
 from .latent.sampler import Run, Sampler
 from .plan import CollapsePlan
@@ -41,7 +43,7 @@ _MAX_RATIO = 20.0
 #: Up to this many scalars, a search without derivatives finds the posterior's units quickly.
 _MAX_CLIMBED = 12
 #: The draws of Laplace HMC at which the model's own density is compared with the compiled one.
-_CONFIRMED = 200
+_CONFIRMED = 32
 #: They are refused past this many draws to an effective one, in chains long enough to show that.
 _MAX_SLOWNESS = 25
 _LEAST_JUDGED = 100
@@ -53,6 +55,8 @@ class Outcome(NamedTuple):
     method: str
     tree: xr.DataTree
     evidence: tuple[float, float] | None = None
+    #: How each variable was treated, if not as the plan says.
+    account: str = ""
 
 
 class Remainder:
@@ -178,16 +182,18 @@ def by_laplace_hmc(
         run = sampler.sample(settings)
     count = chains * settings.draws
     points, log_jacobians = model.points(run.theta.reshape(count, -1), run.x.reshape(count, -1))
-    some = slice(None, None, max(count // _CONFIRMED, 1))
-    own = plan.log_density(pick(points, some)) + log_jacobians[some]
-    if not np.abs(own - run.log_density.ravel()[some]).max() <= MAX_ERROR:
-        raise NotConjugateError("the model's own density does not confirm its latent Gaussian form")
+    whole = [total(plan.terms.terms)]
+    for draw in range(0, count, math.ceil(count / _CONFIRMED)):
+        [own] = plan.terms.values(whole, {name: v[draw] for name, v in points.items()})
+        if not abs(own + log_jacobians[draw] - run.log_density.flat[draw]) <= MAX_ERROR:
+            raise NotConjugateError("the model's own density does not confirm the compiled one")
     if settings.draws >= _LEAST_JUDGED and _slowness(run) > _MAX_SLOWNESS:
         raise NotConjugateError("the chains mixed too slowly")
     shape = chains, settings.draws
     statistics = {"diverging": np.zeros(shape, dtype=bool), "acceptance_rate": run.accepted[..., 0]}
     tree = plan.export(points, statistics, shape)
-    return Outcome("Laplace HMC", tree, sampler.evidence(run, rng))
+    roles = [(k, "latent Gaussian" if k in model.names else "hyperparameter") for k in points]
+    return Outcome("Laplace HMC", tree, sampler.evidence(run, rng), two_columns(([], roles)))
 
 
 def _slowness(run: Run) -> float:

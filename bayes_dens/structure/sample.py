@@ -4,6 +4,7 @@ import contextlib
 import functools
 import inspect
 import logging
+import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -25,6 +26,7 @@ from ..ppl.quadrature import can_integrate, searches_agree
 from ..results.convergence import failure_of_draws
 from .bambi import is_bambi, sample_bambi
 from .existence import require_possible, require_proper
+from .latent.model import size_under_links
 from .plan import CollapsePlan
 from .routes import Outcome, Remainder, by_integration, by_laplace_hmc, by_nuts, exactly
 
@@ -134,6 +136,7 @@ def sample(
     special = sorted(_FOR_WHOLE_MODEL & job.options.keys() | groups.keys() - _ADDED_GROUPS.keys())
     try:
         if special:
+            plan.search()
             raise NotConjugateError(f"{listing(special)} needs all variables to be sampled")
         outcome = job.follow(plan)
     except ImproperError:
@@ -151,7 +154,10 @@ def sample(
     else:
         _add_groups_and_select(outcome.tree, model, groups, var_names)
     attrs = outcome.tree["posterior"].attrs
-    attrs |= {"method": outcome.method, "plan": "\n".join([repr(plan), *job.remarks])}
+    attrs |= {
+        "method": outcome.method,
+        "plan": "\n".join([outcome.account or repr(plan), *job.remarks]),
+    }
     if outcome.evidence and _has_proper_priors(plan):
         attrs["log_evidence"], attrs["log_evidence_error"] = outcome.evidence
     attrs["sampling_time"] = time.perf_counter() - began
@@ -177,6 +183,11 @@ class _Job:
 
     def follow(self, plan: CollapsePlan) -> Outcome:
         """The draws by the first method that suits what is left of the model."""
+        # No collapse could leave this one few enough scalars for a grid, so none is looked for.
+        is_latent = plan.terms and not plan.flat and size_under_links(plan.terms) > MAX_COORDINATES
+        if is_latent and (outcome := self._as_latent_gaussian(plan)):
+            return outcome
+        plan.search()
         gone = f"integrated out {listing(plan.collapsed)}"
         if not plan.model.free_RVs:
             exact = exactly(plan, (self.chains, self.draws), self.rng)
@@ -184,12 +195,11 @@ class _Job:
             return exact
         left = listing(plan.reasons)
         gone = gone if plan.collapsed else "nothing could be integrated out"
-        if plan.terms and not plan.model.discrete_value_vars:
+        if plan.size < math.inf and not plan.model.discrete_value_vars:
             outcome = self._without_pymc(plan)
             if outcome is not None:
-                is_whole = outcome.method == "Laplace HMC"
-                drawn = "the latent Gaussian model is" if is_whole else f"{gone}; {left}"
-                self.log(f"{drawn} drawn by {outcome.method}")
+                if not outcome.account:
+                    self.log(f"{gone}; {left} drawn by {outcome.method}")
                 return outcome
         if not _is_worth_collapsing(plan):
             raise NotConjugateError(
@@ -215,28 +225,38 @@ class _Job:
                 if not searches_agree(modes):
                     _LOG.warning("bd.sample: the chains found different modes; see R-hat.")
                 return outcome
+        if not is_small and not self.remarks and (latent := self._as_latent_gaussian(plan)):
+            return latent
         if self.options.keys() - _OF_NO_EFFECT:
             return None
-        tune = 400 if self.tune is None else max(self.tune, 1)
-        shown = bool(self.progressbar) and not self.quiet
-        settings = Settings(self.draws, tune, self.target_accept or 0.8, shown)
-        if not is_small:
-            try:
-                pilot = settings._replace(tune=self.tune or 0)
-                return by_laplace_hmc(plan, self.chains, pilot, self.rng)
-            except NotConjugateError as error:
-                self.remarks.append(f"It is not drawn by Laplace HMC: {error}.")
         # Chains that start in different modes show by R-hat that there are several.
         distinct = list({id(mode): mode for own in modes for mode in own}.values())
         if len(distinct) < 2 and not (is_few and _is_worth_collapsing(plan) and len(rest().starts)):
             return None
         several = distinct if len(distinct) > 1 else []
-        outcome = by_nuts(plan, rest(), several, self.chains, settings, self.rng)
+        outcome = by_nuts(plan, rest(), several, self.chains, self._settings(400, 0.8), self.rng)
         if self.checks_convergence and not self.quiet:
             draws = {name: outcome.tree["posterior"][name].to_numpy() for name in plan.reasons}
             if why := failure_of_draws(draws, outcome.tree["sample_stats"]["diverging"]):
                 _LOG.warning("bd.sample: %s.", why)
         return outcome
+
+    def _as_latent_gaussian(self, plan: CollapsePlan) -> Outcome | None:
+        if self.options.keys() - _OF_NO_EFFECT:
+            return None
+        try:
+            outcome = by_laplace_hmc(plan, self.chains, self._settings(1, 0.9), self.rng)
+        except NotConjugateError as error:
+            self.remarks.append(f"It is not drawn by Laplace HMC: {error}.")
+            return None
+        self.log("the model is latent Gaussian, and is drawn by Laplace HMC")
+        return outcome
+
+    def _settings(self, tune: int, target_accept: float) -> Settings:
+        """With these defaults."""
+        tune = tune if self.tune is None else max(self.tune, 1)
+        shown = bool(self.progressbar) and not self.quiet
+        return Settings(self.draws, tune, self.target_accept or target_accept, shown)
 
     def with_pymc(self, model: pm.Model, **more: Any) -> xr.DataTree:
         options = self.options | more

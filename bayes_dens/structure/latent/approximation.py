@@ -107,7 +107,9 @@ def laplace(model: LatentGaussian, rng: np.random.Generator) -> tuple[Approximat
             break
         [x] = _profile(model, approximation, modes[0].point[None])[1]
     away = np.append(rng.uniform(-1, 1, model.size), 0)
-    has_rival = any(_is_rival(model, parameters, x, origin + side * away) for side in (1, -1))
+    has_rival = len(model.rows.weights) and any(
+        _is_rival(model, parameters, x, origin + side * away) for side in (1, -1)
+    )
     if has_rival or (size and len(modes) > 1):
         raise NotConjugateError("the posterior has several modes")
     return approximation, modes[0]

@@ -45,6 +45,7 @@ def read_latent(target: Target, terms: ModelTerms) -> "LatentGaussian":
         raise NotConjugateError("it has a discrete or circular variable")
     in_bounds = terms.names_in(end for ends in terms.ranges.values() for end in ends)
     names = [k for k in terms.variables if _can_be_latent(terms, k) and k not in in_bounds]
+    reason = "it has no unbounded variable"
     while names:
         if (count := terms.size(terms.variables.keys() - names)) > MAX_HYPERPARAMETERS:
             raise NotConjugateError(
@@ -55,7 +56,18 @@ def read_latent(target: Target, terms: ModelTerms) -> "LatentGaussian":
             return LatentGaussian(target, terms, names)
         except NotQuadraticError as error:  # those that spoil the form become hyperparameters
             names = [name for name in names if name not in error.reasons]
-    raise NotConjugateError("no variable enters through one linear predictor a row")
+            reason = f"no variable is latent Gaussian ({next(iter(error.reasons))!r}: {error})"
+    raise NotConjugateError(reason)
+
+
+def size_under_links(terms: ModelTerms) -> int:
+    """The number of unbounded scalars on which data depends that is not normal."""
+    names = [name for name in terms.variables if can_be_gaussian(terms, name)]
+    others = (term for name, term in terms.terms.items() if name not in terms.variables)
+    graphs = [term.log_density for term in others if term.law not in (*NORMAL_LAWS, "lognormal")]
+    degrees = degrees_in([terms.inputs[name] for name in names], graphs)
+    used = terms.names_in(graph for graph in graphs if degrees.get(graph, 0) > 2)
+    return terms.size(name for name in names if name in used)
 
 
 def _can_be_latent(terms: ModelTerms, name: str) -> bool:

@@ -31,9 +31,9 @@ _MAX_PILOTS = 14
 #: The draws of a pilot run to which the sites are fitted.
 _FOR_SITES = 32
 #: The hyperparameters get enough proposals to stay put in at most this share of the iterations.
-_STAYING = 0.15
+_STAYING = 0.05
 #: With more proposals or leapfrog steps than this in an iteration, NUTS is likely to be quicker.
-_MAX_PROPOSALS = 12
+_MAX_PROPOSALS = 20
 _MAX_LEAPFROGS = 50
 #: The latent variables drift with the hyperparameters up to this many sds from the centre.
 _MAX_SCORE = 3.0
@@ -41,7 +41,7 @@ _MAX_SCORE = 3.0
 _BLOCK_TIME = 2e8
 _BLOCK_VALUES = 2**21
 #: The most draws from which the evidence is estimated, and the largest error that is reported.
-_FOR_EVIDENCE = 2000
+_FOR_EVIDENCE = 1000
 _MAX_EVIDENCE_ERROR = 1.0
 
 
@@ -94,7 +94,7 @@ class Sampler:
             accepted, *proposed = run.accepted[:, length // 5 :].mean(axis=(0, 1))
             # The energy error goes as the step squared and sets acceptance (Beskos et al. 2013).
             excess = ndtri(np.clip(accepted, 0.01, 0.999) / 2) / ndtri(settings.target_accept / 2)
-            turn = np.pi / 2 * max(z.std(axis=0).max(), 1)
+            turn = np.pi / 2 * max(z.std(axis=0).max(), 1.1)
             self.leapfrogs *= np.clip(np.sqrt(excess), 0.4, 2.5) * turn / self.turn
             self.turn = turn
             staying = np.clip(1 - np.mean(proposed or 1), 0.1, 0.99)
