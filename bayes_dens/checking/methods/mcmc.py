@@ -1,19 +1,23 @@
 """The MCMC test: sample the model, and compare the draws with the claimed marginals."""
 
 from collections.abc import Callable
-from functools import partial
+from dataclasses import replace
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ..._data.arguments import check_size_limit
+from ..._numerics.posterior import MAX_COORDINATES
 from ..._types import Array
 from ...distributions.scalar.univariate import Univariate
-from ...ppl.draws import MAX_DENSE, Draws, Settings
+from ...ppl.draws import MAX_DENSE, Draws, Settings, read_draws
 from ...ppl.points import Points, count_of
 from ...ppl.sampling import sample
 from ...ppl.target import Target
+from ...structure.plan import CollapsePlan
+from ...structure.routes import by_laplace_hmc
 from ..claims import CheckSetup, Stack
 from . import comparison
 from .comparison import McmcResult, independent_draws, reference_count, two_sample_test
@@ -31,12 +35,13 @@ _MAX_NOISE = 0.5
 
 
 class McmcRun(NamedTuple):
-    """The last run's verdict, table and draws, and the draws of every run."""
+    """The last run's verdict, table and draws, the draws of every run, and what made them."""
 
     result: McmcResult
     table: pd.DataFrame | None = None
     draws: Draws | None = None
     history: tuple[Draws, ...] = ()
+    sampler: str = "PyMC's sampler"
 
     @property
     def problem(self) -> str | None:
@@ -67,7 +72,7 @@ def reference_posterior(setup: CheckSetup, truth: ExactPosterior | None) -> Refe
     if own.draws is None or own.problem:
         reason = f"our own sampler gave nothing to compare with: {own.problem}"
         return McmcResult("inconclusive", reason)
-    return Reference(partial(_thinned, own.draws), "a run of PyMC's sampler", 0.0, False)
+    return Reference(partial(_thinned, own.draws), f"a run of {own.sampler}", 0.0, False)
 
 
 def reference_for(target: Target, near: Points, rng: np.random.Generator) -> Reference | McmcResult:
@@ -142,6 +147,8 @@ def mcmc_test(setup: CheckSetup, dependence: bool, confirming: bool = False) -> 
     check_size_limit(size, "Each draw", fix, MAX_SAMPLED)
     longest = setup.draws or 2 * DRAWS
     check_size_limit(size * chains * longest, "The draws", "Ask for fewer.", 100_000_000)
+    if latent := _laplace_hmc_test(setup, dependence):
+        return latent
     spread = np.empty((0, size))
     if draw := (expected or setup.claim).draw:
         points = draw(rng, 200 + 4 * min(size, MAX_DENSE))
@@ -173,6 +180,40 @@ def mcmc_test(setup: CheckSetup, dependence: bool, confirming: bool = False) -> 
     target_accept = 0.85 if converged else 0.97
     second = attempt(starts, spread, Settings(longest, setup.tune or 1000, target_accept))
     return second._replace(history=first.history + second.history)
+
+
+def _laplace_hmc_test(setup: CheckSetup, dependence: bool) -> McmcRun | None:
+    """`mcmc_test` of a user's latent Gaussian model; None for any other, or if the chains fail.
+
+    Our own fits are always put to PyMC's sampler. So is a model within quadrature's reach, for
+    which that is the method that shares nothing with the exact one.
+    """
+    target = setup.target
+    if setup.expected or target.data or target.graphs.size <= MAX_COORDINATES:
+        return None
+    plan = _plan(target)
+    if not plan.terms or plan.flat:  # chains that drift off are the sign of an improper posterior
+        return None
+    history: tuple[Draws, ...] = ()
+    for length in (DRAWS, 2 * DRAWS):
+        settings = Settings(setup.draws or length, setup.tune or 1, target_accept=0.9)
+        try:
+            outcome = by_laplace_hmc(plan, setup.chains, settings, setup.rng)
+        except Exception:  # whatever went wrong here, PyMC may still sample the model
+            return None
+        run = judge_draws(setup, read_draws(outcome.tree, target.layouts()), dependence)
+        history += run.history
+        if run.result.verdict == "agree" or not (run.problem or setup.claim.marginals):
+            break
+    if run.problem:
+        return None
+    result = replace(run.result, reason=f"in a run of {outcome.method}, {run.result.reason}")
+    return run._replace(result=result, history=history, sampler=outcome.method)
+
+
+@lru_cache(maxsize=2)
+def _plan(target: Target) -> CollapsePlan:
+    return CollapsePlan(target.graphs.model, var_names=[])
 
 
 def _unresolved(target: Target, points: Points) -> str | None:

@@ -35,8 +35,9 @@ def check_draws(
 ) -> CheckReport:
     """Are ``draws`` from the posterior of ``model``?
 
-    They are compared with the exact posterior where that can be had, and otherwise with a run of
-    PyMC's sampler: in location, spread, shape and dependence, allowing for their autocorrelation.
+    They are compared in location, spread, shape and dependence, allowing for their autocorrelation.
+    The reference is the exact posterior where that can be had, else a run of Laplace HMC if the
+    model is a latent Gaussian one, and else a run of PyMC's sampler.
 
     Parameters
     ----------
