@@ -33,8 +33,11 @@ _ELEMENTWISE = (None, "log", "logodds", "interval", "circular", "log_exp_m1")
 
 @contextmanager
 def building() -> Iterator[None]:
-    """Build graphs in float64, and in one thread at a time, since PyTensor's flags are global."""
-    with _LOCK, pytensor.config.change_flags(floatX="float64"):
+    """Build graphs in float64, and in one thread at a time, since PyTensor's flags are global.
+
+    No stack trace is kept for each node, which would take much of the time.
+    """
+    with _LOCK, pytensor.config.change_flags(floatX="float64", traceback__limit=0):
         yield
 
 

@@ -161,6 +161,8 @@ def apply_node(node: Apply, arguments: list[Array]) -> list[Array]:
         results: list[list[Array]] = [[np.empty(0)]]
         core.perform(node, arguments, results)
         return results[0]
+    if isinstance(core, Dot) and is_real(node.outputs[0]):
+        return [np.matmul(*arguments, dtype=float)]
     if isinstance(core, Cholesky) and core.lower:
         return [triangular.cholesky(np.asarray(arguments[0], dtype=float))]
     if isinstance(core, SolveTriangular) and core.lower and not core.unit_diagonal:

@@ -140,14 +140,13 @@ def _profile(model: LatentGaussian, approximation: Approximation, theta: Array) 
 
 
 def fitted_sites(
-    model: LatentGaussian, approximation: Approximation, theta: Array, z: Array
+    model: LatentGaussian, approximation: Approximation, parameters: Array, z: Array
 ) -> Approximation:
     """The approximation whose sites have the rows' mean slope and curvature over posterior draws.
 
     Its mean is the posterior's, which Laplace's misses where the rows are skewed. The curvature is
     the regression of a row's slope on its predictor, between each draw and its mirror image.
     """
-    _, parameters = model.parameters(theta)
     draws, mirrored = (evaluate(model, approximation, parameters, side)[2] for side in (z, -z))
     sums = np.zeros((4, len(model.rows.weights)))
     for own, *pair in zip(parameters, draws, mirrored, strict=True):

@@ -1,8 +1,8 @@
 """The compiled parts of Laplace HMC. `approximation` says what they compute.
 
-Given the hyperparameters, the latent variables are ``x = mean + L⁻ᵀ z``, by a Gaussian
-approximation. The log posterior is then the log prior of the hyperparameters, plus the log of the
-Gaussian's integral, minus ``z² / 2``, plus a *residual*: the rows' log density less their sites.
+Given the hyperparameters, a Gaussian approximation writes the latent variables ``x`` as an affine
+function of a standard normal ``z``. The log posterior of both is then the hyperparameters' log
+prior, plus the log of the Gaussian's integral, minus ``z² / 2``, plus a small *residual*.
 """
 
 import math
@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._numerics.fastexp import any_exp
 from ..._numerics.jit import jit
 from ..._numerics.special import LOG_2PI
 from ..._types import Array
@@ -53,20 +54,28 @@ class Sites(NamedTuple):
 
 
 class Approximation(NamedTuple):
-    """A model with its ``sites``. The ``system`` is that of the Gaussian terms and the sites."""
+    """A model with its ``sites``. The ``system`` is that of the Gaussian terms and the sites.
+
+    In the system's standard coordinates, the Gaussian has the mean ``scores @ drift`` and the log
+    sds ``scores @ stretch``. The scores, which end the parameters, measure the hyperparameters.
+    """
 
     rows: Rows
     design: Design
     sites: Sites
     system: System
+    drift: Array
+    stretch: Array
 
 
 class _Given(NamedTuple):
-    """What depends on the hyperparameters alone. ``sds`` are the pivots to the power -1/2."""
+    """What depends on the hyperparameters alone. ``roots`` are the pivots to the power -1/2."""
 
     log_integral: float
     log_det: float
     lower: Array
+    roots: Array
+    means: Array
     sds: Array
     scales: Array
     gathered: Array
@@ -77,16 +86,28 @@ def _given(model: Approximation, parameters: Array) -> _Given:
     starts, factors, gather = model.system.starts, model.design.factors, model.rows.gather
     lower = np.empty(starts[-1])
     log_integral, log_det, _ = factorise(model.system, parameters, lower)
-    sds = np.empty(len(starts) - 2)
-    for j in range(len(sds)):
-        sds[j] = 1 / math.sqrt(lower[starts[j]])
+    size = len(starts) - 2
+    roots, means, sds = np.empty(size), np.zeros(size), np.zeros(size)
+    for k in range(len(model.drift)):
+        score = parameters[k - len(model.drift)]
+        for j in range(size):
+            means[j] += score * model.drift[k, j]
+            sds[j] += score * model.stretch[k, j]
+    volume = 0.0
+    for j in range(size):
+        volume += sds[j]
+        roots[j] = 1 / math.sqrt(lower[starts[j]])
+    for j in range(size):
+        sds[j] = any_exp(sds[j])
     scales = np.empty(len(factors))
     for j in range(len(scales)):
         scales[j] = product_of(parameters, factors[j], -1)
     gathered = np.empty(len(gather))
     for e in range(len(gather)):
         gathered[e] = parameters[gather[e]]
-    return _Given(log_integral, log_det, lower, sds, scales, gathered)
+    return _Given(
+        log_integral + volume, log_det - 2 * volume, lower, roots, means, sds, scales, gathered
+    )
 
 
 @jit
@@ -103,13 +124,16 @@ def _residual(model: Approximation, given: _Given, z: Array, x: Array, work: Arr
     """The residual at ``z``. It fills ``x``, and ``work[2]`` with the slopes in the predictors."""
     starts, below = model.system.starts, model.system.rows
     unknowns, _, dense, rows, columns, values = model.design
-    lower, sds = given.lower, given.sds
+    lower, roots = given.lower, given.roots
     x[-1] = 1.0
+    residual = 0.0
     for j in range(len(z) - 1, -1, -1):
         total = 0.0
         for p in range(np.uint64(starts[j] + 1), np.uint64(starts[j + 1])):
             total += lower[p] * x[np.uint64(below[p])]
-        x[j] = (z[j] - total * sds[j]) * sds[j]
+        standard = given.means[j] + given.sds[j] * z[j]
+        residual += (z[j] ** 2 - standard**2) / 2
+        x[j] = (standard - total * roots[j]) * roots[j]
 
     coefficients = np.empty(len(unknowns))
     for k in range(len(unknowns)):
@@ -127,20 +151,19 @@ def _residual(model: Approximation, given: _Given, z: Array, x: Array, work: Arr
     row_densities(model.rows, given.gathered, work)
     weights = model.rows.weights
     precision, shift = model.sites
-    total = 0.0
     for i in range(len(predictors)):
         pull = precision[i] * predictors[i]
-        total += weights[i] * densities[i] - predictors[i] * (shift[i] - pull / 2)
+        residual += weights[i] * densities[i] - predictors[i] * (shift[i] - pull / 2)
         slopes[i] = weights[i] * slopes[i] - (shift[i] - pull)
-    return total if abs(total) < np.inf and given.log_integral > -np.inf else -np.inf
+    return residual if abs(residual) < np.inf and given.log_integral > -np.inf else -np.inf
 
 
 @jit(reorder=True)
-def _gradient(model: Approximation, given: _Given, work: Array, gradient: Array) -> None:
+def _gradient(model: Approximation, given: _Given, z: Array, work: Array, gradient: Array) -> None:
     """Of the last `_residual` in ``z``. The ``gradient`` has one more entry, of no meaning."""
     starts, below = model.system.starts, model.system.rows
     unknowns, _, dense, rows, columns, values = model.design
-    lower, sds, slopes = given.lower, given.sds, work[2]
+    lower, roots, slopes = given.lower, given.roots, work[2]
     by_column = np.zeros(len(unknowns))
     for k in range(len(dense)):
         total = 0.0
@@ -153,9 +176,10 @@ def _gradient(model: Approximation, given: _Given, work: Array, gradient: Array)
         gradient[j] = 0.0
     for k in range(len(unknowns)):
         gradient[unknowns[k]] += given.scales[k] * by_column[k]
-    for j in range(len(sds)):
-        gradient[j] *= sds[j]
-        passed = gradient[j] * sds[j]
+    for j in range(len(z)):
+        passed = gradient[j] * roots[j] ** 2
+        standard = given.means[j] + given.sds[j] * z[j]
+        gradient[j] = z[j] + given.sds[j] * (gradient[j] * roots[j] - standard)
         for p in range(np.uint64(starts[j] + 1), np.uint64(starts[j + 1])):
             gradient[np.uint64(below[p])] -= lower[p] * passed
 
@@ -171,21 +195,8 @@ def evaluate(model: Approximation, parameters: Array, z: Array) -> tuple[Array, 
     for k in range(count):
         given = _given(model, parameters[k])
         values[k] = given.log_integral + _residual(model, given, z[k], x[k], work)
-        _gradient(model, given, work, gradients[k])
+        _gradient(model, given, z[k], work, gradients[k])
     return values, gradients, x
-
-
-class Proposals(NamedTuple):
-    """Values of the hyperparameters; the first is the chain's own.
-
-    ``log_weights`` are their log prior less the proposal's log density. The mean of ``z`` is about
-    ``scores @ drift``, and a move of the hyperparameters keeps the distance of ``z`` from that.
-    """
-
-    parameters: Array
-    log_weights: Array
-    scores: Array
-    drift: Array
 
 
 @jit(reorder=True)
@@ -207,7 +218,8 @@ def _rotate(z: Array, momentum: Array, angle: float) -> None:
 @jit
 def advance(
     model: Approximation,
-    proposals: Proposals,
+    parameters: Array,
+    log_weights: Array,
     z: Array,
     leapfrogs: Array,
     angles: Array,
@@ -217,10 +229,12 @@ def advance(
     """An iteration for each row of ``momenta``, which is overwritten by the chain's ``z``.
 
     Each is a Hamiltonian move of ``z``, whose ``leapfrogs`` turn it by the ``angles`` and kick it
-    by the residual, and then Metropolis-Hastings moves of the hyperparameters.
-    ``thresholds`` has a standard exponential for each move. Returned for each iteration are the
-    chain's proposal, its ``x``, its log densities (in ``z`` and in ``x``, without the log prior),
-    and the probability with which each move was accepted.
+    by the residual, and then Metropolis-Hastings moves of the hyperparameters. Their ``parameters``
+    are the chain's own and then the proposals', with the ``log_weights`` of prior over proposal.
+    ``thresholds`` has a standard exponential for each move.
+
+    Returned for each iteration are the row of ``parameters`` that it ends at, its ``x``, its log
+    densities (in ``z`` and in ``x``, without the log prior), and each move's chance of acceptance.
     """
     count, size = momenta.shape
     chosen = np.empty(count, np.int64)
@@ -231,33 +245,30 @@ def advance(
     x, new_x, gradient = np.empty(size + 1), np.empty(size + 1), np.empty(size + 1)
     z = z.copy()
     current = offered = 0
-    given = _given(model, proposals.parameters[0])
+    given = _given(model, parameters[0])
     height = given.log_integral + _residual(model, given, z, x, work) - _squares(z) / 2
     for t in range(count):
         for move in range(thresholds.shape[1]):
-            new_z = z.copy()
+            new_z = z
             if move == 0:
+                new_z = z.copy()
                 new_given, proposed, momentum = given, current, momenta[t]
                 log_ratio = _squares(momentum) / 2
                 angle = angles[t]
                 for _ in range(leapfrogs[t]):
                     _rotate(new_z, momentum, angle / 2)
                     _residual(model, given, new_z, new_x, work)
-                    _gradient(model, given, work, gradient)
+                    _gradient(model, given, new_z, work, gradient)
                     for j in range(size):
                         momentum[j] += angle * gradient[j]
                     _rotate(new_z, momentum, angle / 2)
                 log_ratio -= _squares(momentum) / 2
             else:
                 proposed = offered = offered + 1
-                log_ratio = proposals.log_weights[proposed] - proposals.log_weights[current]
+                log_ratio = log_weights[proposed] - log_weights[current]
                 if not log_ratio > -np.inf:
                     continue
-                new_given = _given(model, proposals.parameters[proposed])
-                for k in range(len(proposals.drift)):
-                    step = proposals.scores[proposed, k] - proposals.scores[current, k]
-                    for j in range(size):
-                        new_z[j] += step * proposals.drift[k, j]
+                new_given = _given(model, parameters[proposed])
             residual = _residual(model, new_given, new_z, new_x, work)
             new_height = new_given.log_integral + residual - _squares(new_z) / 2
             log_ratio += new_height - height

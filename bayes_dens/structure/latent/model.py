@@ -192,7 +192,9 @@ class LatentGaussian:
         numbers = np.concatenate([np.ones(self._fixed), curvature, self.matrix.T @ sites.shift])
         numbers *= self._system.numbers
         numbers.flags.writeable = False  # as all of a system's arrays are
-        return Approximation(self.rows, self._design, sites, self._system._replace(numbers=numbers))
+        system = self._system._replace(numbers=numbers)
+        none = np.empty((0, self.size))
+        return Approximation(self.rows, self._design, sites, system, none, none)
 
     def cost(self) -> float:
         """Roughly the nanoseconds of one evaluation."""

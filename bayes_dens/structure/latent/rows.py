@@ -51,6 +51,7 @@ class RowReader:
 
     def __init__(self, degrees: Degrees, example: NodeValues) -> None:
         self.parameters: dict[TensorVariable, int] = {}
+        self._width = 0
         self._degrees = degrees
         self._example = example
 
@@ -81,15 +82,56 @@ class RowReader:
         if isinstance(variable, Constant):
             return Expression("data", column=np.ravel(variable.data)[positions].astype(float))
         if variable not in self._degrees:
-            taken = sum(np.size(self._example[v]) for v in self.parameters)
-            first = self.parameters.setdefault(variable, taken)
-            return Expression("parameter", column=first + np.maximum(positions, 0))
+            return self._parameter(variable, positions)
         wanted = self._open.setdefault(variable, [])
         for own, expression in wanted:
             if np.array_equal(own, positions):
                 return expression
         wanted.append((positions, Expression()))
         return wanted[-1][1]
+
+    def _parameter(self, variable: TensorVariable, positions: Array) -> Expression:
+        """Elements that depend on the other variables alone.
+
+        Arithmetic on the data is left to the rows. A gamma function costs more than all the rest,
+        so it is a parameter, computed once for each distinct value.
+        """
+        name = type(scalar_op(variable)).__name__
+        is_long = np.size(self._example[variable]) > _MAX_UNROLLED
+        if is_long and name in FORMULAS.keys() - {"GammaLn"}:
+            return self._expanded(variable, positions)
+        elements = numbered(np.shape(self._example[variable])).ravel()
+        if is_long and name == "GammaLn":
+            keys = np.array(self._keys(variable, elements))
+            _, first, inverse = np.unique(keys, axis=1, return_index=True, return_inverse=True)
+            variable, elements = self._taken(variable, first), inverse
+        if variable not in self.parameters:
+            self.parameters[variable] = self._width
+            self._width += elements.max() + 1
+        return Expression("parameter", column=self.parameters[variable] + elements[positions])
+
+    def _arguments(
+        self, variable: TensorVariable, positions: Array
+    ) -> list[tuple[TensorVariable, Array]]:
+        """The inputs of an elementwise operation, each with the elements that these ones read."""
+        shape = np.shape(self._example[variable])
+        tables = (numbered(np.shape(self._example[v])) for v in variable.owner.inputs)
+        found = (_looked_up(np.broadcast_to(table, shape), positions) for table in tables)
+        return list(zip(variable.owner.inputs, found, strict=True))
+
+    def _keys(self, variable: TensorVariable, positions: Array) -> list[Array]:
+        """Columns that agree only for elements that are the same function."""
+        if not _is_elementwise(variable):
+            is_data = isinstance(variable, Constant)
+            return [np.ravel(variable.data)[positions] if is_data else positions]
+        return [key for pair in self._arguments(variable, positions) for key in self._keys(*pair)]
+
+    def _taken(self, variable: TensorVariable, positions: Array) -> TensorVariable:
+        """A graph that computes only these elements."""
+        if not _is_elementwise(variable):
+            return variable.ravel()[positions]
+        arguments = itertools.starmap(self._taken, self._arguments(variable, positions))
+        return variable.owner.op(*arguments)
 
     def _expanded(self, variable: TensorVariable, positions: Array) -> Expression:
         """Those elements, in terms of the inputs of the operation that makes them."""
@@ -103,13 +145,9 @@ class RowReader:
             return self._reduced(variable, positions)
         if isinstance(op, ps.Cast) and (is_real(variable) or variable.dtype == "bool"):
             name = "Identity"
-        if name not in FORMULAS or not isinstance(variable.owner.op, Elemwise):
+        if name not in FORMULAS or not _is_elementwise(variable):
             raise NotConjugateError(f"it does not pass through one linear predictor ({name})")
-        shape = np.shape(self._example[variable])
-        arguments = []
-        for v in variable.owner.inputs:
-            elements = np.broadcast_to(numbered(np.shape(self._example[v])), shape)
-            arguments.append(self._at(v, _looked_up(elements, positions)))
+        arguments = list(itertools.starmap(self._at, self._arguments(variable, positions)))
         is_chain = isinstance(op, ps.Add | ps.Mul | ps.AND | ps.OR | ps.Maximum | ps.Minimum)
         return _chained(name, arguments) if is_chain else Expression(name, arguments)
 
@@ -145,6 +183,10 @@ class RowReader:
         if table.shape[1] > _MAX_UNROLLED:
             raise NotConjugateError("its rows depend on each other")
         return _chained(_REDUCTIONS[type(op)], [self._at(array, lookup(own)) for own in table.T])
+
+
+def _is_elementwise(variable: TensorVariable) -> bool:
+    return variable.owner is not None and isinstance(variable.owner.op, Elemwise)
 
 
 def _looked_up(table: Array, positions: Array) -> Array:

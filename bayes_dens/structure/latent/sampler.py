@@ -28,14 +28,14 @@ from .model import LatentGaussian
 #: The iterations of a pilot run, in all chains together, and the most such runs.
 _PILOT = 200
 _MAX_PILOTS = 14
-#: The draws of a pilot run to which the sites are fitted.
-_FOR_SITES = 32
+#: The draws of a pilot run to which the approximation is fitted.
+_FITTED_TO = 32
 #: The hyperparameters get enough proposals to stay put in at most this share of the iterations.
 _STAYING = 0.05
 #: With more proposals or leapfrog steps than this in an iteration, NUTS is likely to be quicker.
 _MAX_PROPOSALS = 20
 _MAX_LEAPFROGS = 50
-#: The latent variables drift with the hyperparameters up to this many sds from the centre.
+#: The approximation follows the hyperparameters up to this many sds from their centre.
 _MAX_SCORE = 3.0
 #: A chain runs for about this many nanoseconds, or values of its proposals, between two looks.
 _BLOCK_TIME = 2e8
@@ -70,7 +70,7 @@ class Sampler:
         self.proposal = ScaleProposal.about(StudentProposal(mode.point, mode.axes), model.are_logs)
         self.theta = np.tile(mode.point, (chains, 1))
         self.z = rng.standard_normal((chains, model.size)) / 2
-        self.drift = self._drift()
+        self._follow_hyperparameters(self.z[:2])
         #: The length of a trajectory. A quarter turn takes a normal to an independent draw.
         self.turn = np.pi / 2
         self.leapfrogs = 2.0
@@ -89,8 +89,7 @@ class Sampler:
         for pilot in range(_MAX_PILOTS):
             run = self._run(length, progress, keeps_z=True)
             theta, z = (np.concatenate(v[:, length // 5 :]) for v in (run.theta, run.z))
-            before, self.proposal = self.proposal, self.proposal.fitted(theta)
-            moved = (before.plain.scores(self.proposal.plain.centre) ** 2).sum()
+            moved = (self.proposal.plain.scores(theta.mean(axis=0)) ** 2).sum()
             accepted, *proposed = run.accepted[:, length // 5 :].mean(axis=(0, 1))
             # The energy error goes as the step squared and sets acceptance (Beskos et al. 2013).
             excess = ndtri(np.clip(accepted, 0.01, 0.999) / 2) / ndtri(settings.target_accept / 2)
@@ -104,35 +103,43 @@ class Sampler:
             is_slow = needed > _MAX_PROPOSALS
             if self.leapfrogs > _MAX_LEAPFROGS or (is_slow and is_centred and pilot > 2):
                 break
-            if pilot and is_centred and not is_slow and excess < 2:
-                self.drift = self._drift()
+            is_tuned = pilot and is_centred and not is_slow and excess < 2
+            some = slice(None, None, len(theta) // _FITTED_TO)
+            if not is_tuned:
+                parameters, _ = self._parameters(theta[some])
+                self.approximation = fitted_sites(
+                    self.model, self.approximation, parameters, z[some]
+                )
+            self.proposal = self.proposal.fitted(theta)
+            self._follow_hyperparameters(z[some][::2])
+            if is_tuned:
+                self._run(length // 10, progress)
                 return
-            some = slice(None, None, len(theta) // _FOR_SITES)
-            self.approximation = fitted_sites(self.model, self.approximation, theta[some], z[some])
-            self.drift = self._drift()
         raise NotConjugateError("a pilot run found the posterior too far from its approximation")
 
-    def _drift(self) -> Array:
-        """How the mean of ``z`` moves with each score of the hyperparameters: a Newton step."""
+    def _follow_hyperparameters(self, z: Array) -> None:
+        """Let the approximation drift and stretch as the posterior does with each score.
+
+        By Stein's identity, both follow from the change in the residual's gradient at draws ``z``.
+        """
         centre, root = self.proposal.plain
         if not len(centre):
-            return np.empty((0, self.model.size))
-        z = np.concatenate([self.z[:2], -self.z[:2]])
-        theta = np.repeat(centre + np.concatenate([root.T, -root.T]) / 2, len(z), axis=0)
-        _, parameters = self.model.parameters(theta)
-        z = np.tile(z, (2 * len(centre), 1))
-        _, gradients, _ = evaluate(self.model, self.approximation, parameters, z)
-        above, below = gradients.reshape(2, len(centre), -1, self.model.size).mean(axis=2)
-        return np.nan_to_num(above - below, posinf=0, neginf=0)
+            return
+        none = np.empty((0, self.model.size))
+        fixed = self.approximation._replace(drift=none, stretch=none)
+        z = np.concatenate([z[::2], -z[::2]])
+        _, parameters = self.model.parameters(centre + np.concatenate([root.T, -root.T]) / 2)
+        points = parameters.repeat(len(z), axis=0), np.tile(z, (len(parameters), 1))
+        above, below = evaluate(self.model, fixed, *points)[1].reshape(2, -1, *z.shape)
+        change = np.nan_to_num(above - below, posinf=0, neginf=0)
+        stretch = (change * z).mean(axis=1) / 2
+        self.approximation = fixed._replace(drift=change.mean(axis=1), stretch=stretch)
 
-    def _proposals(self, theta: Array) -> tuple[kernels.Proposals, Array]:
-        """These values as the kernel takes them, and their log prior."""
+    def _parameters(self, theta: Array) -> tuple[Array, Array]:
+        """What the kernels need of these values, and their log prior."""
         log_prior, parameters = self.model.parameters(theta)
-        log_weights = np.fmax(log_prior - self.proposal.log_density(theta), -np.inf)
-        scores = np.ascontiguousarray(
-            self.proposal.plain.scores(theta).clip(-_MAX_SCORE, _MAX_SCORE)
-        )
-        return kernels.Proposals(parameters, log_weights, scores, self.drift), log_prior
+        scores = self.proposal.plain.scores(theta).clip(-_MAX_SCORE, _MAX_SCORE)
+        return np.ascontiguousarray(np.hstack([parameters, scores])), log_prior
 
     def _run(self, length: int, progress: Callable[[int], object], keeps_z: bool = False) -> Run:
         chains, size = self.z.shape
@@ -152,18 +159,25 @@ class Sampler:
         """Fill a block of one chain's iterations."""
         rng, count = self.rngs[chain], block.stop - block.start
         theta = np.vstack([self.theta[chain], self.proposal.sample(rng, count * self.proposals)])
-        proposals, log_prior = self._proposals(theta)
+        parameters, log_prior = self._parameters(theta)
+        log_weights = log_prior - self.proposal.log_density(theta)
         # Steps of random length let a chain through regions that are stiffer than most.
         leapfrogs = np.ceil(self.leapfrogs * rng.lognormal(-0.3, 0.4, count)).astype(np.int64)
         angles = self.turn * rng.uniform(0.85, 1.15, count) / leapfrogs
         z = rng.standard_normal((count, self.model.size))
         thresholds = rng.standard_exponential((count, 1 + self.proposals))
         chosen, x, log_densities, accepted = kernels.advance(
-            self.approximation, proposals, self.z[chain], leapfrogs, angles, z, thresholds
+            self.approximation,
+            parameters,
+            log_weights,
+            self.z[chain],
+            leapfrogs,
+            angles,
+            z,
+            thresholds,
         )
         self.theta[chain], self.z[chain] = theta[chosen[-1]], z[-1]
-        from_mean = z - proposals.scores[chosen] @ self.drift
-        log_ratio = log_densities[:, 0] + proposals.log_weights[chosen] + (from_mean**2).sum(1) / 2
+        log_ratio = log_densities[:, 0] + log_weights[chosen] + (z**2).sum(axis=1) / 2
         log_density = log_densities[:, 1] + log_prior[chosen]
         found = Run(theta[chosen], z[:, : run.z.shape[2]], x, log_density, log_ratio, accepted)
         for whole, part in zip(run, found, strict=True):
@@ -178,10 +192,10 @@ class Sampler:
         step = math.ceil(_BLOCK_VALUES / (self.model.size + self.model.width))
         log_ratios = []
         for first in range(0, count, step):
-            proposals, _ = self._proposals(self.proposal.sample(rng, min(step, count - first)))
-            noise = rng.standard_normal((len(proposals.scores), self.model.size))
-            z = noise + proposals.scores @ self.drift
-            values, _, _ = evaluate(self.model, self.approximation, proposals.parameters, z)
-            log_ratios.append(values + proposals.log_weights + (noise**2 - z**2).sum(axis=1) / 2)
+            theta = self.proposal.sample(rng, min(step, count - first))
+            parameters, log_prior = self._parameters(theta)
+            z = rng.standard_normal((len(theta), self.model.size))
+            values, _, _ = evaluate(self.model, self.approximation, parameters, z)
+            log_ratios.append(values + log_prior - self.proposal.log_density(theta))
         estimate, error = bridge_estimate(run.log_ratio, np.concatenate(log_ratios))
         return (estimate, 4 * error) if 4 * error < _MAX_EVIDENCE_ERROR else None
