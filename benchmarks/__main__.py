@@ -8,6 +8,7 @@ AREAS = [
     "conjugate",
     "checking",
     "sample",
+    "formulas",
     "latent",
     "gaussian",
     "analysts",

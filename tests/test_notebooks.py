@@ -14,6 +14,7 @@ each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path
 
 #: For the exercises of some notebooks: a wrong piece of code, and what mends it.
 SOLUTIONS = {
+    "11_multilevel": {'visits["baseline"].to_numpy()': 'visits["usual"].to_numpy()'},
     "01_coins": {
         "+ trials.sum()": "+ (trials - x).sum()",
         'Beta(1.5, 2.5), "toss": bernoulli(0.375)': 'Beta(8.5, 5.5), "toss": bernoulli(0.607)',

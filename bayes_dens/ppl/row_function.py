@@ -95,7 +95,7 @@ class RowSource(NamedTuple):
 
 def row_source(density: Expression) -> RowSource:
     """The source that sets a row's ``value`` and ``slope``."""
-    lines = []
+    lines: list[str] = []
     columns: dict[str, list[Array]] = {"data": [], "parameter": []}
 
     @functools.cache

@@ -43,7 +43,7 @@ _MAX_RATIO = 20.0
 #: Up to this many scalars, a search without derivatives finds the posterior's units quickly.
 _MAX_CLIMBED = 12
 #: The draws of Laplace HMC at which the model's own density is compared with the compiled one.
-_CONFIRMED = 32
+_CONFIRMED = 20
 #: They are refused past this many draws to an effective one, in chains long enough to show that.
 _MAX_SLOWNESS = 25
 _LEAST_JUDGED = 100

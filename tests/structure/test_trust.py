@@ -185,7 +185,7 @@ def test_a_samplers_options_reach_it(pymc_calls, caplog):
     assert call["variables"] == list(call["initvals"]) == ["spreads"] and "a" in idata.posterior
     with caplog.at_level(logging.INFO, "pymc"):
         sample(model, callback=print)
-        sample(models.admissions())
+        sample(models.horseshoe())
     assert pymc_calls[1]["variables"] == ["spreads", "a"]
     assert all("nothing is integrated out" in line for line in caplog.messages[-2:])
 

@@ -5,6 +5,8 @@ then Gaussian, and one sparse factorisation gives its mean, its root and its int
 first those of Laplace's approximation, and later those that fit the posterior's own draws.
 """
 
+from functools import partial
+
 import numpy as np
 
 from ..._numerics.modes import Mode, find_modes
@@ -100,13 +102,13 @@ def laplace(model: LatentGaussian, rng: np.random.Generator) -> tuple[Approximat
         approximation, x = latent_mode(model, parameters, x)
         if not size:
             break
-        density = without_nan(lambda theta, at=approximation: _profile(model, at, theta)[0])
+        density = without_nan(partial(_profile, model, approximation))
         starts = np.array([mode.point for mode in modes])
         [modes] = find_modes(density, starts, before.sds, [starts[:0]], _NEGLIGIBLE)
         if modes[0].lengths(before.point[None] - modes[0].point) < _NEAR:
             break
-        [x] = _profile(model, approximation, modes[0].point[None])[1]
-    away = np.append(rng.uniform(-1, 1, model.size), 0)
+        [x] = _at_mode(model, approximation, modes[0].point[None])[1]
+    away = np.append(rng.uniform(0.5, 1, model.size) * rng.choice([-1, 1], model.size), 0)
     has_rival = len(model.rows.weights) and any(
         _is_rival(model, parameters, x, origin + side * away) for side in (1, -1)
     )
@@ -126,7 +128,11 @@ def _is_rival(model: LatentGaussian, parameters: Array, mode: Array, start: Arra
     return end > own + np.log(_NEGLIGIBLE) and not min(between) > min(own, end) - 1
 
 
-def _profile(model: LatentGaussian, approximation: Approximation, theta: Array) -> list[Array]:
+def _profile(model: LatentGaussian, approximation: Approximation, theta: Array) -> Array:
+    return _at_mode(model, approximation, theta)[0]
+
+
+def _at_mode(model: LatentGaussian, approximation: Approximation, theta: Array) -> list[Array]:
     """About the hyperparameters' log posterior, and the mode of ``x`` at each.
 
     The mode is the Gaussian's mean or, if that is higher, one Newton step from it.

@@ -98,8 +98,8 @@ class LatentGaussian:
         self.size = size = quadratic.tracer.size
         symbols = quadratic.tracer.symbols
 
-        forms = zip(quadratic.predictors, by_row.values(), strict=True)
-        forms = [form.take(term.positions) for form, term in forms]
+        traced = zip(quadratic.predictors, by_row.values(), strict=True)
+        forms = [form.take(term.positions) for form, term in traced]
         form = stacked(forms) if forms else Affine.constant(np.empty(0))
         if np.any(form.used_unknowns() > size):
             raise NotConjugateError("a linear predictor multiplies two unbounded variables")
@@ -266,5 +266,6 @@ def _distinct_rows(
     codes, _ = pd.factorize(keys)
     _, kept, weights = np.unique(codes, return_index=True, return_counts=True)
     address = compiled_rows(tuple(term.source.body for term in terms)).address
-    columns = data[:, kept].ravel(), (atoms + gather[:, kept]).ravel().astype(np.uint32)
-    return Rows(address, np.searchsorted(kept, edges), weights.astype(float), *columns), kept
+    places = (atoms + gather[:, kept]).ravel().astype(np.uint32)
+    edges = np.searchsorted(kept, edges)
+    return Rows(address, edges, weights.astype(float), data[:, kept].ravel(), places), kept

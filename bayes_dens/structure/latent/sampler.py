@@ -9,6 +9,7 @@ tuned by pilot runs, and then fixed. A poor approximation costs time, and biases
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -151,11 +152,11 @@ class Sampler:
         run = Run(*(np.empty((chains, length, *shape)) for shape in shapes))
         for first in range(0, length, step):
             block = slice(first, min(first + step, length))
-            each_in_threads(lambda c, block=block: self._advance(c, run, block), range(chains))
+            each_in_threads(partial(self._advance, run, block), range(chains))
             progress(block.stop - first)
         return run
 
-    def _advance(self, chain: int, run: Run, block: slice) -> None:
+    def _advance(self, run: Run, block: slice, chain: int) -> None:
         """Fill a block of one chain's iterations."""
         rng, count = self.rngs[chain], block.stop - block.start
         theta = np.vstack([self.theta[chain], self.proposal.sample(rng, count * self.proposals)])
