@@ -72,6 +72,10 @@ class MixtureData:
         How often each of them occurs.
     is_vector
         Whether the data came as a vector rather than a table.
+    labels, label_names
+        Each point's component as a position among the names, or -1; None if no row is labelled.
+    outliers
+        Whether a point may come from the background.
     """
 
     points: Array
@@ -80,6 +84,9 @@ class MixtureData:
     is_vector: bool
     n_missing: int
     units: Scaling
+    labels: Array | None = None
+    label_names: Names = ()
+    outliers: bool = False
 
     @property
     def n(self) -> int:
