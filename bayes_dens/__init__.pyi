@@ -38,7 +38,7 @@ from .conjugate.learning import explore as explore
 from .conjugate.model import ConjugateModel as ConjugateModel
 from .decisions.pairs import expected_loss as expected_loss
 from .decisions.pairs import prob_greater as prob_greater
-from .distributions.derived.change import change_of_variables as change_of_variables
+from .distributions.change import change_of_variables as change_of_variables
 from .distributions.multivariate.dirichlet import Dirichlet as Dirichlet
 from .distributions.multivariate.joint import NormalGamma as NormalGamma
 from .distributions.multivariate.joint import NormalInverseGamma as NormalInverseGamma

@@ -47,7 +47,7 @@ MORE = {
     "Distributions": [
         f"distributions.{name}" for name in bd.distributions.__all__ if name not in bd.__all__
     ]
-    + ["distributions.derived.change.ChangedDensity"],
+    + ["distributions.change.ChangedDensity"],
     "Checking": [
         "testing.assert_posterior",
         "checking.formulas.search.FormulaReport",

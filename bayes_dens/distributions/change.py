@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._data.arrays import floats
-from ..._data.labels import Labelled, Labels, as_labelled, as_output
-from ..._numerics.special import EPS, quiet
-from ..._types import Array, Data, Numbers, Values
-from ..convert import convert
+from .._data.arrays import floats
+from .._data.labels import Labelled, Labels, as_labelled, as_output
+from .._numerics.special import EPS, quiet
+from .._types import Array, Data, Numbers, Values
+from .convert import convert
 
 
 @dataclass(frozen=True)
