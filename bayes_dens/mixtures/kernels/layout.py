@@ -49,6 +49,12 @@ class ScaledRows(NamedTuple):
     has_gaps: bool | np.bool_
 
 
+@jit(inline=True)
+def exact_rows(columns: Array, counts: Array) -> ScaledRows:
+    """Complete rows that are not rounded."""
+    return ScaledRows(columns, np.zeros(len(columns)), counts, np.bool_(False))
+
+
 def pack(log_weights: Array, mu: Array, root: Array) -> Array:
     """Mixtures ``theta`` from their log weights, means and roots, with any leading axes."""
     d = mu.shape[-1]
