@@ -95,45 +95,51 @@ class LatentGaussian:
         gaussian = replace(terms, terms=terms.terms | dict.fromkeys(by_row, flat))
         predictors = [term.predictor for term in by_row.values()]
         self._quadratic = quadratic = read_quadratic(gaussian, names, {}, predictors)
-        self.size = size = quadratic.tracer.size
-        symbols = quadratic.tracer.symbols
+        self.size = quadratic.tracer.size
 
         traced = zip(quadratic.predictors, by_row.values(), strict=True)
         forms = [form.take(term.positions) for form, term in traced]
-        form = stacked(forms) if forms else Affine.constant(np.empty(0))
-        if np.any(form.used_unknowns() > size):
+        every_row = stacked(forms) if forms else Affine.constant(np.empty(0))
+        if np.any(every_row.used_unknowns() > self.size):
             raise NotConjugateError("a linear predictor multiplies two unbounded variables")
-        self.rows, kept = _distinct_rows(list(by_row.values()), form.matrix, symbols.atoms)
-        counts = np.bincount(form.matrix[kept].indices, minlength=len(form.unknowns))
-        order = np.argsort(-counts, kind="stable")
-        self.matrix = matrix = form.matrix[kept][:, order]
-        unknowns, own_symbols = form.unknowns[order], form.symbols[order]
+        atoms = quadratic.tracer.symbols.atoms
+        self.rows, kept = _distinct_rows(list(by_row.values()), every_row.matrix, atoms)
+        design = _fullest_columns_first(every_row.take(kept))
+        self.matrix = design.matrix
+        self._build_system(design, every_row.matrix.nnz)
+        self._build_design(design)
+        self._build_functions(target, terms, [*quadratic.tracer.atoms, *reader.parameters])
 
-        entries = [entries_of(left, right, symbols) for left, right in quadratic.pairs]
-        self._fixed = sum(len(each.numbers) for each in entries)
+    def _build_system(self, design: Affine, work: int) -> None:
+        """The Gaussian terms' parts, then those that `approximation` fills in from the sites."""
+        pairs, symbols = self._quadratic.pairs, self._quadratic.tracer.symbols
+        gaussian = [entries_of(left, right, symbols) for left, right in pairs]
+        self._fixed = sum(len(each.numbers) for each in gaussian)
+        matrix, unknowns, own = design
         self._pairs = j, k = sparse.triu(abs(matrix).T @ abs(matrix)).coords
-        products = symbols.products(own_symbols[j], own_symbols[k])
-        entries.append(Entries(unknowns[j], unknowns[k], products, np.where(j == k, -0.5, -1.0)))
-        entries.append(Entries(unknowns, 0 * unknowns + ONE, own_symbols, np.ones(len(unknowns))))
-        self._parts = parts = parts_of(entries, symbols, size)
-        work = form.matrix.nnz + sum(left.matrix.nnz for left, _ in quadratic.pairs)
+        products = symbols.products(own[j], own[k])
+        curvature = Entries(unknowns[j], unknowns[k], products, np.where(j == k, -0.5, -1.0))
+        shift = Entries(unknowns, np.full_like(unknowns, ONE), own, np.ones(len(own)))
+        self._parts = parts = parts_of([*gaussian, curvature, shift], symbols, self.size)
+        work += sum(left.matrix.nnz for left, _ in pairs)
         budget = _OPERATIONS_PER_ENTRY * work + _FREE_OPERATIONS
-        if not (pattern := sparse_gaussian.analyse(parts.i, parts.j, size, budget)):
+        if not (pattern := sparse_gaussian.analyse(parts.i, parts.j, self.size, budget)):
             raise NotConjugateError(TOO_DENSE)
         self._rank = pattern.rank
         self._system = pattern.system(parts)
 
-        full = np.count_nonzero(counts >= _DENSE * len(kept))
+    def _build_design(self, design: Affine) -> None:
+        matrix, unknowns, symbols = design
+        full = np.count_nonzero(_column_counts(matrix) >= _DENSE * design.size)
         rest = matrix[:, full:].tocoo()
         self._design = Design(
-            self._rank[(unknowns - 1) % (size + 1)],
-            symbols.table(own_symbols),
+            self._rank[(unknowns - 1) % (self.size + 1)],
+            self._quadratic.tracer.symbols.table(symbols),
             np.ascontiguousarray(matrix[:, :full].toarray().T),
             rest.row.astype(np.uint32),
             (rest.col + full).astype(np.uint32),
             rest.data,
         )
-        self._build_functions(target, terms, [*quadratic.tracer.atoms, *reader.parameters])
 
     def _build_functions(
         self, target: Target, terms: ModelTerms, parameters: list[pt.TensorVariable]
@@ -199,6 +205,15 @@ class LatentGaussian:
     def cost(self) -> float:
         """Roughly the nanoseconds of one evaluation."""
         return self._system.cost() + self.matrix.nnz + 20.0 * self.matrix.shape[0]
+
+
+def _column_counts(matrix: sparse.csr_array) -> Array:
+    return np.bincount(matrix.indices, minlength=matrix.shape[1])
+
+
+def _fullest_columns_first(form: Affine) -> Affine:
+    order = np.argsort(-_column_counts(form.matrix), kind="stable")
+    return Affine(form.matrix[:, order], form.unknowns[order], form.symbols[order])
 
 
 def _are_logs(variable: Variable) -> Array:

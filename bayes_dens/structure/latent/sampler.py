@@ -85,38 +85,49 @@ class Sampler:
             return self._run(settings.draws, bar.update)
 
     def _tune(self, settings: Settings, progress: Callable[[int], object]) -> None:
-        chains = len(self.rngs)
-        length = max(_PILOT // chains, settings.tune // 2, _PILOT // 4)
+        """Pilot runs, until one finds the tuning right. The first fifth of each is left out."""
+        length = max(_PILOT // len(self.rngs), settings.tune // 2, _PILOT // 4)
         for pilot in range(_MAX_PILOTS):
             run = self._run(length, progress, keeps_z=True)
-            theta, z = (np.concatenate(v[:, length // 5 :]) for v in (run.theta, run.z))
+            theta, z, accepted = (
+                np.concatenate(v[:, length // 5 :]) for v in (run.theta, run.z, run.accepted)
+            )
+            is_accurate = self._set_leapfrogs(z, accepted[:, 0].mean(), settings.target_accept)
+            is_mobile = self._set_proposals(accepted[:, 1:])
             moved = (self.proposal.plain.scores(theta.mean(axis=0)) ** 2).sum()
-            accepted, *proposed = run.accepted[:, length // 5 :].mean(axis=(0, 1))
-            # The energy error goes as the step squared and sets acceptance (Beskos et al. 2013).
-            excess = ndtri(np.clip(accepted, 0.01, 0.999) / 2) / ndtri(settings.target_accept / 2)
-            turn = np.pi / 2 * max(z.std(axis=0).max(), 1.1)
-            self.leapfrogs *= np.clip(np.sqrt(excess), 0.4, 2.5) * turn / self.turn
-            self.turn = turn
-            staying = np.clip(1 - np.mean(proposed or 1), 0.1, 0.99)
-            needed = math.ceil(np.log(_STAYING) / np.log(staying)) if proposed else 0
-            self.proposals = min(needed, _MAX_PROPOSALS)
             is_centred = moved <= 0.3 + 0.1 * theta.shape[1]
-            is_slow = needed > _MAX_PROPOSALS
-            if self.leapfrogs > _MAX_LEAPFROGS or (is_slow and is_centred and pilot > 2):
+            if self.leapfrogs > _MAX_LEAPFROGS or (is_centred and not is_mobile and pilot > 2):
                 break
-            is_tuned = pilot and is_centred and not is_slow and excess < 2
+            is_tuned = pilot and is_centred and is_mobile and is_accurate
             some = slice(None, None, len(theta) // _FITTED_TO)
             if not is_tuned:
-                parameters, _ = self._parameters(theta[some])
-                self.approximation = fitted_sites(
-                    self.model, self.approximation, parameters, z[some]
-                )
+                at = self._parameters(theta[some])[0], z[some]
+                self.approximation = fitted_sites(self.model, self.approximation, *at)
             self.proposal = self.proposal.fitted(theta)
             self._follow_hyperparameters(z[some][::2])
             if is_tuned:
                 self._run(length // 10, progress)
                 return
         raise NotConjugateError("a pilot run found the posterior too far from its approximation")
+
+    def _set_leapfrogs(self, z: Array, accepted: float, target: float) -> bool:
+        """Cross the widest direction in steps that meet the ``target``. Were they nearly so?
+
+        The energy error goes as the step squared, and sets the acceptance (Beskos et al. 2013).
+        """
+        excess = ndtri(np.clip(accepted, 0.01, 0.999) / 2) / ndtri(target / 2)
+        turn = np.pi / 2 * max(z.std(axis=0).max(), 1.1)
+        self.leapfrogs *= np.clip(np.sqrt(excess), 0.4, 2.5) * turn / self.turn
+        self.turn = turn
+        return bool(excess < 2)
+
+    def _set_proposals(self, accepted: Array) -> bool:
+        """Make as many as the hyperparameters need in order to move. Is that within the limit?"""
+        if not accepted.size:
+            return True
+        needed = math.ceil(np.log(_STAYING) / np.log(np.clip(1 - accepted.mean(), 0.1, 0.99)))
+        self.proposals = min(needed, _MAX_PROPOSALS)
+        return needed <= _MAX_PROPOSALS
 
     def _follow_hyperparameters(self, z: Array) -> None:
         """Let the approximation drift and stretch as the posterior does with each score.
