@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from scipy.special import gammaln, logsumexp, multigammaln
+from scipy import stats
+from scipy.special import betaln, gammaln, logsumexp, multigammaln
 
 from .. import display
 from .._data.axes import index_of
@@ -22,6 +23,7 @@ from ..conjugate.families.mvnormal import MvNormalMeanCovariance
 from ..distributions.multivariate.mvjoint import NormalInverseWishart
 from ..ppl.draws import Draws
 from ..results.export import Layout, frame_layouts
+from .background import BACKGROUND_SCALE, annotated
 from .fit import MixtureFit
 from .kernels.passes import log_densities
 from .prior import MixturePrior, for_columns
@@ -62,13 +64,15 @@ class PredictiveReport(CheckReport):
 
 def check(problem: MixtureProblem, draws: int, rng: np.random.Generator) -> CheckReport:
     """See `GaussianMixture.check`."""
+    _require_small(problem)
     if isinstance(problem.given, MixturePrior):
         centre, scale, _ = problem.data.units
         prior = NormalInverseWishart(centre, 0.1, problem.d + 4, np.diag(scale**2))
         problem = replace(problem, given=for_columns(prior, problem.d, problem.data.names))
     fit = sample(problem, draws, TUNE, 4, rng, progressbar=False)
-    title = f"GaussianMixture({problem.k}, {problem.covariance!r})"
-    if problem.k == 1:
+    option = ", outliers=True" if problem.data.outliers else ""
+    title = f"GaussianMixture({problem.k}, {problem.covariance!r}{option})"
+    if problem.k == 1 and not problem.data.outliers:
         return against_conjugate(fit, title, rng)
     return against_enumeration(problem, fit.packed, title)
 
@@ -99,7 +103,7 @@ def against_enumeration(problem: MixtureProblem, thetas: Array, title: str) -> C
     units = problem.data.units
     points = problem.data.points
     places = np.unique(np.vstack([points, (points[::2] + points.mean(axis=0)) / 2]), axis=0)
-    rows = units.rows(places)
+    rows = annotated(units.rows(places), problem.data.outliers)
     logs = log_densities(rows, thetas.reshape(-1, *thetas.shape[2:]), problem.form.diagonal)
     exact = enumerate_posterior(problem, rows.columns.T).log_predictive
     ratios = np.exp(logs - exact).reshape(*thetas.shape[:2], -1)
@@ -110,7 +114,7 @@ def against_enumeration(problem: MixtureProblem, thetas: Array, title: str) -> C
     axes = Labels(("place",), (index_of(range(len(places))),))
     return PredictiveReport(
         title,
-        f"the predictive density over all {problem.k ** len(points):,} assignments, scaled to 1",
+        f"the predictive density over all {_choices(problem).prod():,} assignments, scaled to 1",
         table.drop(columns="stuck"),
         mcmc=judge(table, draws),
         draws=draws,
@@ -125,31 +129,64 @@ class Exact(NamedTuple):
     log_predictive: Array
 
 
-def require_small(n: int, d: int, k: int) -> None:
-    """Refuse data whose Kᴺ assignments are too many to sum."""
-    limit = MAX_ASSIGNMENTS // math.ceil(d * d / 16)
-    if k > 1 and n > (most := int(math.log(limit + 0.5, k))):
+def _choices(problem: MixtureProblem) -> Array:
+    """To how many components, the background included, each row may be assigned."""
+    labels = problem.rows.labels if problem.named else np.full(problem.data.n, -1)
+    return np.where(labels < 0, problem.k, 1) + problem.data.outliers
+
+
+def _require_small(problem: MixtureProblem) -> None:
+    """Refuse data whose assignments are too many to sum."""
+    limit = MAX_ASSIGNMENTS // math.ceil(problem.d**2 / 16)
+    choices = _choices(problem)
+    most = np.log(choices).cumsum().searchsorted(math.log(limit + 0.5))
+    if most < len(choices):
+        powers = zip(*np.unique(choices[choices > 1], return_counts=True), strict=True)
+        count = " × ".join(f"{base}^{exponent}" for base, exponent in powers)
         raise ValueError(
-            f"The exact posterior sums over all {k}^{n} assignments of rows to components, "
+            f"The exact posterior sums over all {count} assignments of rows to components, "
             f"and the limit is {limit:,}. Check with at most {most} rows, such as X[:{most}]."
         )
 
 
 def enumerate_posterior(problem: MixtureProblem, places: Array) -> Exact:
     """Sum over the assignments of exact, complete rows. ``places`` is standardised and (M, D)."""
-    k, n = problem.k, problem.data.n
-    # Labels are exchangeable, so the last row may as well stay in the first component.
-    total = k ** (n - 1)
+    k = problem.k
+    choices = _choices(problem)
+    symmetric = not (problem.named or problem.data.outliers)
+    if symmetric:  # the last row may as well stay in the first component
+        choices[-1] = 1
+    total = int(choices.prod())
     step = max(_CHUNK // (k * problem.d * len(places)), 1)
     masses, densities = [], []
     for start in range(0, total, step):
         codes = np.arange(start, min(start + step, total))
-        labels = codes[:, None] // k ** np.arange(n) % k
-        log_mass, density = _given(problem, labels[:, None] == np.arange(k)[:, None], places)
+        owners = codes[:, None] // (choices.cumprod() // choices) % choices
+        if problem.named:  # a labelled row is in its own component, or else an outlier
+            labels = problem.rows.labels
+            owners = np.where(labels < 0, owners, np.where(owners == 0, labels, k))
+        log_mass, density = _given(problem, owners[:, None] == np.arange(k)[:, None], places)
+        if problem.data.outliers:
+            log_mass, density = _with_outliers(problem, owners == k, places, log_mass, density)
         masses.append(logsumexp(log_mass))
         densities.append(np.exp(log_mass - masses[-1]) @ density)
     predictive = np.exp(masses - logsumexp(masses)) @ np.array(densities)
-    return Exact(logsumexp(masses) + math.log(k), np.log(predictive))
+    return Exact(logsumexp(masses) + math.log(k if symmetric else 1), np.log(predictive))
+
+
+def _with_outliers(
+    problem: MixtureProblem, is_outlier: Array, places: Array, log_mass: Array, density: Array
+) -> tuple[Array, Array]:
+    """What `_given` found from the other rows, with the background's part in it."""
+    background = stats.cauchy(scale=BACKGROUND_SCALE)
+    each = background.logpdf(problem.rows.columns).sum(axis=0)
+    if problem.named:
+        each -= (problem.rows.labels >= 0) * math.log(problem.named)
+    before = problem.prior.fixed.outliers
+    a, b = before[0] + is_outlier.sum(axis=1), before[1] + (~is_outlier).sum(axis=1)
+    log_mass = log_mass + is_outlier @ each + betaln(a, b) - betaln(*before)
+    weight = (a / (a + b))[:, None]
+    return log_mass, (1 - weight) * density + weight * background.pdf(places).prod(axis=1)
 
 
 def _given(problem: MixtureProblem, members: Array, places: Array) -> tuple[Array, Array]:
@@ -158,8 +195,8 @@ def _given(problem: MixtureProblem, members: Array, places: Array) -> tuple[Arra
     A diagonal covariance is D independent blocks of size 1, and a full one is a single block.
     Axes are assignment, component, block, and then the block's own.
     """
-    alpha, mu0, kappa0, nu0, psi0 = (field[0] for field in problem.prior.fixed)
-    k, d, n = problem.k, problem.d, problem.data.n
+    alpha, mu0, kappa0, nu0, psi0 = (field[0] for field in problem.prior.fixed[:5])
+    k, d = problem.k, problem.d
     size = 1 if problem.form.diagonal else d
     x, places, mu0 = (
         v.reshape(len(v), -1, size) for v in (problem.rows.columns.T, places, mu0[None])
@@ -167,6 +204,7 @@ def _given(problem: MixtureProblem, members: Array, places: Array) -> tuple[Arra
     psi0 = np.diag(psi0)[:, None, None] if problem.form.diagonal else psi0[None]
 
     counts = members.sum(axis=2)
+    n = counts.sum(axis=1)
     kappa = (kappa0 + counts)[..., None]
     mean = (np.tensordot(members, x, 1) + kappa0 * mu0) / kappa[..., None]
     scatter = np.tensordot(members, _outer(x), 1) + kappa0 * _outer(mu0)
@@ -174,7 +212,7 @@ def _given(problem: MixtureProblem, members: Array, places: Array) -> tuple[Arra
     nu = nu0 + counts[..., None]
     if problem.form.tied:
         scatter = scatter.sum(axis=1, keepdims=True)
-        nu = np.full((1, 1, 1), nu0 + n)
+        nu = nu0 + n[:, None, None]
     values, vectors = np.linalg.eigh(psi0 + scatter)
     log_det = np.log(values).sum(axis=-1)
 
@@ -190,7 +228,7 @@ def _given(problem: MixtureProblem, members: Array, places: Array) -> tuple[Arra
     constant = gammaln((nu + 1) / 2) - gammaln((nu + 1 - size) / 2)
     constant = constant + (size * np.log(shrink / np.pi) - log_det) / 2
     log_t = constant[..., None] - (nu[..., None] + 1) / 2 * np.log1p(shrink[..., None] * distance)
-    weights = (alpha + counts) / (k * alpha + n)
+    weights = (alpha + counts) / (k * alpha + n[:, None])
     return log_mass, np.einsum("ak,akm->am", weights, np.exp(log_t.sum(axis=2)))
 
 

@@ -15,7 +15,7 @@ from pytensor.tensor import TensorVariable as Tensor
 
 from .._numerics.jit import jit
 from .._types import Array, Data, Shape
-from .kernels.layout import ScaledRows
+from .kernels.layout import ScaledRows, exact_rows
 from .kernels.passes import expect, gradient, log_densities
 
 
@@ -39,7 +39,7 @@ def _arrange(points: Array, w: Array, mu: Array, root: Array) -> tuple[ScaledRow
             theta[0, k, d, i] = mu[k, i]
             for j in range(i + 1):
                 theta[0, k, i, j] = root[k, i, j]
-    return ScaledRows(columns, np.zeros(d), np.empty(n), np.bool_(False)), theta
+    return exact_rows(columns, np.empty(n)), theta
 
 
 @jit

@@ -11,7 +11,8 @@ from .._types import Array
 from .density import MixtureDensity
 from .kernels.chain import FEW_VALUES
 from .kernels.conjugate import em
-from .kernels.layout import normalise_weights, unpack
+from .kernels.labels import order_by
+from .kernels.layout import log_total_weight, normalise_weights, unpack
 from .problem import MixtureProblem, form_of, free_entries
 from .search import LocalMode, multistart
 
@@ -45,7 +46,8 @@ class MaximumLikelihoodFit(MixtureDensity):
     @property
     def n_parameters(self) -> int:
         """The number of free weights, means and covariance entries."""
-        return len(free_entries(self.n_components, self.data.d, form_of(self.covariance)))
+        free = free_entries(self.n_components, self.data.d, form_of(self.covariance))
+        return len(free) + self.data.outliers
 
     @property
     def aic(self) -> float:
@@ -125,7 +127,7 @@ def maximise(
             "overlap. Raise max_iter, or use fewer components.",
             stacklevel=3,
         )
-    theta = theta[theta[:, -1, 0].argsort()]
+    theta = theta[order_by(theta[:, -1, 0], problem.named)]
     log_likelihood = problem.expect(theta)[0] - data.log_volume
     packed = theta[None, None]
     return MaximumLikelihoodFit(data, problem.covariance, packed, log_likelihood, converged)
@@ -137,7 +139,7 @@ def _extrapolate(first: Array, second: Array, third: Array) -> Array:
     bend = third - second - step
     length = np.clip(np.linalg.norm(step) / (np.linalg.norm(bend) + 1e-100), 1, 100)
     ahead = first + 2 * length * step + length**2 * bend
-    normalise_weights(ahead)
+    normalise_weights(ahead, log_total_weight(third))
     return ahead if (diagonal(unpack(ahead)[2]) > 0).all() else third
 
 

@@ -73,7 +73,7 @@ def by_bridge(
 
     at_posterior = log_ratios(*spaced(length // 2, length, _BRIDGED_DRAWS))
     drawn, in_order = zip(
-        *(propose(proposal, problem.form, rng) for _ in at_posterior), strict=True
+        *(propose(proposal, problem.prior, rng) for _ in at_posterior), strict=True
     )
     at_proposal = np.where(in_order, log_ratios(drawn, normal.rvs(len(drawn), rng)), -1e100)
     value, error = _bridge(at_posterior.reshape(chains, -1), at_proposal)
@@ -108,8 +108,11 @@ def log_bayes_factor(problem: MixtureProblem, thetas: Array) -> LogEstimate | No
     """The log Bayes factor of K components over K − 1, if components are empty often enough.
 
     A mixture with one component empty is a mixture of K − 1. So the factor is the prior chance that
-    a component is empty over its posterior chance (Nobile 2004).
+    a component is empty over its posterior chance (Nobile 2004). With a background or labels
+    that prior chance is another, and the bridge stands alone.
     """
+    if problem.data.outliers or problem.named:
+        return None
     rows = problem.counted
     n = problem.data.n
     empty = np.zeros(thetas.shape[:2])

@@ -26,10 +26,12 @@ def select_components(
     n_components: Iterable[int] = range(1, 7),
     covariance: str = "full",
     *,
+    labels: Data = None,
     weights: Data = None,
     resolution: Data = None,
     prior: Data = None,
     concentration: float = 1.0,
+    outliers: bool = False,
     draws: int = 1000,
     tune: int = TUNE,
     chains: int = 4,
@@ -40,11 +42,12 @@ def select_components(
 
     Parameters
     ----------
-    X, weights, resolution, draws, tune, chains, random_seed, progressbar
+    X, labels, weights, resolution, draws, tune, chains, random_seed, progressbar
         As in `GaussianMixture.fit`.
     n_components
-        The numbers to try, which are taken to be equally probable beforehand.
-    covariance, prior, concentration
+        The numbers to try, which are taken to be equally probable beforehand. Those below the
+        number of distinct ``labels`` are left out.
+    covariance, prior, concentration, outliers
         As in `GaussianMixture`.
 
     Returns
@@ -65,13 +68,14 @@ def select_components(
             f"n_components must be several numbers, like range(1, 7), not {n_components!r}."
         )
     models = [
-        GaussianMixture(k, covariance, prior=prior, concentration=concentration)
+        GaussianMixture(k, covariance, prior=prior, concentration=concentration, outliers=outliers)
         for k in islice(n_components, MAX_COMPONENTS + 1)
     ]
     ks = [model.n_components for model in models]
     if not ks or len(set(ks)) < len(ks):
         raise ValueError(f"n_components must hold distinct numbers, like range(1, 7), not {ks}.")
-    problem = read_problem(models[0], X, weights, resolution)
+    problem = read_problem(models[ks.index(max(ks))], X, weights, resolution, labels)
+    ks = [k for k in ks if k >= problem.named]
     rng = generator(random_seed)
     evidence: dict[int, LogEstimate] = {}
     scores, converged = {}, {}

@@ -1,20 +1,25 @@
 """A mixture's posterior as a PyMC model, and the kernels' draws as points of that model."""
 
+from collections.abc import Hashable, Sequence
+from functools import partial
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable as Tensor
-from scipy.special import log_softmax, logit
+from scipy.special import log_expit, log_softmax, logit
 
 from .._data.arguments import check_size_limit
 from .._numerics.special import EPS, LOG_2PI
 from .._numerics.triangular import cholesky, diagonal, invert, times
 from .._types import Array, Shape
 from ..ppl.graphs import building
+from .background import BACKGROUND_SCALE, OUTLIER_PRIOR
 from .distribution import draw_points, observe, unbatched
 from .kernels.chain import ChainDraws
 from .kernels.hierarchy import LEAST_DF, MEAN_SCALE, SCALE_SHAPE
-from .kernels.layout import pack, unpack
+from .kernels.layout import outlier_weight, pack, unpack
+from .observations import MixtureData
 from .problem import MixtureProblem
 
 type Point = dict[str, Array]
@@ -33,14 +38,18 @@ def build(problem: MixtureProblem) -> pm.Model:
     repeats = (data.n - len(data.points)) * d
     fix = "Use fit_ml, which takes any weights; with so many rows the posterior is a point."
     check_size_limit(repeats, "The repeats that weights stand for", fix, MAX_REPEATED)
-    # PyMC cannot export tuples as coordinates.
-    features = [str(name) if isinstance(name, tuple) else name for name in data.variables]
-    coords = {"component": range(k), "feature": features, "feature_bis": features}
+    features = _coordinate(data.variables)
+    coords = {
+        "component": _coordinate(problem.components),
+        "feature": features,
+        "feature_bis": features,
+    }
     with pm.Model(coords=coords | {"row": range(data.n)}, model=None) as model:
         if k > 1:
             weights = pm.Dirichlet("weights", fixed.alpha, dims="component")
         else:
             weights = pm.Deterministic("weights", pt.ones(1), dims="component")
+        epsilon = pm.Beta("outlier_weight", *OUTLIER_PRIOR) if data.outliers else 0.0
         if problem.prior.learned:
             df = LEAST_DF + pm.Exponential("df_excess", scale=d, shape=2)
             common = pm.Gamma("scale", SCALE_SHAPE, SCALE_SHAPE, shape=d)
@@ -58,17 +67,17 @@ def build(problem: MixtureProblem) -> pm.Model:
 
         # As a constant, the data keeps its NaN; PyMC would impute those of an array.
         options = {"observed": pt.constant(data.repeated), "dims": ("row", "feature")}
-        if resolution.any() or problem.rows.has_gaps:
+        if resolution.any() or problem.rows.has_gaps or data.outliers or problem.named:
             error = pt.zeros((data.n, d))
             if len(rounded := np.flatnonzero(resolution)):
                 steps = pm.Uniform("rounding", -0.5, 0.5, shape=(data.n, len(rounded)))
                 error = error[:, rounded].set(steps * resolution[rounded])
             x = pm.CustomDist(
                 "x",
-                *(weights, mu, root / scale, error),
-                logp=_logp_with_gaps if problem.rows.has_gaps else _logp_rounded,
-                random=_draw_rounded,
-                signature="(k),(k,d),(k,d,d),(d)->(d)",
+                *(weights, mu, root / scale, error, epsilon),
+                logp=partial(_logp, problem),
+                random=partial(_draw, data),
+                signature="(k),(k,d),(k,d,d),(d),()->(d)",
                 class_name="RoundedNormalMixture",
                 **options,
             )
@@ -76,6 +85,11 @@ def build(problem: MixtureProblem) -> pm.Model:
             x = observe("x", weights, mu, root / scale, False, **options)
     x.tag.problem = problem  # a tag survives model.copy(), and an attribute of the model does not
     return model
+
+
+def _coordinate(names: Sequence[Hashable]) -> list[Hashable]:
+    """PyMC cannot export tuples as coordinates."""
+    return [str(name) if isinstance(name, tuple) else name for name in names]
 
 
 def _distinct(problem: MixtureProblem) -> int:
@@ -126,32 +140,63 @@ def _normal_by_root(name: str, mu: Array, root: Tensor) -> Tensor:
     )
 
 
-def _logp_rounded(x: Tensor, w: Tensor, mu: Tensor, root: Tensor, error: Tensor) -> Tensor:
-    """The mixture's log density at the values before rounding."""
-    terms = _log_normal((x + error)[:, None], unbatched(mu, 2), unbatched(root, 3))
-    return pt.logsumexp(pt.log(unbatched(w, 1)) + terms, axis=1)
+def _logp(problem: MixtureProblem, x: Tensor, *parameters: Tensor) -> Tensor:
+    """The log density of each row's label, and of its values before rounding."""
+    w, mu, root, error, epsilon = parameters
+    mu, root = unbatched(mu, 2), unbatched(root, 3)
+    if problem.rows.has_gaps:
+        terms = _log_normal_with_gaps(x[:, None], error[:, None], mu, root)
+    else:
+        terms = _log_normal((x + error)[:, None], mu, root)
+    terms += pt.log(unbatched(w, 1))
+    log_label = 0.0
+    if problem.named:
+        labels = problem.rows.labels[:, None]
+        terms += np.where((labels < 0) | (labels == np.arange(problem.k)), 0.0, -np.inf)
+        log_label = np.where(labels[:, 0] < 0, 0.0, -np.log(problem.named))
+    logp = pt.logsumexp(terms, axis=1)
+    if not problem.data.outliers:
+        return logp
+    epsilon = unbatched(epsilon, 0)
+    as_outlier = _log_background(x, problem.data) + log_label
+    return pt.logaddexp(pt.log1p(-epsilon) + logp, pt.log(epsilon) + as_outlier)
 
 
-def _logp_with_gaps(x: Tensor, w: Tensor, mu: Tensor, root: Tensor, error: Tensor) -> Tensor:
-    """`_logp_rounded`, of each row's marginal in the cells that are not NaN."""
-    root = unbatched(root, 3)
+def _log_background(x: Tensor, data: MixtureData) -> Tensor:
+    """The log density of the cells that are not NaN; of a rounded one, its mean over the step."""
+    centre, unit, resolution = data.units
+    scale = BACKGROUND_SCALE * unit
+    width = np.maximum(resolution / scale, 1e-9)
+    mass = pt.arctan2(width, 1 + ((x - centre) / scale) ** 2 - width**2 / 4) / np.pi
+    return pt.where(pt.isnan(x), 0.0, pt.log(mass) - np.log(width * scale)).sum(axis=-1)
+
+
+def _log_normal_with_gaps(x: Tensor, error: Tensor, mu: Tensor, root: Tensor) -> Tensor:
+    """`_log_normal`, of each row's marginal in the cells that are not NaN."""
     identity = pt.eye(root.shape[-1])
     chol = pt.linalg.solve_triangular(root, identity, lower=True)
-    seen = ~pt.isnan(x)[:, None]
+    seen = ~pt.isnan(x)
     # A missing cell becomes an independent standard normal at 0, whose density is left out.
     marginal = pt.linalg.cholesky(
         pt.where(seen[..., None] & seen[..., None, :], chol @ chol.mT, identity)
     )
-    offsets = seen * ((pt.where(pt.isnan(x), 0.0, x) + error)[:, None] - unbatched(mu, 2))
+    offsets = seen * (pt.where(seen, x, 0.0) + error - mu)
     white = pt.linalg.solve_triangular(marginal, offsets, lower=True, b_ndim=1)
     cells = pt.log((marginal * identity).sum(axis=-1)) + (white**2 + seen * LOG_2PI) / 2
-    return pt.logsumexp(pt.log(unbatched(w, 1)) - cells.sum(axis=-1), axis=1)
+    return -cells.sum(axis=-1)
 
 
-def _draw_rounded(
-    w: Array, mu: Array, root: Array, error: Array, rng: np.random.Generator, size: Shape | None
+def _draw(
+    data: MixtureData, *parameters: Array, rng: np.random.Generator, size: Shape | None
 ) -> Array:
-    return draw_points(w, mu, root, rng, size or error.shape[:-1]) - error
+    """New rows, whatever the labels of the fitted ones."""
+    w, mu, root, error, epsilon = parameters
+    points = draw_points(w, mu, root, rng, size or error.shape[:-1])
+    if data.outliers:
+        wild = rng.random(points.shape[:-1]) < epsilon
+        cauchy = BACKGROUND_SCALE * rng.standard_cauchy(points[wild].shape)
+        points[wild] = data.units.centre + data.units.scale * cauchy
+    return points - error
 
 
 def to_point(problem: MixtureProblem, draws: ChainDraws) -> Point:
@@ -159,6 +204,8 @@ def to_point(problem: MixtureProblem, draws: ChainDraws) -> Point:
     log_weights, mu, root = unpack(draws.theta)
     root = root[..., : _distinct(problem), :, :]
     point = {"weights_simplex__": log_weights[..., :-1] - log_weights.mean(-1, keepdims=True)}
+    if problem.data.outliers:
+        point["outlier_weight_logodds__"] = logit(outlier_weight(draws.theta))
     if problem.prior.learned:
         point["df_excess_log__"] = np.log(draws.df - LEAST_DF)
         point["scale_log__"] = np.log(draws.scale)
@@ -173,7 +220,7 @@ def to_point(problem: MixtureProblem, draws: ChainDraws) -> Point:
         rounded = rows.steps > 0
         shares = (draws.values - rows.columns).mT[..., rounded] / rows.steps[rounded] + 0.5
         point[ROUNDING] = logit(shares.clip(EPS, 1 - EPS))
-    return {name: np.ascontiguousarray(value) for name, value in point.items() if value.size}
+    return {name: np.asarray(value, order="C") for name, value in point.items() if value.size}
 
 
 def from_point(problem: MixtureProblem, point: Point) -> ChainDraws:
@@ -186,8 +233,9 @@ def from_point(problem: MixtureProblem, point: Point) -> ChainDraws:
     root[..., *_below(problem)] = point.get("root_below", 0)
     if not problem.prior.learned:
         root = root @ invert(cholesky(problem.prior.fixed.psi[0]))
+    log_odds = np.asarray(point.get("outlier_weight_logodds__", -np.inf))
     return ChainDraws(
-        theta=pack(log_softmax(logits, axis=-1), mu, root),
+        theta=pack(log_softmax(logits, axis=-1) + log_expit(-log_odds)[..., None], mu, root),
         df=LEAST_DF + np.exp(point.get("df_excess_log__", np.zeros((*leading, 2)))),
         scale=np.exp(point.get("scale_log__", np.zeros((*leading, problem.d)))),
         psi=np.broadcast_to(np.exp(point.get("psi_log__", 0.0)), mu.shape),

@@ -23,7 +23,7 @@ from .hierarchy import (
 )
 from .jumps import JumpProposal, jump
 from .layout import ScaledRows, copy_into, covariance, precisions, set_covariance
-from .passes import assign
+from .passes import assign, expect
 
 #: A column with a larger standardised step has few values, which leaves components much freedom.
 #: It then gets more calls of `reshape_column`, which trades time a sweep for fewer sweeps.
@@ -55,7 +55,8 @@ class Schedule(NamedTuple):
 @jit(inline=True)
 def unrounded(rows: ScaledRows, state: State) -> ScaledRows:
     """The rows as the chain now takes them to have been before rounding."""
-    return ScaledRows(state.values, np.zeros(len(rows.steps)), rows.counts, rows.has_gaps)
+    steps = np.zeros(len(rows.steps))
+    return ScaledRows(state.values, steps, rows.counts, rows.has_gaps, rows.background, rows.labels)
 
 
 @jit(inline=True)
@@ -119,6 +120,8 @@ def advance(
         for _ in range(thin):
             for _ in range(schedule.sweeps):
                 _sweep(rows, state, prior, schedule.correlation, allocations, rng)
+            if prior.named and len(theta) > 1:
+                swap_names(exact, theta, prior, rng)
             if leapfrog is not None and rng.random() < schedule.hamiltonian:
                 moves += hamiltonian(exact, state, prior, leapfrog, rng)
             if proposal is not None and rng.random() < schedule.jump:
@@ -134,6 +137,26 @@ def advance(
                 for j in range(len(hyper.scale)):
                     out.psi[s, k, j] = psi[k, j, j]
     return moves, jumps
+
+
+@jit(inline=True)
+def swap_names(
+    rows: ScaledRows, theta: Array, prior: KernelPrior, rng: np.random.Generator
+) -> None:
+    """A Metropolis step that exchanges a named component with another.
+
+    Where a few labelled rows lie between clusters, either cluster may bear their name, and no
+    sweep leads from one to the other.
+    """
+    one = int(rng.random() * prior.named)
+    other = (one + 1 + int(rng.random() * (len(theta) - 1))) % len(theta)
+    swapped = theta.copy()
+    copy_into(theta[one], swapped[other])
+    copy_into(theta[other], swapped[one])
+    log_ratio = expect(rows, swapped, prior.form.diagonal)[0]
+    log_ratio -= expect(rows, theta, prior.form.diagonal)[0]
+    if log_ratio > -rng.standard_exponential():
+        copy_into(swapped, theta)
 
 
 @jit
@@ -160,6 +183,9 @@ def redraw_values(
             if math.isnan(to_centre):
                 continue
             k = allocations[i]
+            if k == len(theta):  # an outlier is as likely anywhere in its interval
+                values[j, i] += to_centre + step * (rng.random() - 0.5)
+                continue
             z = 0.0
             for c in range(d):
                 z += taus[k, j, c] * (values[c, i] - theta[k, d, c])
@@ -193,7 +219,7 @@ def reshape_column(
     step = rows.steps[j]
     size = 1.5 * rng.standard_normal() * math.exp(-3 * rng.random())
     edge = rows.columns[j, row] + math.copysign(step / 2, rng.random() - 0.5)
-    if math.isnan(edge):
+    if math.isnan(edge) or own == len(theta):
         return
     with_scale = prior.learned and rng.random() < 0.4
     everyone = with_scale or prior.form.tied
@@ -211,7 +237,7 @@ def reshape_column(
     for i in range(n):
         k = allocations[i]
         moved[i] = values[j, i]
-        if k == own or everyone:
+        if k == own or (everyone and k < len(theta)):
             moved[i] += (shift if k == own else 0.0) + stretch_of_mean * (theta[k, d, j] - edge)
             moved[i] += stretch * (values[j, i] - theta[k, d, j])
             moved[i] += slope * (values[other, i] - theta[k, d, other])

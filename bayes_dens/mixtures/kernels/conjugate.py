@@ -17,6 +17,8 @@ from .layout import (
     copy_into,
     factor,
     log_det_root,
+    log_outlier_weight,
+    log_total_weight,
     normalise_weights,
     precisions,
     set_covariance,
@@ -44,6 +46,9 @@ class Conjugate(NamedTuple):
     Each field has a leading axis of components, and only the lower half of ``psi`` is read. A
     diagonal covariance is D one-dimensional inverse Wisharts, each with ``nu`` degrees of freedom.
     A tied one has the same ``nu`` and ``psi`` in every component.
+
+    With a background, its weight ε is Beta(*outliers) and component k has the weight (1 − ε) wₖ.
+    Without one, ``outliers`` is empty.
     """
 
     alpha: Array
@@ -51,6 +56,7 @@ class Conjugate(NamedTuple):
     kappa: Array
     nu: Array
     psi: Array
+    outliers: Array
 
 
 @jit(inline=True)
@@ -102,7 +108,10 @@ def update(prior: Conjugate, theta: Array, moments: Array, form: CovForm) -> Con
     for k in range(1, len(theta) if form.tied else 0):
         nu[k] = nu[0]
         copy_into(psi[0], psi[k])
-    return Conjugate(alpha, mu, kappa, nu, psi)
+    outliers = prior.outliers.copy()
+    for k in range(len(moments) if len(outliers) else 0):
+        outliers[1 if k < len(theta) else 0] += moments[k, d, d]
+    return Conjugate(alpha, mu, kappa, nu, psi, outliers)
 
 
 @jit
@@ -159,6 +168,11 @@ def redraw(
     theta = np.zeros((count, d + 1, d + 1))
     no_floor, noise, old = np.zeros(d), np.empty(d), np.empty(d)
     total_gamma = rng.standard_gamma(source.alpha.sum()) if correlation else 1.0
+    log_total = 0.0
+    if len(source.outliers):
+        total_gamma /= math.exp(log_total_weight(before))
+        log_odds = log_gamma_draw(source.outliers[0], rng) - log_gamma_draw(source.outliers[1], rng)
+        log_total = -math.log1p(math.exp(log_odds))
     for k in range(count):
         part = theta[k]
         own = correlation_for(source.kappa[k], correlation)
@@ -194,13 +208,13 @@ def redraw(
             part[d, i] = source.mu[k, i] + noise[i]
         gamma = total_gamma * math.exp(before[k, d, d])
         part[d, d] = _next_log_gamma(gamma, source.alpha[k], own, rng)
-    normalise_weights(theta)
+    normalise_weights(theta, log_total)
     return theta
 
 
 @jit
 def log_constant(source: Conjugate, form: CovForm) -> float:
-    """The log of the factor that normalises the density."""
+    """The log of the factor that normalises the density of all but the background's weight."""
     count, d = source.mu.shape
     chol = source.psi.copy()
     total = alpha = 0.0
@@ -216,6 +230,16 @@ def log_constant(source: Conjugate, form: CovForm) -> float:
 
 
 @jit
+def log_outlier_density(outliers: Array, theta: Array) -> float:
+    """The log Beta(*outliers) density of the background's weight; 0 if there is no background."""
+    if not len(outliers):
+        return 0.0
+    a, b = outliers[0], outliers[1]
+    log_beta = math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
+    return (a - 1) * log_outlier_weight(theta) + (b - 1) * log_total_weight(theta) - log_beta
+
+
+@jit
 def kernel_costs(source: Conjugate, theta: Array, form: CovForm) -> Array:
     """Minus the unnormalised log density of each part of ``theta`` under each one of ``source``.
 
@@ -227,8 +251,10 @@ def kernel_costs(source: Conjugate, theta: Array, form: CovForm) -> Array:
     share = 1 / len(theta) if form.tied else 1.0
     out = np.empty((len(source.mu), len(theta)))
     offset = np.empty(d)
+    log_total = log_total_weight(theta) if len(source.outliers) else 0.0
     for k in range(len(theta)):
         half_log_det = log_det_root(theta[k])
+        log_weight = theta[k, d, d] - log_total
         for s in range(len(out)):
             exponent = 0.0
             for i in range(d):
@@ -237,7 +263,7 @@ def kernel_costs(source: Conjugate, theta: Array, form: CovForm) -> Array:
                     spread = share * source.psi[s, i, j] + source.kappa[s] * offset[i] * offset[j]
                     exponent += taus[k, i, j] * spread * (0.5 if i == j else 1.0)
             power = 1 + share * (source.nu[s] + block_size(d, form) + 1)
-            cost = exponent - (source.alpha[s] - 1) * theta[k, d, d] - power * half_log_det
+            cost = exponent - (source.alpha[s] - 1) * log_weight - power * half_log_det
             out[s, k] = min(cost, 1e100)
     return out
 
@@ -254,7 +280,8 @@ def em(
     count = len(theta)
     d = len(floor)
     zeros = np.zeros(count)
-    flat = Conjugate(zeros, np.zeros((count, d)), zeros, zeros, np.zeros((count, d, d)))
+    outliers = np.zeros(2 if len(rows.background) else 0)
+    flat = Conjugate(zeros, np.zeros((count, d)), zeros, zeros, np.zeros((count, d, d)), outliers)
     previous = -np.inf
     for _ in range(steps):
         log_likelihood, moments = expect(rows, theta, form.diagonal)
@@ -270,5 +297,6 @@ def em(
                     sums.psi[k, i, j] /= max(sums.nu[k], TINY)
             set_covariance(theta[k], sums.psi[k], floor)
             theta[k, d, d] = math.log(max(sums.alpha[k], TINY))
-        normalise_weights(theta)
+        odds = sums.outliers[0] / max(sums.outliers[1], TINY) if len(outliers) else 0.0
+        normalise_weights(theta, -math.log1p(odds))
     return theta, False

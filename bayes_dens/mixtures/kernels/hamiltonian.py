@@ -1,7 +1,7 @@
 """Hamiltonian Monte Carlo (Neal 2011) on a mixture's posterior, with the allocations summed out.
 
 Gibbs sweeps give nearly independent draws when components are apart, and crawl when they overlap.
-This move does not.
+This move does not. It leaves the weight of a background as it is.
 """
 
 import math
@@ -14,7 +14,7 @@ from ..._types import Array
 from .conjugate import block_size, degrees
 from .hierarchy import Hyper, KernelPrior, State, expected_prior, log_prior
 from .labels import match
-from .layout import ScaledRows, copy_into, normalise_weights
+from .layout import ScaledRows, copy_into, log_total_weight, normalise_weights
 from .passes import expect, gradient
 
 # A vague prior lets an empty component widen without end; its covariance must stay finite.
@@ -72,9 +72,11 @@ def log_posterior(
                 moments[k, i, j] += pull * (given.mu[k, j] - theta[k, d, j])
                 moments[k, i, j] += 0.0 if form.tied and k else given.psi[k, i, j]
     slope = gradient(theta, moments)
+    log_total = log_total_weight(theta)
     for k in range(len(theta)):
-        logp += theta[k, d, d]  # the Jacobian of the weights
-        slope[k, d, d] += given.alpha[k] - math.exp(theta[k, d, d]) * total_count
+        log_weight = theta[k, d, d] - log_total
+        logp += log_weight  # the Jacobian of the weights
+        slope[k, d, d] += given.alpha[k] - math.exp(log_weight) * total_count
         for i in range(d):
             slope[k, d, i] -= mean_taus[k, i] * theta[k, d, i]
             slope[k, i, i] = slope[k, i, i] * theta[k, i, i] + (given.kappa[k] > 0)
@@ -109,6 +111,7 @@ def _multiply(matrix: Array, vector: Array, out: Array) -> float:
 @jit
 def _drift(theta: Array, velocity: Array, time: float, free: Array, tied: bool) -> None:
     d = theta.shape[1] - 1
+    log_total = log_total_weight(theta)
     for p in range(len(free)):
         k, i, j = free[p, 0], free[p, 1], free[p, 2]
         for owner in range(k, len(theta) if tied and i < d else k + 1):
@@ -116,7 +119,7 @@ def _drift(theta: Array, velocity: Array, time: float, free: Array, tied: bool) 
                 theta[owner, i, j] *= math.exp(time * velocity[p])
             else:
                 theta[owner, i, j] += time * velocity[p]
-    normalise_weights(theta)
+    normalise_weights(theta, log_total)
 
 
 @jit
@@ -129,7 +132,7 @@ def hamiltonian(
     It is reversible because a proposal that would be labelled differently is rejected.
     """
     theta, hyper, _ = state
-    order = match(theta, leapfrog.reference)
+    order = match(theta, leapfrog.reference, prior.named)
     moved = np.empty(theta.shape)
     for k in range(len(theta)):
         copy_into(theta[order[k]], moved[k])
@@ -154,7 +157,7 @@ def hamiltonian(
     log_ratio = before - (_multiply(leapfrog.metric, momentum, velocity) - logp)
     acceptance = math.exp(min(log_ratio, 0.0)) if abs(log_ratio) < _DIVERGED else 0.0
     if rng.random() < acceptance:
-        relabelled = match(moved, leapfrog.reference)
+        relabelled = match(moved, leapfrog.reference, prior.named)
         for k in range(len(theta)):
             if relabelled[k] != k:
                 return acceptance

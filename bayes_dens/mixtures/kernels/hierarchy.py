@@ -25,10 +25,11 @@ from .conjugate import (
     kernel_costs,
     log_constant,
     log_gamma_draw,
+    log_outlier_density,
     log_wishart_divisor,
     redraw,
 )
-from .layout import factor, log_det_root, precision
+from .layout import factor, log_det_root, log_total_weight, precision
 
 # These three define the default prior. benchmarks/calibrate_mixtures.py measures its coverage.
 LEAST_DF = (0.5, 3.0)
@@ -39,11 +40,15 @@ _SMALLEST_PSI = 1e-200
 
 
 class KernelPrior(NamedTuple):
-    """The hierarchy if ``learned``, which takes only ``alpha`` from ``fixed``; else ``fixed``."""
+    """The hierarchy if ``learned``, with the weights' prior from ``fixed``; else ``fixed``.
+
+    Rows are labelled with the first ``named`` components, so only the others are exchangeable.
+    """
 
     fixed: Conjugate
     form: CovForm
     learned: bool
+    named: int
 
 
 class Hyper(NamedTuple):
@@ -132,19 +137,21 @@ def log_prior(theta: Array, hyper: Hyper, prior: KernelPrior) -> float:
     """The log density of the weights, means, covariances, log(df − LEAST_DF) and log scales."""
     count = len(theta)
     d = len(hyper.scale)
+    total = log_outlier_density(prior.fixed.outliers, theta)
     if not prior.learned:
         costs = kernel_costs(prior.fixed, theta, prior.form)
-        total = log_constant(prior.fixed, prior.form)
+        total += log_constant(prior.fixed, prior.form)
         for k in range(count):
             total -= costs[k, k]
         return total
     alpha = prior.fixed.alpha[0]
     taus, half_log_det = _summarise(theta, np.ones(count), prior.form)
-    total = _log_covariances(taus, half_log_det, hyper, prior.form)
+    log_total = log_total_weight(theta) if len(prior.fixed.outliers) else 0.0
+    total += _log_covariances(taus, half_log_det, hyper, prior.form)
     total += _log_df_prior(hyper)
     total += math.lgamma(count * alpha) - count * math.lgamma(alpha)
     for k in range(count):
-        total += (alpha - 1) * theta[k, d, d]
+        total += (alpha - 1) * (theta[k, d, d] - log_total)
         for j in range(d):
             total -= math.log(math.pi * (MEAN_SCALE + theta[k, d, j] ** 2 / MEAN_SCALE))
     for j in range(d):
@@ -195,8 +202,8 @@ def expected_prior(theta: Array, hyper: Hyper, prior: KernelPrior) -> tuple[Conj
             shape, rate = _psi_prior(hyper, j)
             psi[k, j, j] = (shape + nu / 2) / (rate + precision(theta[k], j, j) / 2)
             mean_taus[k, j] = 2 / (MEAN_SCALE**2 + theta[k, d, j] ** 2)
-    given = Conjugate(prior.fixed.alpha, prior.fixed.mu, np.zeros(count), np.full(count, nu), psi)
-    return given, mean_taus
+    alpha, mu, _, _, _, outliers = prior.fixed
+    return Conjugate(alpha, mu, np.zeros(count), np.full(count, nu), psi, outliers), mean_taus
 
 
 @jit

@@ -1,9 +1,9 @@
 """An approximation of the whole posterior, as the proposal for mode jumps and bridge sampling.
 
 It is an equal mixture of complete-data posteriors, each given the responsibilities under one
-earlier draw: the importance density of Frühwirth-Schnatter (2004). Labels carry no meaning, so
-each of these terms meets a mixture under the labels that suit it best, and densities are of
-unlabelled mixtures.
+earlier draw: the importance density of Frühwirth-Schnatter (2004). The order of unnamed components
+carries no meaning, so each of these terms meets a mixture in the order that suits it best, and
+densities are of unordered mixtures.
 """
 
 import math
@@ -13,7 +13,7 @@ import numpy as np
 
 from ..._numerics.jit import jit
 from ..._types import Array
-from .conjugate import Conjugate, CovForm, kernel_costs, log_constant, redraw, update
+from .conjugate import Conjugate, kernel_costs, log_constant, log_outlier_density, redraw, update
 from .hierarchy import Hyper, KernelPrior, State, expected_prior, log_prior
 from .labels import cheapest_assignment
 from .layout import TINY, ScaledRows, copy_into, precision
@@ -51,20 +51,21 @@ def complete_data_posterior(
 
 
 @jit
-def _log_density(proposal: JumpProposal, theta: Array, form: CovForm) -> float:
+def _log_density(proposal: JumpProposal, theta: Array, prior: KernelPrior) -> float:
     count = len(theta)
-    costs = kernel_costs(proposal.components, theta, form)
+    costs = kernel_costs(proposal.components, theta, prior.form)
     result = -np.inf
     for m in range(len(proposal.constants)):
         cost = costs[m * count : (m + 1) * count]
-        logp = bound = proposal.constants[m]
+        outliers = proposal.components.outliers[2 * m : 2 * m + 2]
+        logp = bound = proposal.constants[m] + log_outlier_density(outliers, theta)
         for s in range(count):
             least = np.inf
             for k in range(count):
                 least = min(least, cost[s, k])
             bound -= least
         if bound > result - _NOTHING:
-            order = cheapest_assignment(cost)
+            order = cheapest_assignment(cost, prior.named)
             for s in range(count):
                 logp -= cost[s, order[s]]
             result = max(result, logp) + math.log1p(math.exp(-abs(result - logp)))
@@ -76,21 +77,24 @@ def log_prior_over_proposal(
     theta: Array, hyper: Hyper, prior: KernelPrior, proposal: JumpProposal
 ) -> float:
     """The log of the prior's density over the proposal's."""
-    unlabelled = log_prior(theta, hyper, prior) + math.lgamma(len(theta) + 1)
-    return unlabelled - _log_density(proposal, theta, prior.form)
+    unlabelled = log_prior(theta, hyper, prior) + math.lgamma(len(theta) - prior.named + 1)
+    return unlabelled - _log_density(proposal, theta, prior)
 
 
 @jit
-def propose(proposal: JumpProposal, form: CovForm, rng: np.random.Generator) -> tuple[Array, bool]:
+def propose(
+    proposal: JumpProposal, prior: KernelPrior, rng: np.random.Generator
+) -> tuple[Array, bool]:
     """A draw from a random term, and whether its labels suit that term best, as they must."""
-    alpha, mu, kappa, nu, psi = proposal.components
+    alpha, mu, kappa, nu, psi, outliers = proposal.components
     count = len(alpha) // len(proposal.constants)
-    first = count * int(rng.random() * len(proposal.constants))
-    own = slice(first, first + count)
-    term = Conjugate(alpha[own], mu[own], kappa[own], nu[own], psi[own])
+    m = int(rng.random() * len(proposal.constants))
+    own = slice(m * count, (m + 1) * count)
+    pair = slice(2 * m, 2 * m + 2)
+    term = Conjugate(alpha[own], mu[own], kappa[own], nu[own], psi[own], outliers[pair])
     d = mu.shape[1]
-    theta = redraw(term, np.zeros((count, d + 1, d + 1)), 0.0, form, rng)
-    order = cheapest_assignment(kernel_costs(term, theta, form))
+    theta = redraw(term, np.zeros((count, d + 1, d + 1)), 0.0, prior.form, rng)
+    order = cheapest_assignment(kernel_costs(term, theta, prior.form), prior.named)
     in_order = True
     for k in range(count):
         in_order &= order[k] == k
@@ -111,7 +115,7 @@ def jump(
     current += log_prior_over_proposal(theta, hyper, prior, proposal)
     accepted = 0
     for _ in range(JUMP_TRIES):
-        candidate, in_order = propose(proposal, prior.form, rng)
+        candidate, in_order = propose(proposal, prior, rng)
         if in_order:
             proposed = expect(rows, candidate, prior.form.diagonal)[0]
             proposed += log_prior_over_proposal(candidate, hyper, prior, proposal)

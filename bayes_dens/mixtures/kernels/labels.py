@@ -1,6 +1,7 @@
 """Undoing label switching, by matching each draw's components to those of a reference.
 
 The iteration between matching and averaging is that of Stephens (2000), with another loss.
+The first ``named`` components are those that rows are labelled with. They keep their places.
 """
 
 import math
@@ -16,7 +17,7 @@ _ROUNDS = 5
 
 
 @jit
-def cheapest_assignment(cost: Array) -> Array:
+def cheapest_assignment(cost: Array, named: int = 0) -> Array:
     """The column for each row of a square, finite ``cost`` that gives the least total.
 
     The Hungarian method (Kuhn 1955). SciPy's cannot be called from compiled code.
@@ -25,8 +26,8 @@ def cheapest_assignment(cost: Array) -> Array:
     row_price, price, slack = np.zeros((3, n + 1))
     owner, came_from, seen = np.empty((3, n + 1), np.int64)
     for j in range(n):
-        owner[j] = -1
-    for new in range(n):
+        owner[j] = j if j < named else -1
+    for new in range(named, n):
         at = n
         owner[n] = new
         for j in range(n + 1):
@@ -36,7 +37,7 @@ def cheapest_assignment(cost: Array) -> Array:
             seen[at] = 1
             row = owner[at]
             nearest = -1
-            for j in range(n):
+            for j in range(named, n):
                 if not seen[j]:
                     reduced = cost[row, j] - row_price[row] - price[j]
                     if not reduced >= slack[j]:
@@ -61,7 +62,7 @@ def cheapest_assignment(cost: Array) -> Array:
 
 
 @jit
-def match(theta: Array, reference: Array) -> Array:
+def match(theta: Array, reference: Array, named: int) -> Array:
     """The order in which ``theta``'s components best match those of ``reference``.
 
     It maximises the sum of √(wⱼ wₖ) / (1 + KL(j ‖ k)). That is bounded, so an empty component,
@@ -87,36 +88,41 @@ def match(theta: Array, reference: Array) -> Array:
                 divergence += 0.5 * shift**2
             weight = math.exp(0.5 * (theta[k, d, d] + chol[j, d, d]))
             cost[j, k] = -weight / (1.0 + divergence)
-    return cheapest_assignment(cost)
+    return cheapest_assignment(cost, named)
 
 
 @jit
-def match_all(thetas: Array, reference: Array) -> Array:
+def match_all(thetas: Array, reference: Array, named: int = 0) -> Array:
     """`match` for each of S mixtures, as (S, K)."""
     orders = np.empty((len(thetas), len(reference)), np.int64)
     for s in range(len(thetas)):
-        copy_into(match(thetas[s], reference), orders[s])
+        copy_into(match(thetas[s], reference, named), orders[s])
     return orders
 
 
-def align(draws: Array, reference: Array) -> tuple[Array, Array]:
+def align(draws: Array, reference: Array, named: int = 0) -> tuple[Array, Array]:
     """Match packed draws to ``reference``, then to their own average until nothing changes.
 
-    Returns the draws and that average, with components in the order of their median first mean.
+    Returns the draws and that average, with unnamed components ordered by median first mean.
     """
     flat = draws.reshape(-1, *reference.shape)
     rows = np.arange(len(flat))[:, None]
     unchanged = np.arange(len(reference))
     for attempt in range(_ROUNDS):
-        orders = match_all(flat, reference)
+        orders = match_all(flat, reference, named)
         if attempt and (orders == unchanged).all():
             break
         flat = flat[rows, orders]
         reference = average(flat)
         if (orders == orders[0]).all():
             break
-    order = np.argsort(np.median(flat[:, :, -1, 0], axis=0), kind="stable")
+    order = order_by(np.median(flat[:, :, -1, 0], axis=0), named)
     return flat.take(order, axis=1).reshape(draws.shape), reference[order]
+
+
+def order_by(keys: Array, named: int) -> Array:
+    """The named components, and then the others by rising ``keys``."""
+    return np.append(np.arange(named), named + np.argsort(keys[named:], kind="stable"))
 
 
 def average(draws: Array) -> Array:

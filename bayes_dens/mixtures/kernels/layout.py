@@ -13,6 +13,9 @@ A mixture ``theta`` and the ``moments`` of the data are each one (K, D + 1, D + 
 
 where r is the responsibility of component k for each point: its ``share`` of that point.
 Moments about μ do not cancel.
+
+If the rows have a ``background``, the weights sum to less than 1, and the rest is its weight. The
+moments then have one more part, which holds only the background's Σ r.
 """
 
 import math
@@ -41,18 +44,30 @@ class ScaledRows(NamedTuple):
         How often each row occurs; empty if each occurs once.
     has_gaps
         Whether any cell is missing.
+    background
+        Each row's log likelihood as an outlier; empty if the model has no outliers.
+    labels
+        Each row's component, or -1 if that is unknown; empty if none is known.
     """
 
     columns: Array
     steps: Array
     counts: Array
     has_gaps: bool | np.bool_
+    background: Array = np.empty(0)
+    labels: Array = np.empty(0, np.int64)
+
+    @property
+    def plain(self) -> "ScaledRows":
+        """The same rows without a background or labels."""
+        return ScaledRows(self.columns, self.steps, self.counts, self.has_gaps)
 
 
 @jit(inline=True)
 def exact_rows(columns: Array, counts: Array) -> ScaledRows:
-    """Complete rows that are not rounded."""
-    return ScaledRows(columns, np.zeros(len(columns)), counts, np.bool_(False))
+    """Plain, complete rows that are not rounded."""
+    steps = np.zeros(len(columns))
+    return ScaledRows(columns, steps, counts, np.bool_(False), steps[:0], np.empty(0, np.int64))
 
 
 def pack(log_weights: Array, mu: Array, root: Array) -> Array:
@@ -68,6 +83,11 @@ def pack(log_weights: Array, mu: Array, root: Array) -> Array:
 def unpack(theta: Array) -> tuple[Array, Array, Array]:
     """Views of the scalar, vector and matrix parts of mixtures or of moments."""
     return theta[..., -1, -1], theta[..., -1, :-1], theta[..., :-1, :-1]
+
+
+def outlier_weight(thetas: Array) -> Array:
+    """The weight that mixtures, with any leading axes, leave to the background."""
+    return np.maximum(1 - np.exp(thetas[..., -1, -1]).sum(axis=-1), TINY)
 
 
 @jit
@@ -161,13 +181,26 @@ def log_det_root(part: Array) -> float:
 
 
 @jit
-def normalise_weights(theta: Array) -> None:
-    """Make the weights sum to 1."""
+def log_total_weight(theta: Array) -> float:
+    """The log of the sum of the components' weights."""
     top = -np.inf
     for k in range(len(theta)):
         top = max(top, theta[k, -1, -1])
     total = 0.0
     for k in range(len(theta)):
         total += math.exp(theta[k, -1, -1] - top)
+    return top + math.log(total)
+
+
+@jit
+def log_outlier_weight(theta: Array) -> float:
+    """The log of `outlier_weight`."""
+    return math.log(max(-math.expm1(log_total_weight(theta)), TINY))
+
+
+@jit
+def normalise_weights(theta: Array, log_total: float = 0.0) -> None:
+    """Scale the weights so that the log of their sum is ``log_total``."""
+    excess = log_total_weight(theta) - log_total
     for k in range(len(theta)):
-        theta[k, -1, -1] -= top + math.log(total)
+        theta[k, -1, -1] -= excess

@@ -6,7 +6,7 @@ from ..._numerics.fastexp import exp, log
 from ..._numerics.jit import jit
 from ..._types import Array
 from .cells import draw_missing, expect_hidden, hidden_terms, unround_moments, widen
-from .layout import HALF_LOG_2PI, ScaledRows, log_det_root
+from .layout import HALF_LOG_2PI, ScaledRows, log_det_root, log_outlier_weight, outlier_weight
 
 #: Rows at a time: 2 kB for each column and component, so that a block fits the first-level cache.
 BLOCK = 256
@@ -58,18 +58,37 @@ def _log_term(part: Array, diagonal: bool, m: int, work: Array, out: Array) -> N
 def _block_terms(
     rows: ScaledRows,
     start: int,
-    part: Array,
+    k: int,
+    theta: Array,
     coarse: Array,
     diagonal: bool,
     work: Array,
     out: Array,
 ) -> None:
-    """log(w N(x)) of one widened component, for the block of rows that begins at ``start``."""
+    """log(w N(x)) of widened component k, for the block of rows that begins at ``start``.
+
+    The background comes after the last component. A row's label rules out the other components.
+    """
     m = min(BLOCK, rows.columns.shape[1] - start)
+    if k == len(theta):
+        log_weight = log_outlier_weight(theta)
+        for i in range(m):
+            out[i] = log_weight + rows.background[start + i]
+        return
+    part = theta[k]
     _centre(rows.columns, start, m, part, work)
     _log_term(part, diagonal, m, work, out)
-    if rows.has_gaps or coarse.any():
-        hidden_terms(rows.columns, start, part, coarse, out[:m])
+    if rows.has_gaps or coarse[k].any():
+        hidden_terms(rows.columns, start, part, coarse[k], out[:m])
+    for i in range(m if len(rows.labels) else 0):
+        if 0 <= rows.labels[start + i] != k:
+            out[i] = -np.inf
+
+
+@jit(inline=True)
+def _term_count(rows: ScaledRows, theta: Array) -> int:
+    """The number of components, the background included."""
+    return len(theta) + (len(rows.background) > 0)
 
 
 @jit
@@ -165,15 +184,15 @@ def expect(rows: ScaledRows, theta: Array, diagonal: bool) -> tuple[float, Array
     """The log likelihood, and the expected moments of the exact and complete values."""
     d, n = rows.columns.shape
     widened, coarse = widen(theta, rows.steps)
-    moments = np.zeros(theta.shape)
+    moments = np.zeros((_term_count(rows, theta), d + 1, d + 1))
     work = np.empty((d + 1, BLOCK))
-    shares = np.empty((len(theta), BLOCK))
+    shares = np.empty((len(moments), BLOCK))
     total, top, ones = np.empty(BLOCK), np.empty(BLOCK), np.ones(BLOCK)
     result = 0.0
     for start in range(0, n, BLOCK):
         m = min(BLOCK, n - start)
-        for k in range(len(theta)):
-            _block_terms(rows, start, widened[k], coarse[k], diagonal, work, shares[k])
+        for k in range(len(shares)):
+            _block_terms(rows, start, k, widened, coarse, diagonal, work, shares[k])
         _exponentiate(shares, m, total, top)
         result += _weigh(shares, m, total, top, rows.counts[start:] if len(rows.counts) else ones)
         for k in range(len(theta)):
@@ -182,6 +201,8 @@ def expect(rows: ScaledRows, theta: Array, diagonal: bool) -> tuple[float, Array
                 own = shares[k, :m]
                 expect_hidden(rows.columns, start, widened[k], coarse[k], own, work, moments[k])
             _add_moments(shares[k], diagonal, m, work, moments[k])
+        for i in range(m if len(rows.background) else 0):
+            moments[-1, d, d] += shares[-1, i]
     for k in range(len(theta) if rows.steps.any() else 0):
         unround_moments(moments[k], widened[k], rows.steps, coarse[k])
     return result, moments
@@ -193,26 +214,33 @@ def assign(
 ) -> Array:
     """Draw each exact row's component and then its missing cells, and return the moments.
 
-    The components are written to ``allocations``, unless that is empty.
+    The components are written to ``allocations``, unless that is empty; K stands for an outlier.
     """
     d, n = rows.columns.shape
     counter = np.int64(rng.random() * 2.0**53) << 9
-    moments = np.zeros(theta.shape)
+    moments = np.zeros((_term_count(rows, theta), d + 1, d + 1))
     work = np.empty((d + 1, BLOCK))
-    shares = np.empty((len(theta), BLOCK))
+    shares = np.empty((len(moments), BLOCK))
     total, top = np.empty(BLOCK), np.empty(BLOCK)
+    none_coarse = np.zeros((len(theta), d))
     for start in range(0, n, BLOCK):
         m = min(BLOCK, n - start)
-        for k in range(len(theta)):
-            _block_terms(rows, start, theta[k], rows.steps, diagonal, work, shares[k])
+        for k in range(len(shares)):
+            _block_terms(rows, start, k, theta, none_coarse, diagonal, work, shares[k])
         _exponentiate(shares, m, total, top)
         _draw_allocations(shares, m, total, counter + start)
         for k in range(len(theta) if rows.has_gaps else 0):
             draw_missing(rows.columns, start, theta[k], shares[k, :m], rng)
+        for i in range(m if len(rows.background) else 0):
+            moments[-1, d, d] += shares[-1, i]
+            for j in range(d if rows.has_gaps else 0):
+                if np.isnan(rows.columns[j, start + i]):  # an outlier's gap: any number will do
+                    rows.columns[j, start + i] = 0.0
         in_block = allocations[start : start + m]
-        for k in range(len(theta)):
+        for k in range(len(shares)):
             for i in range(len(in_block)):
                 in_block[i] = k if shares[k, i] > 0 else in_block[i]
+        for k in range(len(theta)):
             _centre(rows.columns, start, m, theta[k], work)
             _add_moments(shares[k], diagonal, m, work, moments[k])
     return moments
@@ -232,8 +260,8 @@ def log_densities(rows: ScaledRows, thetas: Array, diagonal: bool) -> Array:
         widened, coarse = widen(thetas[s], rows.steps)
         for start in range(0, n, BLOCK):
             top = out[s, start : start + BLOCK]
-            for k in range(len(widened)):
-                _block_terms(rows, start, widened[k], coarse[k], diagonal, work, term)
+            for k in range(_term_count(rows, widened)):
+                _block_terms(rows, start, k, widened, coarse, diagonal, work, term)
                 if k == 0:  # the first term needs no exponential
                     for i in range(len(top)):
                         top[i] = max(term[i], _LOWEST)
@@ -250,9 +278,21 @@ def log_densities(rows: ScaledRows, thetas: Array, diagonal: bool) -> Array:
 
 
 def log_terms(rows: ScaledRows, thetas: Array, diagonal: bool) -> Array:
-    """log(wₖ Nₖ(x)) under each of S mixtures, as (S, K, N). Each is a mixture of one component."""
-    logs = log_densities(rows, thetas.reshape(-1, 1, *thetas.shape[2:]), diagonal)
-    return logs.reshape(*thetas.shape[:2], rows.columns.shape[1])
+    """log(wₖ Nₖ(x)) under each of S mixtures, as (S, K, N), and then any background's term."""
+    alone = thetas.reshape(-1, 1, *thetas.shape[2:])
+    logs = log_densities(rows.plain, alone, diagonal)
+    logs = logs.reshape(*thetas.shape[:2], rows.columns.shape[1])
+    return _with_labels_and_background(rows, logs, outlier_weight(thetas))
+
+
+def _with_labels_and_background(rows: ScaledRows, logs: Array, weight: Array) -> Array:
+    """(..., K, N) log terms less those that labels rule out, and a background of this weight."""
+    if len(rows.labels):
+        others = rows.labels != np.arange(logs.shape[-2])[:, None]
+        logs[..., others & (rows.labels >= 0)] = -np.inf
+    if not len(rows.background):
+        return logs
+    return np.concatenate([logs, np.log(weight)[..., None, None] + rows.background], axis=-2)
 
 
 def memberships(rows: ScaledRows, thetas: Array, diagonal: bool) -> Array:
@@ -264,13 +304,15 @@ def memberships(rows: ScaledRows, thetas: Array, diagonal: bool) -> Array:
 
 
 def mean_log_terms(rows: ScaledRows, thetas: Array, diagonal: bool) -> Array:
-    """The log of the mean over S mixtures of wₖ Nₖ(x), as (K, N).
+    """The log of the mean over S mixtures of each of `log_terms`.
 
     The S draws of one component are themselves a mixture.
     """
     by_component = thetas.swapaxes(0, 1).copy()
     by_component[..., -1, -1] -= np.log(len(thetas))
-    return log_densities(rows, by_component, diagonal)
+    logs = log_densities(rows.plain, by_component, diagonal)
+    weight = outlier_weight(thetas).mean() if len(rows.background) else np.float64(0)
+    return _with_labels_and_background(rows, logs, weight)
 
 
 @jit
