@@ -159,7 +159,8 @@ def find_modes(
 
     cost = problem.cost * _SETTLING_DRAWS * _SETTLING_THIN
     more = min(_MORE_STARTS, int(_MORE_COST / cost))
-    found = multistart(problem, settle, cost, max(count, _STARTS), rng, more, other_merges=True)
+    rivals = NO_CHAIN + _noise(problem)
+    found = multistart(problem, settle, cost, max(count, _STARTS), rng, more, rivals)
     return [each for each in found if each.score >= found[0].score - NO_JUMPS - _noise(problem)]
 
 
@@ -178,14 +179,18 @@ def start_at(problem: MixtureProblem, theta: Array, hyper: Hyper) -> State:
 def most_different(
     problem: MixtureProblem, modes: list[LocalMode[Hyper]], count: int
 ) -> list[State]:
-    """Starts for ``count`` chains: the best mode, then those least like the ones before."""
+    """Starts for ``count`` chains: the best mode, then those that it would cost most to miss.
+
+    That cost is a mode's distance from those before, times its mass tempered by the scores' noise.
+    """
     good = [each for each in modes if each.score >= modes[0].score - NO_CHAIN - _noise(problem)]
     thetas = np.stack([each.theta for each in good])
     profiles = problem.log_densities(thetas, 2000)
+    masses = np.exp([(each.score - modes[0].score) / _noise(problem) for each in good])
     chosen = [0]
     distance = np.full(len(good), np.inf)
     while len(chosen) < min(count, len(good)):
         distance = np.minimum(distance, np.abs(profiles - profiles[chosen[-1]]).sum(axis=1))
         distance[chosen] = -1
-        chosen.append(int(distance.argmax()))
+        chosen.append(int((masses * distance).argmax()))
     return [start_at(problem, good[i].theta, good[i].extra) for i in np.resize(chosen, count)]

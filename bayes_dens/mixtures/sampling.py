@@ -3,30 +3,38 @@
 import copy
 import math
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from itertools import zip_longest
 from typing import Any, ClassVar
 
 import numpy as np
 import pymc as pm
 from pymc.backends import NDArray
-from pymc.step_methods.compound import BlockedStep
+from pymc.step_methods.compound import BlockedStep, StepMethodState
+from pymc.step_methods.state import dataclass_state
 from pytensor.tensor import TensorVariable
+from scipy.special import expit
 
 from .._data.arguments import Seed, check_size_limit, generator, whole_number
 from .._numerics.triangular import invert
 from .._types import Array
 from .._waiting import progress_bar, running_kernels
+from ..ppl.evaluation import Evaluator
+from ..ppl.graphs import building
 from ..results.convergence import autocorrelation_times, failure, rhat_and_ess
-from .chains import PIECE, Chains, find_modes, most_different, pick
+from .chains import PIECE, Chains, each_draw, find_modes, most_different, pick, start_at
 from .fit import Diagnosis, MixtureFit
 from .kernels.chain import ChainDraws
-from .kernels.hierarchy import LEAST_DF
+from .kernels.hierarchy import LEAST_DF, State
 from .kernels.labels import align
 from .kernels.layout import pack, unpack
 from .problem import MixtureProblem
 from .tuning import MAX_COST, TUNE, adapt, warm_up
 from .twin import ROUNDING, Point, build, from_point, to_point
 
+_MEANS = "mu_standardised"
+#: The points at which a model's density is compared with the one that the kernels sample.
+_PROBES = 4
 #: The most values before rounding in a block of draws that is computed ahead.
 _BLOCK_VALUES = 2**22
 #: The most rounds of moves in a kept draw: for a fit, and for its scores alone.
@@ -43,18 +51,32 @@ _SCORING_RHAT, _SCORING_ESS, _PROBED_ROWS = 1.05, 100, 100
 _APART_RHAT, _APART_ESS = 1.3, 25
 
 
+@dataclass_state
+class MixtureStepState(StepMethodState):
+    """A chain's ``block`` of points that were computed ahead, of which ``used`` were given out.
+
+    ``last`` is the bytes of the latest of those, and ``left`` the steps that the chain has to go.
+    """
+
+    block: Point
+    used: int
+    last: list[bytes]
+    left: int
+
+
 class MixtureStep(BlockedStep):
     """The sampler of `GaussianMixture.fit`: a step method for the model of its ``to_pymc``.
 
-    Making the step searches for modes and tunes the moves. Each chain of ``pm.sample`` then starts
-    from a state of that warm-up, not from ``initvals``. Labels are left as they come.
+    Making the step searches for modes and tunes the moves. Each step then moves from the point that
+    it is given. The model's default initial point has every mean at the prior's centre, and from
+    there a chain goes on from a state of the warm-up. Labels are left as they come.
 
     Parameters
     ----------
     vars, blocked
         As for any step method. This one always moves all of the model's variables together.
     model
-        The model or a copy of it; by default, the one in context.
+        The model, or any with the same density; by default, the one in context.
     rng
         The seed of the search and the warm-up. ``pm.sample`` seeds the chains.
     chains, tune
@@ -66,6 +88,7 @@ class MixtureStep(BlockedStep):
     name = "gaussian_mixture"
     default_tune_steps = 0
     stats_dtypes_shapes: ClassVar[dict[str, tuple[type, list[int]]]] = {"thin": (int, [])}
+    _state_class = MixtureStepState
 
     def __init__(
         self,
@@ -81,61 +104,92 @@ class MixtureStep(BlockedStep):
         model = pm.modelcontext(model)
         self.problem = self._problem_of(model)
         self.vars = model.value_vars
-        self.rng = generator(rng)
+        rng = generator(rng)
         chains = whole_number(chains, "chains", 1, 1000)
-        self.modes = find_modes(self.problem, 2 * chains, self.rng)
+        self.modes = find_modes(self.problem, 2 * chains, rng)
         starts = most_different(self.problem, self.modes, chains)
-        self.warm = Chains(self.problem, starts, self.rng.spawn(chains), report)
+        self.warm = Chains(self.problem, starts, rng.spawn(chains), report)
         self.transition = warm_up(self.warm, self.modes, whole_number(tune, "tune", 0))
-        self._points: Iterator[Point] = iter(())
+        self.setup_chain(rng, 0, 0)
 
     def _problem_of(self, model: pm.Model) -> MixtureProblem:
-        """What `build` made the model from, provided that it is still that model."""
+        """What `build` made the model from, provided that it still has that density."""
         problem = getattr(model["x"].tag, "problem", None) if "x" in model else None
-        if problem is None or _outline(model) != _outline(build(problem)):
+        if problem is None or not _same_density(model, build(problem)):
             raise ValueError(
-                "MixtureStep samples only an unchanged model from GaussianMixture.to_pymc. "
-                "For a model of your own, use NormalMixture with PyMC's default sampler."
+                "MixtureStep samples only an unchanged model from GaussianMixture.to_pymc, and "
+                "this one has another density. Sample it with bd.sample or pm.sample's default."
             )
         return problem
 
     def setup_chain(self, rng: np.random.Generator, tune: int, draws: int) -> None:
         super().setup_chain(rng, tune, draws)
-        self._points = self._chain(tune + draws)
+        self.block: Point = {}
+        self.last: list[bytes] = []
+        self.used, self.left = 0, tune + draws
 
     def step(self, point: Point) -> tuple[Point, list[dict[str, int]]]:
-        """The chain's next point. Transitions are computed a block ahead, from its own state."""
-        return next(self._points), [{"thin": self.transition.thin}]
+        """One transition from ``point``. Those computed ahead serve only if they follow from it."""
+        if _as_bytes(point) != self.last or self.used == len(self.block[_MEANS]):
+            at_default = np.array_equal(point[_MEANS], self.problem.prior.fixed.mu)
+            block = self._after_warm_up() if at_default else self._after(self._state_at(point))
+            # PyMC's traces rely on the model's order of variables.
+            self.block = {var.name: block[var.name] for var in self.vars if var.name in block}
+            self.used = 0
+        point = {name: values[self.used, ...] for name, values in self.block.items()}
+        self.last = _as_bytes(point)
+        self.used += 1
+        self.left -= 1
+        return point, [{"thin": self.transition.thin}]
 
-    def _chain(self, length: int) -> Iterator[Point]:
+    def _state_at(self, point: Point) -> State:
+        rows = self.problem.rows
+        state = start_at(self.problem, *each_draw(from_point(self.problem, point))[0])
+        if ROUNDING in point:
+            rounded = rows.steps > 0
+            state.values[rounded] += (expit(point[ROUNDING].T) - 0.5) * rows.steps[rounded, None]
+        return state
+
+    def _after_warm_up(self) -> Point:
+        states = self.warm.states
+        return self._after(copy.deepcopy(states[self.rng.integers(len(states))]))
+
+    def _after(self, state: State) -> Point:
+        """The points that follow ``state``: twice as many as were used of the block before."""
         problem = self.problem
-        start = self.warm.states[self.rng.integers(len(self.warm.states))]
-        chain = Chains(problem, [copy.deepcopy(start)], [self.rng])
         rounded = bool(problem.rows.steps.any())
-        room = _BLOCK_VALUES / problem.rows.columns.size if rounded else length
-        size = math.ceil(min(length, room, PIECE / self.transition.cost(problem)))
-        while True:
-            block = to_point(problem, pick(chain.run(self.transition, size, rounded).draws, 0))
-            if rounded:  # the rounding of a missing cell is unseen, and follows its prior
-                unseen = np.isnan(block[ROUNDING])
-                block[ROUNDING][unseen] = self.rng.logistic(size=unseen.sum())
-            yield from self._one_by_one(block)
-
-    def _one_by_one(self, block: Point) -> Iterator[Point]:
-        """Points with their variables in the model's order, which PyMC's traces rely on."""
-        names = [variable.name for variable in self.vars if variable.name in block]
-        for values in zip(*(block[name] for name in names), strict=True):
-            yield dict(zip(names, values, strict=True))
-
-    def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_points": iter(())}
+        room = _BLOCK_VALUES / problem.rows.columns.size if rounded else math.inf
+        size = min(2 * self.used, self.left, room, PIECE / self.transition.cost(problem))
+        run = Chains(problem, [state], [self.rng]).run(self.transition, max(int(size), 1), rounded)
+        block = to_point(problem, pick(run.draws, 0))
+        if rounded:  # the rounding of a missing cell is unseen, and follows its prior
+            unseen = np.isnan(block[ROUNDING])
+            block[ROUNDING][unseen] = self.rng.logistic(size=unseen.sum())
+        return block
 
 
-def _outline(model: pm.Model) -> tuple[object, ...]:
-    """The variables, potentials and observed values of a model."""
-    observed = [model.rvs_to_values[rv].eval(mode="FAST_COMPILE") for rv in model.observed_RVs]
-    names = sorted(variable.name for variable in model.value_vars)
-    return names, len(model.potentials), [values.tobytes() for values in observed]
+def _as_bytes(point: Point) -> list[bytes]:
+    return [np.asarray(value).tobytes() for value in point.values()]
+
+
+@building()
+def _same_density(model: pm.Model, original: pm.Model) -> bool:
+    """Whether each term of the log density is the same in both models, at some random points."""
+    names = [variable.name for variable in original.value_vars]
+    if sorted(variable.name for variable in model.value_vars) != sorted(names):
+        return False
+    rng = np.random.default_rng(0)
+    points = [rng.normal(size=(_PROBES, *variable.type.shape)) for variable in original.value_vars]
+
+    def terms(model: pm.Model) -> list[Array]:
+        inputs = {variable.name: variable for variable in model.value_vars}
+        factors = sorted(model.basic_RVs, key=lambda factor: factor.name)
+        return Evaluator([inputs[name] for name in names], model.logp(factors, sum=False))(points)
+
+    return not model.potentials and all(
+        ours.shape == theirs.shape and np.allclose(ours, theirs, rtol=1e-12, atol=0, equal_nan=True)
+        for ours, theirs in zip_longest(terms(model), terms(original), fillvalue=np.empty(0))
+    )
 
 
 class _Interrupted(Exception):
@@ -154,11 +208,11 @@ class _ThreadedStep(MixtureStep):
         self._waiting = []
         return model["x"].tag.problem
 
-    def _chain(self, length: int) -> Iterator[Point]:
+    def _after_warm_up(self) -> Point:
         if not self._waiting:
-            draws = self.warm.run(self.transition, length).draws
+            draws = self.warm.run(self.transition, self.left).draws
             self._waiting = [to_point(self.problem, pick(draws, c)) for c in range(len(draws.df))]
-        yield from self._one_by_one(self._waiting.pop(0))
+        return self._waiting.pop(0)
 
 
 class _PlainTrace(NDArray):
@@ -193,9 +247,7 @@ def _draw(model: pm.Model, step: _ThreadedStep, draws: int) -> ChainDraws:
             step=step,
             model=model,
             trace=_PlainTrace(model),
-            # The step's chains have their own generators and states. Constants compile fastest.
-            random_seed=0,
-            initvals={rv: np.full(rv.type.shape, 0.25) for rv in model.free_RVs},
+            random_seed=0,  # the warm-up's chains have their own generators
             quiet=True,
             blas_cores=None,
             compute_convergence_checks=False,
@@ -203,7 +255,7 @@ def _draw(model: pm.Model, step: _ThreadedStep, draws: int) -> ChainDraws:
         ).posterior
     except _Interrupted:
         raise KeyboardInterrupt from None
-    if posterior["mu_standardised"].shape[:2] != (chains, draws):
+    if posterior[_MEANS].shape[:2] != (chains, draws):
         raise KeyboardInterrupt
     point: dict[str, Array] = {name: values.to_numpy() for name, values in posterior.items()}
     return from_point(step.problem, point)

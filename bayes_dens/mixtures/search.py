@@ -18,18 +18,20 @@ from .._numerics.threads import in_threads
 from .._numerics.triangular import cholesky, invert, squares
 from .._types import Array
 from .kernels.conjugate import CovForm, em
-from .kernels.layout import ScaledRows, normalise_weights, pack
-from .kernels.passes import expect, log_terms
+from .kernels.layout import ScaledRows, covariance, normalise_weights, pack, set_covariance
+from .kernels.passes import expect, log_terms, memberships
 from .problem import MixtureProblem
 
 #: The most rows for choosing a move, a k-means++ start and the split of one component.
 _SUBSAMPLE_ROWS, _SEEDING_ROWS, _SPLITTING_ROWS = 10_000, 2000, 1000
 #: A smaller range has a square too near the smallest float.
 _SMALLEST_RANGE = 1e-140
-#: How many splits a relocation tries after removing a component, and removals after a split.
+#: How many splits a relocation tries after removing a component; and how many removals or merges.
 _SPLITS, _REMOVALS = 2, 4
 #: A precision at which every point belongs wholly to its nearest centre.
 _SHARP = 1e12
+#: The log weight of an emptied component.
+_EMPTY = -100.0
 #: The rise in log score that justifies another round of relocations.
 _PROGRESS = 3.0
 #: The gap in log score from the best mode to a poor one: at least, and for each row.
@@ -58,14 +60,17 @@ def multistart[T](
     count: int,
     rng: np.random.Generator,
     more: int = 0,
-    other_merges: bool = False,
+    rivals: float = 0.0,
 ) -> list[LocalMode[T]]:
     """What ``improve``, which takes ``cost`` nanoseconds, makes of many starts; the best first.
 
     There are ``count`` k-means++ starts, and ``more`` if they often end in poor modes, since a
     better one may then be hard to hit. Even the best may put two components on one cluster and one
-    on two. Components are therefore moved to a split or an outlier, while that helps. To find
-    ``other_merges`` of clusters than the best mode's, each is also removed after a split.
+    on two. Components are therefore moved to a split or an outlier, while that helps.
+
+    A posterior also needs its ``rivals``: the modes that score at most so much below the best.
+    These merge other clusters, or leave components empty, which no k-means++ start does. So
+    components are also removed after a split, and pairs are merged until that gives no rival.
     """
 
     def improved(starts: list[Array]) -> list[LocalMode[T]]:
@@ -87,7 +92,7 @@ def multistart[T](
         rest = _without_one(subsample, best.theta, problem.form)[0]
         starts = _splits(subsample, rest, problem.form.diagonal)[:_SPLITS]
         starts.append(_with_outlier(problem.counted, rest, problem.form.diagonal))
-        if other_merges:
+        if rivals:
             finer = _splits(subsample, best.theta, problem.form.diagonal)[0]
             starts += _without_one(subsample, finer, problem.form)[:_REMOVALS]
         moved = improved(starts)
@@ -96,6 +101,13 @@ def multistart[T](
         if not challenger.score > best.score + _PROGRESS:
             break
         best = challenger
+    fewer = best
+    for _ in range(problem.k - 1 if rivals else 0):
+        merged = improved(_merges(subsample, fewer.theta, problem.form.diagonal))
+        found += merged
+        if all(each.score < best.score - rivals for each in merged):
+            break
+        fewer = max(merged, key=lambda each: each.score)
     return sorted(found, key=lambda each: -each.score)
 
 
@@ -173,6 +185,26 @@ def _without_one(rows: ScaledRows, theta: Array, form: CovForm) -> list[Array]:
     for rest in rests:
         normalise_weights(rest)
     return sorted(rests, key=lambda rest: -expect(rows, rest, form.diagonal)[0])
+
+
+def _merges(rows: ScaledRows, theta: Array, diagonal: bool) -> list[Array]:
+    """``theta`` with one component taking all of another, for the pairs that share most rows."""
+    shares = memberships(rows, theta[None], diagonal)[0]
+    sizes = shares.sum(axis=1)
+    pairs = itertools.combinations(np.flatnonzero(sizes > 1), 2)
+    overlap = shares @ shares.T / np.sqrt(np.outer(sizes, sizes) + 1)
+    starts = []
+    for i, j in sorted(pairs, key=lambda pair: -overlap[pair])[:_REMOVALS]:
+        start = theta.copy()
+        share = sizes[j] / (sizes[i] + sizes[j])
+        gap = theta[j, -1, :-1] - theta[i, -1, :-1]
+        cov = (1 - share) * (covariance(theta[i]) + share * np.outer(gap, gap))
+        cov += share * covariance(theta[j])
+        set_covariance(start[i], np.diag(cov.diagonal()) if diagonal else cov, np.zeros(len(gap)))
+        start[i, -1, :-1] += share * gap
+        start[[i, j], -1, -1] = np.logaddexp(*theta[[i, j], -1, -1]), _EMPTY
+        starts.append(start)
+    return starts
 
 
 def _splits(subsample: ScaledRows, theta: Array, diagonal: bool) -> list[Array]:
