@@ -23,6 +23,7 @@ from .kernels.jumps import (
     log_prior_over_proposal,
 )
 from .kernels.layout import unpack
+from .kernels.passes import memberships
 from .problem import MixtureProblem
 from .search import LocalMode, multistart
 
@@ -35,6 +36,8 @@ NO_CHAIN, NO_JUMPS = 10.0, 25.0
 _STARTS, _SETTLING_DRAWS, _SETTLING_THIN = 16, 5, 6
 #: The most further starts where the first ones disagree, and their time budget in ns.
 _MORE_STARTS, _MORE_COST = 48, 5e8
+#: The most rows by which modes are told apart.
+_COMPARED_ROWS = 2000
 
 
 class Transition(NamedTuple):
@@ -182,15 +185,20 @@ def most_different(
     """Starts for ``count`` chains: the best mode, then those that it would cost most to miss.
 
     That cost is a mode's distance from those before, times its mass tempered by the scores' noise.
+    The distance is the squared one between the matrices that say which rows are grouped together.
     """
     good = [each for each in modes if each.score >= modes[0].score - NO_CHAIN - _noise(problem)]
+    rows = problem.counted.plain
+    some = rows.columns[:, :: math.ceil(rows.columns.shape[1] / _COMPARED_ROWS)].copy()
     thetas = np.stack([each.theta for each in good])
-    profiles = problem.log_densities(thetas, 2000)
+    shares = memberships(rows._replace(columns=some), thetas, problem.form.diagonal)
+    norms = ((shares @ shares.mT) ** 2).sum(axis=(1, 2))
     masses = np.exp([(each.score - modes[0].score) / _noise(problem) for each in good])
     chosen = [0]
     distance = np.full(len(good), np.inf)
     while len(chosen) < min(count, len(good)):
-        distance = np.minimum(distance, np.abs(profiles - profiles[chosen[-1]]).sum(axis=1))
-        distance[chosen] = -1
+        products = ((shares @ shares[chosen[-1]].T) ** 2).sum(axis=(1, 2))
+        distance = np.minimum(distance, norms + norms[chosen[-1]] - 2 * products)
+        distance[chosen] = -np.inf
         chosen.append(int((masses * distance).argmax()))
     return [start_at(problem, good[i].theta, good[i].extra) for i in np.resize(chosen, count)]

@@ -27,7 +27,7 @@ from .fit import Diagnosis, MixtureFit
 from .kernels.chain import ChainDraws
 from .kernels.hierarchy import LEAST_DF, State
 from .kernels.labels import align
-from .kernels.layout import pack, unpack
+from .kernels.layout import outlier_weight, pack, unpack
 from .problem import MixtureProblem
 from .tuning import MAX_COST, TUNE, adapt, warm_up
 from .twin import ROUNDING, Point, build, from_point, to_point
@@ -290,8 +290,8 @@ def sample(
             used = step.transition
             bar.total = bar.n + draws
             drawn = _draw(model, step, draws)
-            drawn = drawn._replace(theta=align(drawn.theta, drawn.theta[0, -1])[0])
-            diagnosis = _diagnose(drawn.theta, problem.free)
+            drawn = drawn._replace(theta=align(drawn.theta, drawn.theta[0, -1], problem.named)[0])
+            diagnosis = _diagnose(drawn.theta, problem)
             if scoring and not diagnosis.converged and _densities_agree(drawn.theta, problem):
                 diagnosis = diagnosis._replace(converged=True, stuck=False)
             spent = used.cost(problem)
@@ -319,13 +319,15 @@ def sample(
     )
 
 
-def _diagnose(thetas: Array, free: Array) -> Diagnosis:
-    """Judge aligned mixtures of shape (chain, draw, ...) by their ``free`` entries."""
+def _diagnose(thetas: Array, problem: MixtureProblem) -> Diagnosis:
+    """Judge aligned mixtures of shape (chain, draw, ...) by their free entries."""
     log_weights, mu, root = unpack(thetas)
     chol = invert(root)
-    values = pack(log_weights, mu, chol @ chol.mT)[:, :, *free.T]
-    if thetas.shape[2] > 1:
+    values = pack(log_weights, mu, chol @ chol.mT)[:, :, *problem.free.T]
+    if problem.k > 1:
         values = np.dstack([values, log_weights[..., 0]])
+    if problem.data.outliers:
+        values = np.dstack([values, outlier_weight(thetas)])
     rhats, sizes = rhat_and_ess(values)
     rhat = float(rhats.max())
     ess = float(sizes.min())

@@ -74,6 +74,7 @@ def multistart[T](
     """
 
     def improved(starts: list[Array]) -> list[LocalMode[T]]:
+        starts = [problem.as_start(start) for start in starts]
         rngs = rng.spawn(len(starts))
 
         def work(first: int, stop: int) -> list[LocalMode[T]]:
@@ -91,7 +92,7 @@ def multistart[T](
     for _ in range(2 * (problem.k - 1)):
         rest = _without_one(subsample, best.theta, problem.form)[0]
         starts = _splits(subsample, rest, problem.form.diagonal)[:_SPLITS]
-        starts.append(_with_outlier(problem.counted, rest, problem.form.diagonal))
+        starts.append(_with_outlier(problem.counted.plain, rest, problem.form.diagonal))
         if rivals:
             finer = _splits(subsample, best.theta, problem.form.diagonal)[0]
             starts += _without_one(subsample, finer, problem.form)[:_REMOVALS]
@@ -112,10 +113,11 @@ def multistart[T](
 
 
 def _subsample(problem: MixtureProblem, rng: np.random.Generator) -> ScaledRows:
-    """Some rows in random order, spread over their intervals and with the centre in their gaps."""
+    """Some inliers in random order, spread over their intervals, with the centre in their gaps."""
     rows = problem.counted
-    chosen = rng.choice(problem.data.n, min(problem.data.n, _SUBSAMPLE_ROWS), replace=False)
-    columns = np.nan_to_num(rows.columns.take(rows.counts.cumsum().searchsorted(chosen + 1), 1))
+    ends = (rows.counts * problem.inliers).cumsum()
+    chosen = rng.choice(int(ends[-1]), int(min(ends[-1], _SUBSAMPLE_ROWS)), replace=False)
+    columns = np.nan_to_num(rows.columns.take(ends.searchsorted(chosen + 1), 1))
     columns += rows.steps[:, None] * rng.uniform(-0.5, 0.5, columns.shape)
     return ScaledRows(columns, np.zeros(problem.d), np.empty(0), False)
 
@@ -126,17 +128,21 @@ def _seeds(
     """k-means++ centres, after a few EM steps with one shared covariance, which cannot collapse.
 
     That covariance is diagonal unless the centres were chosen in whitened coordinates. A full one
-    would fit itself to a wrong partition of few rows in many columns.
+    would fit itself to a wrong partition of few rows in many columns. In a third of the starts,
+    named components begin at the means of their labelled rows.
     """
     sample = subsample._replace(columns=subsample.columns[:, :_SEEDING_ROWS].copy())
-    floor = np.full(problem.d, 1e-16)
+    rows, floor = problem.counted, np.full(problem.d, 1e-16)
     metrics = itertools.cycle(_metrics(sample.columns, problem, rng))
     seeds = []
     for index, root in zip(range(count), metrics, strict=False):
         chosen = _kmeans_plus_plus(
             (root @ sample.columns).T, problem.k, rng, greedy=index % 2 == 0
         )[0]
-        theta = pack(np.zeros(problem.k), sample.columns.T[chosen], _SHARP * root)
+        centres = sample.columns.T[chosen]
+        for k in range(problem.named if index % 3 == 2 else 0):
+            centres[k] = np.nan_to_num(rows.columns[:, rows.labels == k]).mean(axis=1)
+        theta = pack(np.zeros(problem.k), centres, _SHARP * root)
         form = CovForm(diagonal=not np.tril(root, -1).any(), tied=True)
         steps = 30 if not form.diagonal else 1 if index % 3 == 2 else 8
         seeds.append(em(sample, theta, form, floor, steps, 0.01)[0])

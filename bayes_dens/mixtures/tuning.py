@@ -85,7 +85,7 @@ def adapt(
     """
     problem = chains.problem
     draws = _leave_negligible_modes(chains, draws)
-    thetas = align(draws.theta, draws.theta[0, -1])[0]
+    thetas = align(draws.theta, draws.theta[0, -1], problem.named)[0]
     values = np.dstack([_coordinates(thetas, problem.free), np.exp(thetas[..., -1, -1])])
     spacing = used.schedule.sweeps * used.thin
     together = spacing * autocorrelation_times(values)
@@ -158,7 +158,7 @@ def _with_hamiltonian(
     affordable_passes = max(MAX_COST / problem.cost, 3.0)
     reference = draws.theta[0, -1]
     for _ in range(_WINDOWS):
-        reference = align(draws.theta, reference)[1]
+        reference = align(draws.theta, reference, problem.named)[1]
         most = np.clip(50 * affordable_passes, len(problem.free) / 2, 100)
         spaced = pick(draws, slice(None), slice(None, None, math.ceil(draws.df.shape[1] / most)))
         metric, momentum = _metric(chains, spaced, reference)
@@ -196,7 +196,7 @@ def _metric(chains: Chains, draws: ChainDraws, reference: Array) -> tuple[Array,
     problem = chains.problem
     rows = unrounded(problem.rows, chains.states[0])
     flat = draws.theta.reshape(-1, *reference.shape)
-    thetas = flat[np.arange(len(flat))[:, None], match_all(flat, reference)]
+    thetas = flat[np.arange(len(flat))[:, None], match_all(flat, reference, problem.named)]
     hypers = [hyper for _, hyper in each_draw(draws)]
 
     def work(first: int, stop: int) -> list[Array]:

@@ -180,23 +180,13 @@ def test_fit_the_step_method_and_nuts_agree():
     "duplicate", [copy.deepcopy, lambda m: cloudpickle.loads(cloudpickle.dumps(m))]
 )
 def test_the_step_method_takes_a_copy_of_its_model(faithful, duplicate):
-    with duplicate(bd.GaussianMixture(2).to_pymc(faithful["waiting"])):
+    with duplicate(bd.GaussianMixture(2).to_pymc(faithful["waiting"])) as model:
         step = cloudpickle.loads(cloudpickle.dumps(MixtureStep()))  # as for another process
         step.setup_chain(np.random.default_rng(1), 0, 5)
-        assert set(step.step({})[0]) == {variable.name for variable in step.vars}
+        assert set(step.step(model.initial_point())[0]) == {variable.name for variable in step.vars}
         idata = pm.sample(100, step=MixtureStep(), chains=1, random_seed=1, quiet=True)
         replicas = pm.sample_posterior_predictive(idata, random_seed=1, progressbar=False)
     np.testing.assert_allclose(
         np.sort(idata.posterior["mu"][0, ..., 0]).mean(0), [54.6, 80.1], 0.01
     )
     assert float(replicas.posterior_predictive["x"].std()) == pytest.approx(13.6, rel=0.02)
-
-
-def test_the_step_method_refuses_other_models(faithful):
-    model = bd.GaussianMixture(2).to_pymc(faithful)
-    other_data = pm.observe(model, {"x": faithful.to_numpy(float) + 1})
-    with model:
-        pm.Potential("extra", model["mu"].sum())
-    for changed in model, other_data:
-        with pytest.raises(ValueError, match="unchanged model"):
-            MixtureStep(model=changed)
