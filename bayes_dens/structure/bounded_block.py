@@ -1,6 +1,7 @@
 """A beta, gamma, inverse gamma or Dirichlet variable, integrated out."""
 
 import math
+from collections.abc import Collection
 
 import numpy as np
 import pytensor.scalar as ps
@@ -20,21 +21,30 @@ from ..ppl.identity import require_identity
 from ..ppl.points import Points, count_of, pick
 from ..ppl.rewriting import is_real, scalar_op
 from ..ppl.terms import Function, ModelTerms, Point, Term, total
-from .bounded import BETA, DIRICHLET, BoundedVariable, KernelMatch, parameter_increments
+from .bounded import BETA, DIRICHLET, PRIORS, BoundedVariable, KernelMatch, parameter_increments
+from .discrete_block import require_confirmed, tabulated
 from .smoothness import INEQUALITIES, describe
 
 #: Scalars are drawn about this many at a time (1 MB), so that they stay in the processor's cache.
 _BLOCK = 2**17
 #: The rough time for one scalar and its density, in ns.
 _DRAW_COST = 80
+#: The priors that are members of a family, or flat.
+BOUNDED_LAWS = (*PRIORS, "half_flat", "uniform")
 
 
 class BoundedBlock:
-    """One variable with bounds, matched to its family at ``point``; a `ConjugateBlock`."""
+    """One variable with bounds, matched to its family at ``point``; a `ConjugateBlock`.
+
+    Discrete variables may switch it on and off, if all of their joint ``states`` are given.
+    """
 
     @building()
-    def __init__(self, terms: ModelTerms, name: str, point: Point) -> None:
+    def __init__(
+        self, terms: ModelTerms, name: str, point: Point, states: Points | None = None
+    ) -> None:
         self.names = [name]
+        self._states = states = states or {}
         self._variable = variable = BoundedVariable(terms, name)
         self.used = list(variable.used)
         self._match = match = variable.given(point)
@@ -47,12 +57,13 @@ class BoundedBlock:
         if truncated or terms.names_in(terms.ranges[name]):
             raise NotConjugateError("it is truncated, and depends on other variables")
         for key, term in variable.used.items():
-            if _switches(terms, name, term):
+            if _switches(terms, name, term, states):
                 place = describe(name, key, term)
                 raise NotConjugateError(f"{place} depends on a discrete variable or a switch")
         prior, increments, remainder = self._split(terms, match)
         posterior = [a + b for a, b in zip(prior, increments, strict=True)]
-        log_ratio, log_normaliser = _log_normalisers(terms, match, prior, increments)
+        parts = [remainder, *_log_normalisers(terms, match, prior, increments)]
+        remainder, log_ratio, log_normaliser = tabulated(terms, parts, states)
         self.log_marginal = remainder + log_ratio
         self._parameters = Function(terms.inputs, posterior)
         self._log_normaliser = Function(terms.inputs, [log_normaliser])
@@ -68,8 +79,13 @@ class BoundedBlock:
         [remainder] = terms.fold([variable.likelihood], {variable.name: x})
         increments = [pt.as_tensor(increment) for increment in match.increments]
         if terms.names_in([remainder]):
-            scores = [terms.fold([variable.score], {variable.name: end})[0] for end in match.pair]
+            # The other side of a switch is in the score's graph; `check` shows it has no effect.
+            sides = [k for k, term in terms.terms.items() if term.law in BOUNDED_LAWS]
+            held = {k: terms.start[k] for k in sides if self._states and k in terms.variables}
+            ends = [held | {variable.name: end} for end in match.pair]
+            scores = [terms.fold([variable.score], end)[0] for end in ends]
             increments = parameter_increments(kernel, match.pair, scores)
+            increments = tabulated(terms, increments, self._states)
         prior = variable.prior
         if not prior:  # any member will do, and the one just matched is on the right scale
             prior = [
@@ -108,6 +124,12 @@ class BoundedBlock:
         marginal = self._log_marginal.bounded(points)
         claimed = Bounded(np.where(valid, claimed.value, np.nan), claimed.error + marginal.error)
         require_identity(model, claimed, math.prod(variable.shape), marginal.value)
+        if self._states:
+            turns = np.arange(count_of(self._states)) % count_of(points)
+            points = pick(points, turns) | self._states
+            drawn, log_conditional = self.propose(points, np.random.default_rng(0))
+            identity = Function(variable.terms.inputs, [total(variable.used), self.log_marginal])
+            require_confirmed(identity, points | drawn, log_conditional)
 
     @quiet  # draws of a vague inverse gamma overflow
     def propose(self, points: Points, rng: np.random.Generator) -> tuple[Points, Array]:
@@ -142,12 +164,12 @@ class BoundedBlock:
         return log_kernel - self._log_normaliser(points)[0]
 
 
-def _switches(terms: ModelTerms, name: str, term: Term) -> bool:
+def _switches(terms: ModelTerms, name: str, term: Term, enumerated: Collection[str]) -> bool:
     """Whether other variables can change the term's formula, or move a threshold into its range.
 
     In a composed or custom distribution, only the sign of a product may be tested, as PyMC does.
     """
-    if terms.names_in(v for v in ancestors(term.written) if not is_real(v)):
+    if set(terms.names_in(v for v in ancestors(term.written) if not is_real(v))) - set(enumerated):
         return True
     for test in [] if term.law else ancestors([term.log_density]):
         names = terms.names_in([test]) if isinstance(scalar_op(test), INEQUALITIES) else []

@@ -43,12 +43,17 @@ _ILL_CONDITIONED = (
 
 
 class GaussianBlock:
-    """Variables that are jointly Gaussian given the rest; a `ConjugateBlock`."""
+    """Variables that are jointly Gaussian given the rest; a `ConjugateBlock`.
+
+    Their integral must exist at all ``states`` of discrete variables, or a sum would omit some.
+    """
 
     rule = "Gaussian"
 
     @building()
-    def __init__(self, terms: ModelTerms, names: Sequence[str]) -> None:
+    def __init__(
+        self, terms: ModelTerms, names: Sequence[str], states: Points | None = None
+    ) -> None:
         self.names = list(names)
         self.used = list(terms.using(names))
         self._quadratic = quadratic = read_quadratic(terms, names, {})
@@ -71,6 +76,12 @@ class GaussianBlock:
         self._centre(self._atoms(self._anchor)[0])
 
         self._pooled = self._system.pooled()
+        if states:
+            [at_states] = self._atoms(pick(self._anchor, [0] * count_of(states)) | states)
+            if not np.isfinite(
+                sparse_gaussian.log_integrals(self._pooled, np.array(at_states))
+            ).all():
+                raise NotConjugateError(_ILL_CONDITIONED)
         self.log_marginal = GaussianIntegral(self._pooled)(vector)
         #: An entry of ``G`` is a sum over the rows, whose roundings add up like a random walk.
         self._roundings = math.sqrt(max(left.size for left, _ in quadratic.pairs))

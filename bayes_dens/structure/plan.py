@@ -22,13 +22,13 @@ from ..ppl.draws import Draws, read_draws
 from ..ppl.graphs import require_posterior
 from ..ppl.identity import WIDTHS
 from ..ppl.importance import total_variation
-from ..ppl.points import Points
+from ..ppl.points import Points, count_of
 from ..ppl.submodels import exporter, require_plain, require_plain_operations, submodel
 from ..ppl.target import model_target
 from ..ppl.terms import Function, ModelTerms, Term, read_terms, total
-from .bounded import PRIORS
-from .bounded_block import BoundedBlock
+from .bounded_block import BOUNDED_LAWS, BoundedBlock
 from .conditionals import points_near_start, two_columns
+from .discrete_block import MAX_CELLS, ChildlessBlock, DiscreteBlock, finite_supports, joint_states
 from .gaussian_block import GaussianBlock
 from .quadratic import can_be_gaussian
 from .tracing import NotQuadraticError
@@ -58,6 +58,8 @@ class CollapsePlan(display.Displayed):
         The number of scalars that are left; infinite if the model could not be read.
     collapsed_size : int
         The number that were integrated out.
+    summed : list of str
+        Those of the collapsed variables that are discrete.
     """
 
     def __init__(self, model: pm.Model, var_names: Sequence[str] | None = None) -> None:
@@ -68,6 +70,7 @@ class CollapsePlan(display.Displayed):
         self.terms: ModelTerms | None = None
         self.rules: dict[str, str] = {}
         self.collapsed: list[str] = []
+        self.summed: list[str] = []
         self.reasons = dict.fromkeys(self._names, "no search was made")
         self.size = math.inf
         self.collapsed_size = 0
@@ -102,7 +105,7 @@ class CollapsePlan(display.Displayed):
     def _integrate_out(self) -> None:
         assert self.terms is not None
         search = _Search(self.terms, points_near_start(self.target, _DISTANCES))
-        search.run()
+        search.run(self.model)
         if search.blocks:
             self.model = submodel(self.model, search.terms)
         self._blocks = search.blocks
@@ -110,6 +113,10 @@ class CollapsePlan(display.Displayed):
         self.work_left = _largest_constant(search.terms)
         self.rules = {name: block.rule for block in self._blocks for name in block.names}
         self.collapsed = [name for name in self._names if name in self.rules]
+        self.summed = [name for name in self.collapsed if self.terms.variables[name].discrete]
+        self.work = max(
+            [self.work, *(b.work for b in self._blocks if isinstance(b, DiscreteBlock))]
+        )
         self.reasons = {k: search.reasons[k] for k in self._names if k in search.terms.terms}
         self.size = self.terms.size(self.reasons)
         self.collapsed_size = self.target.graphs.size - int(self.size)
@@ -236,14 +243,13 @@ def _largest_constant(terms: ModelTerms) -> int:
 _GAUSSIAN_LAWS = ("normal", "normal_walk", "multivariate_normal", "ZeroSumNormal", "flat", "")
 #: PyMC's names of the distributions that PyTensor's names would not bring to mind.
 _DISTRIBUTIONS = {"t": "StudentT", "halft": "HalfStudentT", "halfcauchy": "HalfCauchy"}
-_BOUNDED_LAWS = (*PRIORS, "half_flat", "uniform")
 _TRUNCATED_LAWS = ("halfnormal", "truncated_normal", "pareto", "normal", "")
 
 
 #: Variables that are integrated out together. Each kind has their ``names``, the family of their
 #: conditional (``rule``), the terms ``used``, and the log of those terms' integral as a graph of
 #: the other variables, ``log_marginal``. It can ``check`` the density identity, and ``draw``.
-type ConjugateBlock = BoundedBlock | GaussianBlock
+type ConjugateBlock = BoundedBlock | GaussianBlock | DiscreteBlock | ChildlessBlock
 
 
 @dataclass
@@ -253,6 +259,9 @@ class _Search:
     Only variables whose children are all data, or are integrated out too, are candidates. What is
     left is then the top of the model, with its own priors. Larger candidates go first.
 
+    Finite variables with few joint ``states`` are summed out last, since others may be conjugate
+    given them. Labels with too many for that are summed out first, one by one.
+
     Each block is checked at the ``probe_points``, of which the first must be near the start.
     """
 
@@ -260,11 +269,55 @@ class _Search:
     probe_points: Points
     blocks: list[ConjugateBlock] = field(default_factory=list)
     reasons: dict[str, str] = field(default_factory=dict)
+    states: Points = field(default_factory=dict)
 
-    def run(self) -> None:
+    def run(self, model: pm.Model) -> None:
+        discrete = [name for name, variable in self.terms.variables.items() if variable.discrete]
+        for name in reversed(discrete):
+            op = model[name].owner.op
+            if (
+                self.terms.terms[name].law
+                and not op.ndim_supp
+                and len(self.terms.using([name])) == 1
+            ):
+                self._take(ChildlessBlock(self.terms, name, op))
+        supports = finite_supports(self.terms)
+        self.reasons = {
+            k: "it is discrete, with no known bounds" for k in discrete if k not in supports
+        }
+        if not self._enumerate(supports):
+            self._sum_out_labels(supports)
+            self._enumerate(supports)
+        self._integrate_out_continuous()
+        self._sum_out_labels(supports)
+        self._sum_out([name for name in supports if name in self.terms.terms], supports, False)
+
+    def _enumerate(self, supports: dict[str, range]) -> bool:
+        """Set ``states``, if the finite variables have few enough for a check at each."""
+        names = [name for name in supports if name in self.terms.terms]
+        states = joint_states(self.terms, names, supports) if names else {}
+        if states and count_of(states) * _largest_constant(self.terms) <= MAX_CELLS:
+            self.states = {name: states[name] for name in names}
+        return bool(self.states)
+
+    def _sum_out_labels(self, supports: dict[str, range]) -> None:
+        for name in reversed(supports):
+            if name in self.terms.terms and self.terms.size([name]) > 1:
+                self._sum_out([name], supports, by_element=True)
+
+    def _sum_out(self, names: list[str], supports: dict[str, range], by_element: bool) -> None:
+        self.reasons = {name: why for name, why in self.reasons.items() if name not in names}
+        if names := self._without_parents_of_the_rest(names):
+            try:
+                self._take(DiscreteBlock(self.terms, names, supports, by_element))
+            except (NotConjugateError, IndexError) as error:  # a state may be no valid index
+                self.reasons |= dict.fromkeys(names, str(error))
+
+    def _integrate_out_continuous(self) -> None:
         whole = self.terms
-        gaussian = [name for name in whole.variables if can_be_gaussian(whole, name)]
-        candidates = [[name] for name in reversed(whole.variables) if name not in gaussian]
+        continuous = [name for name, variable in whole.variables.items() if not variable.discrete]
+        gaussian = [name for name in continuous if can_be_gaussian(whole, name)]
+        candidates = [[name] for name in reversed(continuous) if name not in gaussian]
         for names in sorted([gaussian, *candidates], key=whole.size, reverse=True):
             for name in names:
                 if reason := self._objection(name, whole):
@@ -291,27 +344,35 @@ class _Search:
         terms = self.terms
         law = terms.terms[name].law
         unknown_prior = f"its {_DISTRIBUTIONS.get(law, law)} prior is in no conjugate family"
+        used = terms.using([name])
+        below = [block for block in self.blocks if _marginal_name(block) in used]
+        if sums := [block for block in below if isinstance(block, DiscreteBlock)]:
+            return f"it is not conjugate once {sums[0].names[-1]!r} is summed out"
         if can_be_gaussian(terms, name):
             return None if law in _GAUSSIAN_LAWS else unknown_prior
-        if terms.variables[name].discrete:
-            return "it is discrete"
-        used = terms.using([name])
-        alone = terms.names_in(term.log_density for term in used.values()) in ([], [name])
-        below = [block for block in self.blocks if _marginal_name(block) in used]
-        if below and not (alone and law in _BOUNDED_LAWS):
+        if below:
+            involved = terms.names_in(term.log_density for term in used.values())
             children = [child for child in whole.using([name]) if child in below[0].names]
-            gone = (children or below[0].names)[-1]
-            return f"it is not conjugate once {gone!r} is integrated out"
-        return None if law in _BOUNDED_LAWS + _TRUNCATED_LAWS else unknown_prior
+            # The rates before and after a switchpoint share a term, but no row.
+            switched = isinstance(below[0], BoundedBlock) and self.states.keys() & involved
+            if law not in BOUNDED_LAWS or not (involved == [name] or (switched and not children)):
+                gone = (children or below[0].names)[-1]
+                return f"it is not conjugate once {gone!r} is integrated out"
+        return None if law in BOUNDED_LAWS + _TRUNCATED_LAWS else unknown_prior
 
     def _integrate_out(self, names: list[str]) -> None:
         """Put their integral in place of the variables' terms, or raise `NotConjugateError`."""
         terms = self.terms
-        block: ConjugateBlock
+        involved = terms.names_in(term.log_density for term in terms.using(names).values())
+        states = self.states if self.states.keys() & involved else {}
         if can_be_gaussian(terms, names[0]):
-            block = GaussianBlock(terms, names)
+            self._take(GaussianBlock(terms, names, states))
         else:
-            block = BoundedBlock(terms, names[0], {k: v[0] for k, v in self.probe_points.items()})
+            near_start = {name: values[0] for name, values in self.probe_points.items()}
+            self._take(BoundedBlock(terms, names[0], near_start, states))
+
+    def _take(self, block: ConjugateBlock) -> None:
+        terms = self.terms
         block.check(self.probe_points)
         self.blocks.append(block)
         left = {name: term for name, term in terms.terms.items() if name not in block.used}
