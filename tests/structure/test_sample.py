@@ -275,7 +275,7 @@ SPOILED = {
         "y", pm.Normal("x") * pm.Normal("b", shape=12), observed=Y
     ),
     "not as a normal": lambda: pm.StudentT("y", nu=4, mu=pm.Normal("x"), observed=Y),
-    "'k' depends on it": lambda: pm.Normal("z", pm.Poisson("k", rates()), observed=1.5),
+    "'k' depends on it": lambda: pm.Normal("z", pm.Poisson("k", rates()).sum(), observed=1.5),
     "a switch": lambda: pm.Poisson(
         "y", pm.Gamma("x", 2, 1) + (pm.Normal("a", 0, 100) > 90), observed=COUNTS
     ),
