@@ -20,6 +20,7 @@ from .hierarchy import (
     draw_with_normal_means,
     log_prior,
     move_hyper,
+    stretch_columns,
 )
 from .jumps import JumpProposal, jump
 from .layout import ScaledRows, copy_into, covariance, precisions, set_covariance
@@ -28,6 +29,8 @@ from .passes import assign, expect
 #: A column with a larger standardised step has few values, which leaves components much freedom.
 #: It then gets more calls of `reshape_column`, which trades time a sweep for fewer sweeps.
 FEW_VALUES = 0.4
+#: Below this df₁, or half the rows of a component, `stretch_columns` does not repay its time.
+_TIGHT_DF = 30.0
 
 
 class ChainDraws(NamedTuple):
@@ -76,7 +79,9 @@ def _sweep(
         counts = np.empty(len(theta))
         for k in range(len(theta)):
             counts[k] = moments[k, d, d]
-        move_hyper(hyper, theta, counts, prior.form, np.int64(1), rng)
+        if hyper.df[1] > max(_TIGHT_DF, n / len(theta) / 2):
+            stretch_columns(theta, moments, hyper, prior.form, rng)
+        move_hyper(hyper, theta, counts, prior.form, 1 + d // 10, rng)
         given, mean_taus = draw_prior(theta, counts, hyper, prior, rng)
         flat = update(given, theta, moments, prior.form)
         new = draw_with_normal_means(theta, flat, mean_taus, correlation, prior.form, rng)

@@ -29,7 +29,7 @@ from .conjugate import (
     log_wishart_divisor,
     redraw,
 )
-from .layout import factor, log_det_root, log_total_weight, precision
+from .layout import factor, log_det_root, log_total_weight, precision, precisions
 
 # These three define the default prior. benchmarks/calibrate_mixtures.py measures its coverage.
 LEAST_DF = (0.5, 3.0)
@@ -37,6 +37,8 @@ MEAN_SCALE = 2.5
 SCALE_SHAPE = 0.25
 # Keeps precisions finite if equal values are declared exact, which makes the posterior improper.
 _SMALLEST_PSI = 1e-200
+#: The Metropolis steps of one stretch, which together give a nearly independent draw.
+_STRETCHES = 8
 
 
 class KernelPrior(NamedTuple):
@@ -186,6 +188,52 @@ def move_hyper(
                 current = proposed
             else:
                 df[which] = old
+
+
+@jit
+def stretch_columns(
+    theta: Array, moments: Array, hyper: Hyper, form: CovForm, rng: np.random.Generator
+) -> None:
+    """Rescale each column: in each component alone, and then in all with their common scale.
+
+    Where df₁ exceeds a component's rows, as it does in many uncorrelated columns, psi and the
+    variances pin each other down. These steps have psi integrated out, and keep the correlations.
+    """
+    count = len(theta)
+    d = len(hyper.scale)
+    nu = wishart_nu(hyper, form)
+    taus = precisions(theta)
+    for j in range(d):
+        shape, rate = _psi_prior(hyper, j)
+        for own in range(count if form.tied else 0, count + 1):
+            together = own == count
+            first, stop = (0, count) if together else (own, own + 1)
+            rows = square = cross = 0.0
+            for k in range(first, stop):
+                rows += moments[k, d, d]
+                square += taus[k, j, j] * moments[k, j, j]
+                for i in range(d):
+                    cross += taus[k, i, j] * moments[k, max(i, j), min(i, j)] if i != j else 0.0
+            # The log posterior, with its Jacobian, once column j of R is multiplied by c.
+            log_c, current = 0.0, -np.inf
+            for attempt in range(_STRETCHES + 1):
+                new = log_c + (rng.standard_normal() / math.sqrt(1 + rows) if attempt else 0.0)
+                c = math.exp(new)
+                logp = rows * new - c * c * square / 2 - c * cross
+                if together:
+                    logp += _log_scale_prior(hyper.scale[j] / c**2)
+                else:
+                    spread = rate + c * c * taus[own, j, j] / 2
+                    logp += nu * new - (shape + nu / 2) * math.log(spread)
+                if logp - current > -rng.standard_exponential():
+                    log_c, current = new, logp
+            c = math.exp(log_c)
+            hyper.scale[j] /= c * c if together else 1.0
+            for k in range(first, stop):
+                for i in range(d):
+                    theta[k, i, j] *= c
+                    taus[k, i, j] *= c
+                    taus[k, j, i] *= c
 
 
 @jit

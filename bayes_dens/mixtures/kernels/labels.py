@@ -105,19 +105,27 @@ def align(draws: Array, reference: Array, named: int = 0) -> tuple[Array, Array]
 
     Returns the draws and that average, with unnamed components ordered by median first mean.
     """
-    flat = draws.reshape(-1, *reference.shape)
-    rows = np.arange(len(flat))[:, None]
+    flat = draws.reshape(-1, *reference.shape).copy()
     unchanged = np.arange(len(reference))
     for attempt in range(_ROUNDS):
         orders = match_all(flat, reference, named)
         if attempt and (orders == unchanged).all():
             break
-        flat = flat[rows, orders]
+        _reorder(flat, orders)
         reference = average(flat)
         if (orders == orders[0]).all():
             break
     order = order_by(np.median(flat[:, :, -1, 0], axis=0), named)
-    return flat.take(order, axis=1).reshape(draws.shape), reference[order]
+    _reorder(flat, np.broadcast_to(order, flat.shape[:2]))
+    return flat.reshape(draws.shape), reference[order]
+
+
+def _reorder(draws: Array, orders: Array) -> None:
+    """Permute each draw's components in place, in pieces, since the draws may fill the memory."""
+    step = 1 + 2**20 // draws[0].size
+    for start in range(0, len(draws), step):
+        piece = draws[start : start + step]
+        piece[:] = piece[np.arange(len(piece))[:, None], orders[start : start + step]]
 
 
 def order_by(keys: Array, named: int) -> Array:

@@ -23,12 +23,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._numerics import triangular
 from ..._numerics.jit import jit
 from ..._types import Array
 
 HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
 #: Stands in for a zero that would be divided by.
 TINY = 1e-280
+#: The numbers in a piece of work that stays in the processor's cache.
+_VALUES_AT_ONCE = 2**17
 
 
 class ScaledRows(NamedTuple):
@@ -148,6 +151,18 @@ def covariance(part: Array) -> Array:
                 total += chol[i, c] * chol[j, c]
             cov[i, j] = cov[j, i] = total
     return cov
+
+
+def covariances(thetas: Array) -> Array:
+    """The covariance matrices of components with any leading axes."""
+    parts = thetas.reshape(-1, *thetas.shape[-2:])
+    d = parts.shape[1] - 1
+    out = np.empty((len(parts), d, d))
+    step = 1 + _VALUES_AT_ONCE // d**2
+    for start in range(0, len(parts), step):
+        chol = triangular.invert(parts[start : start + step, :d, :d])
+        out[start : start + step] = chol @ chol.mT
+    return out.reshape(*thetas.shape[:-2], d, d)
 
 
 @jit(inline=True)
