@@ -2,8 +2,9 @@
 
 In simulation-based calibration, parameters are drawn from the prior with SciPy, and data from them.
 If ``fit`` samples the posterior, the rank of the truth among its draws is uniform. The quantities
-ranked do not depend on labels. Coverage is that of the default prior's 95% intervals, for fixed
-true clusters. Every fit counts, whether or not it converged.
+ranked do not depend on the order of components, except for the last one. Coverage is that of the
+default prior's 95% intervals, for fixed true clusters. Every fit counts, whether or not it
+converged. The last table spoils real data.
 """
 
 import sys
@@ -13,13 +14,19 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import optimize, stats
+from sklearn import datasets
+from sklearn.metrics import adjusted_rand_score
 
 import bayes_dens as bd
 from bayes_dens.mixtures import MixturePrior
+from bayes_dens.mixtures.kernels.layout import outlier_weight
 
 
 class Setting(NamedTuple):
-    """The size of a simulation. ``step`` rounds the data, and equal rows then become weights."""
+    """The size of a simulation. ``step`` rounds the data, and equal rows then become weights.
+
+    ``labelled`` rows are drawn from each of the first two components, beside the ``n`` others.
+    """
 
     n: int
     k: int
@@ -28,6 +35,8 @@ class Setting(NamedTuple):
     conjugate: bool
     step: float
     missing: float
+    outliers: bool = False
+    labelled: int = 0
 
 
 SETTINGS = [
@@ -35,15 +44,19 @@ SETTINGS = [
     Setting(40, 2, 2, "full", conjugate=False, step=0.25, missing=0.15),
     Setting(40, 3, 2, "diag", conjugate=False, step=0, missing=0.15),
     Setting(60, 2, 2, "tied", conjugate=True, step=1, missing=0.15),
+    Setting(60, 2, 2, "full", conjugate=False, step=0.25, missing=0.15, outliers=True),
+    Setting(40, 3, 1, "full", conjugate=True, step=0, missing=0, labelled=1),
+    Setting(40, 3, 2, "diag", conjugate=False, step=0, missing=0.15, outliers=True, labelled=3),
 ]
 QUANTITIES = ["largest weight", "lowest mean", "largest variance", "least determinant"]
+QUANTITIES += ["outliers' weight", "first labelled mean"]
 ALPHA, KEPT, BINS = 2.0, 39, 8
 
 
-def quantities(w: np.ndarray, mu: np.ndarray, cov: np.ndarray) -> np.ndarray:
+def quantities(w: np.ndarray, mu: np.ndarray, cov: np.ndarray, epsilon: np.ndarray) -> np.ndarray:
     """`QUANTITIES` of mixtures, along a last axis."""
     parts = [w, -mu[..., 0], cov[..., -1, -1], -np.linalg.det(cov)]
-    return np.stack([part.max(axis=-1) for part in parts], axis=-1)
+    return np.stack([part.max(axis=-1) for part in parts] + [epsilon, mu[..., 0, 0]], axis=-1)
 
 
 def components(setting: Setting, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -67,22 +80,38 @@ def components(setting: Setting, rng: np.random.Generator) -> tuple[np.ndarray, 
 
 def trial(setting: Setting, rng: np.random.Generator) -> np.ndarray:
     """The ranks of the truth among `KEPT` draws."""
-    n, k, d, covariance, conjugate, step, missing = setting
-    w = rng.dirichlet(np.full(k, ALPHA))
+    n, k, d, covariance, conjugate, step, missing, outliers, labelled = setting
+    known = np.repeat([0, 1], labelled)
+    while True:  # the weights given the labels, by rejection
+        epsilon = rng.beta(1, 9) if outliers else 0.0
+        w = rng.dirichlet(np.full(k, ALPHA))
+        if rng.random() < np.prod((1 - epsilon) * w[known] + epsilon / 2):
+            break
     mu, cov = components(setting, rng)
-    owners = rng.choice(k, n, p=w)
-    X = mu[owners] + (np.linalg.cholesky(cov)[owners] @ rng.normal(size=(n, d, 1)))[..., 0]
+    owners = np.append(known, rng.choice(k, n, p=w))
+    noise = rng.normal(size=(len(owners), d, 1))
+    X = mu[owners] + (np.linalg.cholesky(cov)[owners] @ noise)[..., 0]
+    chance = np.append(epsilon / (epsilon + 2 * (1 - epsilon) * w[known]), np.full(n, epsilon))
+    wild = rng.random(len(X)) < chance
+    X[wild] = 2.5 * rng.standard_cauchy((wild.sum(), d))
     X = step * np.round(X / step) if step else X
-    X[rng.random(X.shape) < missing] = np.nan
-    X, counts = np.unique(X, axis=0, return_counts=True)
+    gaps = rng.random(X.shape) < missing
+    gaps[: len(known), 0] = False  # a wholly missing row would be skipped with its label
+    X[gaps] = np.nan
+    labels = np.append(known, np.full(n, np.nan))
+    X, counts = (X, None) if labelled else np.unique(X, axis=0, return_counts=True)
     prior = MixturePrior(np.zeros(d), np.ones(d))
     if conjugate:
         prior = bd.NormalInverseWishart(np.zeros(d), 0.1, d + 5, 4 * np.eye(d))
-    mix = bd.GaussianMixture(k, covariance, prior=prior, concentration=ALPHA)
-    fit = mix.fit(X, weights=counts, resolution=step, draws=100, random_seed=rng, progressbar=False)
-    drawn = np.concatenate(quantities(*(v.to_numpy() for v in fit.idata.posterior.values())))
+    mix = bd.GaussianMixture(k, covariance, prior=prior, concentration=ALPHA, outliers=outliers)
+    options = {"labels": labels if labelled else None, "weights": counts, "resolution": step}
+    fit = mix.fit(X, draws=100, random_seed=rng, progressbar=False, **options)
+    weights, means, covs = fit.data.units.parameters(fit.thetas)
+    drawn = quantities(
+        weights / weights.sum(1, keepdims=True), means, covs, outlier_weight(fit.thetas)
+    )
     kept = drawn[np.linspace(0, len(drawn) - 1, KEPT).astype(int)]
-    return (kept < quantities(w, mu, cov)).sum(axis=0)
+    return (kept < quantities(w, mu, cov, np.array(epsilon))).sum(axis=0)
 
 
 class Case(NamedTuple):
@@ -134,20 +163,60 @@ def covered(case: Case, rng: np.random.Generator) -> list[float]:
     return shares
 
 
-def main(repeats: int) -> None:
+def mistyped(X: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """``X`` with a cell of every fiftieth row ten times too large or small, or replaced by 9999."""
+    X = X.copy()
+    for row in rng.choice(len(X), round(0.02 * len(X)), replace=False):
+        j = rng.integers(X.shape[1])
+        X[row, j] = rng.choice([10 * X[row, j], X[row, j] / 10, 9999])
+    return X
+
+
+def rand_index(X: np.ndarray, truth: np.ndarray, covariance: str, outliers: bool) -> float:
+    """The adjusted Rand index of all rows, with a component for each true class."""
+    model = bd.GaussianMixture(len(set(truth)), covariance, outliers=outliers)
+    return adjusted_rand_score(truth, model.fit(X, random_seed=1, progressbar=False).predict(X))
+
+
+def print_gross_errors(seeds: int) -> None:
+    penguins = bd.datasets.penguins().dropna(subset="bill_length_mm")
+    tables = {
+        "penguins": (penguins.filter(regex="_mm|_g$").to_numpy(), penguins["species"], "full"),
+        "iris": (*datasets.load_iris(return_X_y=True), "full"),
+        "wine": (*datasets.load_wine(return_X_y=True), "diag"),
+    }
+    print(f"\nAdjusted Rand index; with 2% gross errors, the range over {seeds} sets of errors")
+    print("| Data | clean | clean, outliers=True | errors | errors, outliers=True |")
+    print("|---|--:|--:|--:|--:|")
+    for name, (X, truth, covariance) in tables.items():
+        cells = [f"{rand_index(X, truth, covariance, option):.3f}" for option in (False, True)]
+        spoiled = [mistyped(X, np.random.default_rng(seed)) for seed in range(seeds)]
+        for option in False, True:
+            found = [rand_index(each, truth, covariance, option) for each in spoiled]
+            cells.append(f"{min(found):.3f} to {max(found):.3f}")
+        print(f"| {name} ({covariance}) |", " | ".join(cells), "|", flush=True)
+
+
+def print_ranks(repeats: int, first: int = 0) -> None:
     print(f"p-values of chi-squared tests that {repeats} ranks are uniform over {BINS} bins")
     print("|", ", ".join(Setting._fields), "|", " | ".join(QUANTITIES), "|")
     print("|---" + "|--:" * len(QUANTITIES) + "|")
-    for index, setting in enumerate(SETTINGS):
+    for index, setting in enumerate(SETTINGS[first:], first):
         rng = np.random.default_rng(index)
         bins = np.transpose([trial(setting, rng) for _ in range(repeats)]) * BINS // (KEPT + 1)
         cells = [f"{stats.chisquare(np.bincount(b, minlength=BINS)).pvalue:.3f}" for b in bins]
+        cells[-2:] = cells[-2] if setting.outliers else "", cells[-1] if setting.labelled else ""
         print("|", ", ".join(map(str, setting)), "|", " | ".join(cells), "|", flush=True)
+
+
+def main(repeats: int) -> None:
+    print_ranks(repeats)
     print(f"\nCoverage of 95% intervals in {repeats} fits\n| Case | means | sds |\n|---|--:|--:|")
     for index, (name, case) in enumerate(CASES.items()):
         rng = np.random.default_rng(index)
         means, sds = np.mean([covered(case, rng) for _ in range(repeats)], axis=0)
         print(f"| {name} | {means:.1%} | {sds:.1%} |", flush=True)
+    print_gross_errors(5)
 
 
 if __name__ == "__main__":
