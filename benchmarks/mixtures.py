@@ -2,9 +2,13 @@
 
 Sampling rows give seconds for 1,000 effective draws of the worst mean, by ArviZ's bulk ESS. Both
 sides are timed from raw data to a DataTree, in a warm process, with 4 chains of 1,000 draws.
+
+``python -m benchmarks.mixtures 0 2`` runs those rows of `SAMPLING` alone.
 """
 
 import inspect
+import logging
+import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -20,6 +24,15 @@ from bayes_dens.mixtures.kernels.layout import pack
 from bayes_dens.mixtures.model import read_problem
 
 from .harness import Row, best, fresh, timed
+
+#: N, K, D, the distance between means in sds, and the target ratio.
+SAMPLING = [
+    (1000, 3, 1, 4, 200),
+    (10_000, 3, 1, 4, 200),
+    (3000, 3, 3, 4.5, 100),
+    (2000, 3, 4, 5, 100),
+    (1000, 3, 1, 2, 200),
+]
 
 
 def clusters(n: int, k: int, d: int, apart: float, seed: int) -> np.ndarray:
@@ -118,9 +131,14 @@ def em() -> Iterator[Row]:
 
 def run() -> Iterator[Row]:
     with warnings.catch_warnings(action="ignore"):
-        yield sampling(1000, 3, 1, 4, target=50)
-        yield sampling(10_000, 3, 1, 4, target=200)
-        yield sampling(2000, 3, 4, 5, target=100)
-        yield sampling(1000, 3, 1, 2, target=10)
+        for case in SAMPLING:
+            yield sampling(*case)
         yield first_fit()
         yield from em()
+
+
+if __name__ == "__main__":
+    logging.disable(logging.WARNING)
+    warnings.simplefilter("ignore")
+    for row in map(int, sys.argv[1:] or range(len(SAMPLING))):
+        print(sampling(*SAMPLING[row]), flush=True)

@@ -39,6 +39,8 @@ _PROBES = 4
 _BLOCK_VALUES = 2**22
 #: The most rounds of moves in a kept draw: for a fit, and for its scores alone.
 _MAX_THIN, _SCORING_THIN = 64, 8
+#: The parameters that are ranked at a time, which takes several copies of their draws.
+_JUDGED_AT_ONCE = 256
 #: Fewer chains could not show that modes are out of each other's reach.
 _LEAST_CHAINS = 4
 #: The most numbers in the packed draws, of which sampling holds a few copies: 800 MB.
@@ -51,16 +53,20 @@ _SCORING_RHAT, _SCORING_ESS, _PROBED_ROWS = 1.05, 100, 100
 _APART_RHAT, _APART_ESS = 1.3, 25
 
 
+def _as_bytes(point: Point) -> list[bytes]:
+    return [np.asarray(value).tobytes() for value in point.values()]
+
+
 @dataclass_state
 class MixtureStepState(StepMethodState):
     """A chain's ``block`` of points that were computed ahead, of which ``used`` were given out.
 
-    ``last`` is the bytes of the latest of those, and ``left`` the steps that the chain has to go.
+    ``last`` identifies the latest of those, and ``left`` the steps that the chain has to go.
     """
 
     block: Point
     used: int
-    last: list[bytes]
+    last: object
     left: int
 
 
@@ -89,6 +95,7 @@ class MixtureStep(BlockedStep):
     default_tune_steps = 0
     stats_dtypes_shapes: ClassVar[dict[str, tuple[type, list[int]]]] = {"thin": (int, [])}
     _state_class = MixtureStepState
+    _identify: Callable[[Point], object] = staticmethod(_as_bytes)
 
     def __init__(
         self,
@@ -125,19 +132,19 @@ class MixtureStep(BlockedStep):
     def setup_chain(self, rng: np.random.Generator, tune: int, draws: int) -> None:
         super().setup_chain(rng, tune, draws)
         self.block: Point = {}
-        self.last: list[bytes] = []
+        self.last: object = None
         self.used, self.left = 0, tune + draws
 
     def step(self, point: Point) -> tuple[Point, list[dict[str, int]]]:
         """One transition from ``point``. Those computed ahead serve only if they follow from it."""
-        if _as_bytes(point) != self.last or self.used == len(self.block[_MEANS]):
+        if self._identify(point) != self.last or self.used == len(self.block[_MEANS]):
             at_default = np.array_equal(point[_MEANS], self.problem.prior.fixed.mu)
             block = self._after_warm_up() if at_default else self._after(self._state_at(point))
             # PyMC's traces rely on the model's order of variables.
             self.block = {var.name: block[var.name] for var in self.vars if var.name in block}
             self.used = 0
         point = {name: values[self.used, ...] for name, values in self.block.items()}
-        self.last = _as_bytes(point)
+        self.last = self._identify(point)
         self.used += 1
         self.left -= 1
         return point, [{"thin": self.transition.thin}]
@@ -166,10 +173,6 @@ class MixtureStep(BlockedStep):
             unseen = np.isnan(block[ROUNDING])
             block[ROUNDING][unseen] = self.rng.logistic(size=unseen.sum())
         return block
-
-
-def _as_bytes(point: Point) -> list[bytes]:
-    return [np.asarray(value).tobytes() for value in point.values()]
 
 
 @building()
@@ -203,6 +206,7 @@ class _ThreadedStep(MixtureStep):
     """
 
     _waiting: list[Point]
+    _identify = staticmethod(id)  # pm.sample hands each point back untouched
 
     def _problem_of(self, model: pm.Model) -> MixtureProblem:
         self._waiting = []
@@ -238,6 +242,10 @@ class _PlainTrace(NDArray):
 
 def _draw(model: pm.Model, step: _ThreadedStep, draws: int) -> ChainDraws:
     chains = len(step.warm.states)
+    # Means at the prior's centre ask for the warm-up's states. The default initial point has them
+    # there too, but takes 45 ms longer to compile than constants, which is a sixth of a small fit.
+    initvals = {rv.name: np.full(rv.type.shape, 0.25) for rv in model.free_RVs}
+    initvals[_MEANS] = step.problem.prior.fixed.mu
     try:
         posterior = pm.sample(
             draws,
@@ -248,6 +256,7 @@ def _draw(model: pm.Model, step: _ThreadedStep, draws: int) -> ChainDraws:
             model=model,
             trace=_PlainTrace(model),
             random_seed=0,  # the warm-up's chains have their own generators
+            initvals=initvals,
             quiet=True,
             blas_cores=None,
             compute_convergence_checks=False,
@@ -321,20 +330,27 @@ def sample(
 
 def _diagnose(thetas: Array, problem: MixtureProblem) -> Diagnosis:
     """Judge aligned mixtures of shape (chain, draw, ...) by their free entries."""
-    log_weights, mu, root = unpack(thetas)
-    chol = invert(root)
-    values = pack(log_weights, mu, chol @ chol.mT)[:, :, *problem.free.T]
-    if problem.k > 1:
-        values = np.dstack([values, log_weights[..., 0]])
-    if problem.data.outliers:
-        values = np.dstack([values, outlier_weight(thetas)])
-    rhats, sizes = rhat_and_ess(values)
+    parts = [_judged_values(thetas, problem, k) for k in range(problem.k)]
+    values = np.dstack(parts + ([outlier_weight(thetas)] if problem.data.outliers else []))
+    del parts
+    pieces = np.array_split(values, math.ceil(values.shape[2] / _JUDGED_AT_ONCE), axis=2)
+    rhats, sizes = np.hstack([rhat_and_ess(piece) for piece in pieces])
     rhat = float(rhats.max())
     ess = float(sizes.min())
     ranks = values[..., [rhats.argmax()]].argsort(axis=1).argsort(axis=1)
     stuck = rhat > _APART_RHAT and autocorrelation_times(ranks)[0] < thetas.shape[1] / _APART_ESS
     converged = not failure(["a parameter"], rhat, ess, chains=len(thetas))
     return Diagnosis(rhat, ess, converged, bool(stuck))
+
+
+def _judged_values(thetas: Array, problem: MixtureProblem, k: int) -> Array:
+    """The free entries of component k's covariance and mean, and any log weight."""
+    log_weight, mu, root = unpack(thetas[:, :, k])
+    chol = invert(root)
+    own = problem.free[problem.free[:, 0] == k, 1:]
+    if k == 0 and problem.k > 1:  # the first weight is not free, but may mix worst
+        own = np.vstack([own, [-1, -1]])
+    return pack(log_weight, mu, chol @ chol.mT)[:, :, *own.T]
 
 
 def _densities_agree(thetas: Array, problem: MixtureProblem) -> bool:

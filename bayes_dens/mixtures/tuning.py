@@ -39,6 +39,8 @@ _SLOW = 8
 _APART = 4
 #: The most free parameters for which a dense metric can be estimated from the warm-up.
 _DENSE = 600
+#: The most coordinates whose mixing is judged. The worst of more would be mostly noise.
+_JUDGED = 300
 #: The correlation of successive draws.
 #: Any lower, and means would gain their precision at much cost to spreads and tails.
 _ANTITHETIC = -0.5
@@ -86,7 +88,8 @@ def adapt(
     problem = chains.problem
     draws = _leave_negligible_modes(chains, draws)
     thetas = align(draws.theta, draws.theta[0, -1], problem.named)[0]
-    values = np.dstack([_coordinates(thetas, problem.free), np.exp(thetas[..., -1, -1])])
+    values = _coordinates(thetas, problem.free)[..., :: math.ceil(len(problem.free) / _JUDGED)]
+    values = np.dstack([values, np.exp(thetas[..., -1, -1])])
     spacing = used.schedule.sweeps * used.thin
     together = spacing * autocorrelation_times(values)
     # Up to a point, the sweeps that make draws independent cost less than recording those draws.
@@ -116,7 +119,7 @@ def adapt(
         schedule=transition.schedule._replace(jump=odds), proposal=proposal
     )
     trial = jumping._replace(schedule=Schedule(jump=1.0))
-    if apart or chains.run(trial, tune // 10).jumps > _USEFUL_JUMPS:
+    if chains.run(trial, tune // 10).jumps > (0 if apart else _USEFUL_JUMPS):
         return jumping
     return transition
 

@@ -36,6 +36,25 @@ def test_a_minor_mode_gets_its_exact_share():
     np.testing.assert_allclose(fit.coclustering([-10, 0, 10.9])[1, [0, 2]], exact, atol=0.02)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_a_mode_that_leaves_a_component_empty_gets_its_exact_share(seed):
+    """Under so vague a prior, a component of its own hardly repays the second of three clusters."""
+    prior = bd.NormalInverseGamma(0, 1e-16, 1, 0.01)
+    pattern = np.linspace(-0.1, 0.1, 10)
+    left, middle, right = pattern, pattern + 0.8, pattern + 10
+
+    def log_mass(*parts):
+        fits = [bd.NormalMeanVariance(prior).fit(part) for part in parts]
+        return sum(fit.log_evidence + special.gammaln(fit.n + 1) for fit in fits)
+
+    exact = special.expit(log_mass(np.r_[left, middle], right) - log_mass(left, middle, right))
+    assert 0.05 < exact < 0.5
+    fit = posterior(np.r_[left, middle, right], 3, prior=prior, resolution=0, random_seed=seed)
+    assert fit.converged
+    assert fit.coclustering([0, 0.8])[0, 1] == pytest.approx(exact, abs=0.04)
+
+
 @pytest.fixture(scope="module")
 def symmetric():
     half = clusters((10, 1, 100), (0, 1, 50))

@@ -11,7 +11,7 @@ import pytest
 from scipy import stats
 
 import bayes_dens as bd
-from bayes_dens.mixtures import MixtureStep, NormalMixture, chains, twin
+from bayes_dens.mixtures import MixtureStep, NormalMixture, chains, sampling, twin
 from bayes_dens.mixtures.kernels.chain import unrounded
 from bayes_dens.mixtures.kernels.hamiltonian import log_posterior
 from bayes_dens.mixtures.kernels.hierarchy import State
@@ -114,7 +114,7 @@ def test_the_model_is_the_posterior_that_the_sampler_targets(faithful, k, covari
     X = faithful[:20].mask(np.eye(20, 2, dtype=bool) & (cells == "gaps"))
     mix = bd.GaussianMixture(k, covariance, prior=prior, concentration=2)
     model = mix.to_pymc(X, resolution=0 if cells == "exact" else [0.1, 1])
-    step = MixtureStep(model=model, tune=0)
+    step = sampling._ThreadedStep(model=model, tune=0)
     problem = step.problem
     draws = step.warm.run(step.transition, 5, keep_values=True).draws
     outputs = model.replace_rvs_by_values([model[name] for name in ("weights", "mu", "cov")])

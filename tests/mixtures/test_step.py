@@ -9,7 +9,7 @@ from scipy.special import expit
 import bayes_dens as bd
 from bayes_dens.mixtures import MixtureStep
 
-from .helpers import clusters
+from .helpers import clusters, slow
 
 MEANS = "mu_standardised"
 
@@ -69,6 +69,7 @@ def test_a_step_starts_from_the_rounding_errors_that_it_is_given(model, step):
     assert min(changes) < 1e-9  # a fine step's errors are redrawn only now and then
 
 
+@pytest.mark.slow
 def test_chains_start_at_their_initvals(model, step):
     starts = [{MEANS: [[-1.0], [1.0]]}, {MEANS: [[1.0], [-1.0]]}]
     options = {"cores": 1, "quiet": True, "compute_convergence_checks": False, "random_seed": 1}
@@ -89,7 +90,7 @@ def with_potential(model):
         with_potential,
         lambda model: pm.do(model, {"mu": np.array([[-10.0], [10.0]])}),
         lambda model: pm.do(model, {"weights": np.array([0.5, 0.5])}),
-        lambda model: pm.observe(model, {"x": model.rvs_to_values[model["x"]].data + 1e-6}),
+        slow(lambda model: pm.observe(model, {"x": model.rvs_to_values[model["x"]].data + 1e-6})),
     ],
     ids=["potential", "do on a deterministic", "do on a free variable", "data"],
 )
@@ -99,6 +100,7 @@ def test_a_model_with_another_density_is_refused(model, change):
         MixtureStep(model=changed)
 
 
+@pytest.mark.slow
 def test_a_change_that_leaves_the_density_alone_is_accepted(model):
     changed = pm.do(model, {"cov": np.ones((2, 1, 1))})
     assert MixtureStep(model=changed, tune=0).vars == changed.value_vars
