@@ -40,7 +40,7 @@ def test_a_minor_mode_gets_its_exact_share():
 @pytest.mark.parametrize("seed", [1, 2, 3])
 def test_a_mode_that_leaves_a_component_empty_gets_its_exact_share(seed):
     """Under so vague a prior, a component of its own hardly repays the second of three clusters."""
-    prior = bd.NormalInverseGamma(0, 1e-16, 1, 0.01)
+    prior = bd.NormalInverseGamma(0, 1e-20, 1, 0.01)
     pattern = np.linspace(-0.1, 0.1, 10)
     left, middle, right = pattern, pattern + 0.8, pattern + 10
 
