@@ -66,7 +66,7 @@ def check(problem: MixtureProblem, draws: int, rng: np.random.Generator) -> Chec
     """See `GaussianMixture.check`."""
     _require_small(problem)
     if isinstance(problem.given, MixturePrior):
-        centre, scale, _ = problem.data.units
+        centre, scale, *_ = problem.data.units
         prior = NormalInverseWishart(centre, 0.1, problem.d + 4, np.diag(scale**2))
         problem = replace(problem, given=for_columns(prior, problem.d, problem.data.names))
     fit = sample(problem, draws, TUNE, 4, rng, progressbar=False)

@@ -175,7 +175,7 @@ class MixtureDensity(display.Displayed):
             Of shape (D,), or one number if a vector was fitted.
         """
         log_weights, mu, _ = unpack(self.thetas)
-        centre, scale, _ = self.data.units
+        centre, scale, *_ = self.data.units
         mean = centre + scale * np.tensordot(np.exp(log_weights), mu) / len(mu)
         return mean[0] if self.data.is_vector else mean
 
@@ -308,7 +308,7 @@ class MixtureDensity(display.Displayed):
         shape = sample_shape(size)
         rng = generator(random_seed)
         d = self.data.d
-        centre, scale, resolution = self.data.units
+        centre, scale, resolution, _ = self.data.units
         check_size_limit(count := math.prod(shape) * d, "The sample", "Ask for fewer points.")
         log_weights, mu, root = unpack(self.packed.reshape(-1, d + 1, d + 1))
         chol = invert(root)

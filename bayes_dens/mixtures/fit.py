@@ -38,6 +38,7 @@ _DIMS = {
 
 #: What a file's header holds of the data and of the fit, and the axes of a saved prior's arrays.
 _SAVED_OF_DATA = "names", "is_vector", "n_missing"
+_SAVED_UNITS = "centre", "scale", "resolution"
 _SAVED_OPTIONS = "covariance", "concentration", "sampler"
 _PRIOR_NDIMS = {"mu": 1, "kappa": 0, "nu": 0, "psi": 2}
 
@@ -320,7 +321,9 @@ class MixtureFit(MixtureDensity, Result):
         import xarray as xr
 
         data = self.data
-        arrays = xr.Dataset({name: ("feature", v) for name, v in data.units._asdict().items()})
+        arrays = xr.Dataset({name: ("feature", getattr(data.units, name)) for name in _SAVED_UNITS})
+        if data.units.wide.size:
+            arrays["wide"] = ("feature", "value_or_width", "place"), data.units.wide
         arrays["packed"] = ("chain", "draw", "component", "slot", "slot_bis"), self.packed
         arrays["points"] = ("row", "feature"), data.points
         arrays["counts"] = "row", data.counts
@@ -344,7 +347,7 @@ class MixtureFit(MixtureDensity, Result):
         arrays = {str(name): np.array(v, float, order="C") for name, v in tree.data_vars.items()}
         if tree.attrs["bayes_dens_format"] == 1:
             arrays, header = _from_format_1(arrays, header)
-        units = Scaling(*(arrays[name] for name in Scaling._fields))
+        units = Scaling(*(arrays[name] for name in Scaling._fields if name in arrays))
         counts = arrays["counts"].astype(np.int64)
         labels = {name: header[name] for name in _SAVED_OF_DATA}
         prior: AnyPrior = MixturePrior(units.centre, units.scale, header["names"])

@@ -9,6 +9,7 @@ import numpy as np
 from .._numerics.triangular import diagonal
 from .._types import Array
 from .density import MixtureDensity
+from .kernels.cells import widest
 from .kernels.chain import FEW_VALUES
 from .kernels.conjugate import em
 from .kernels.labels import order_by
@@ -106,7 +107,9 @@ def maximise(
         problem, lambda theta, _: run_em(theta, _SHORT_RUN, 0.01), 20 * cost, n_init, rng
     )
     # In a column of few values the likelihood has a plateau, along which EM would creep for ever.
-    tolerance = data.n * (1e-7 if rows.steps.max() > FEW_VALUES else 1e-10)
+    tolerance = data.n * (
+        1e-7 if max(widest(rows, j) for j in range(problem.d)) > FEW_VALUES else 1e-10
+    )
     finished: list[LocalMode[bool]] = []
     for run in runs:
         finished.append(finish(run, tolerance))

@@ -1,5 +1,6 @@
 """A mixture's data: reading it, its rounding steps, and the standardised units of the kernels."""
 
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -14,16 +15,17 @@ from .._numerics.posdef import PosDef
 from .._numerics.triangular import diagonal, invert, squares
 from .._types import Array, Data, Names
 from ..display import listing
-from .kernels.layout import ScaledRows, unpack
+from .kernels.layout import NONE_WIDE, ScaledRows, unpack
 from .prior import AnyPrior, MixturePrior, for_columns
+from .rounding import find_steps, quantile
 
 MAX_COLUMNS = 200
 #: A smaller unit has a square too near the smallest float.
 _SMALLEST_UNIT = 1e-140
 #: How many units a value may lie from the centre: one to fit, and one to evaluate a density at.
 _FARTHEST_FITTED, _FARTHEST = 1e60, 1e140
-#: A gap this much smaller than the larger gaps is floating-point error, and no gap at all.
-_NOISE = 1e-9
+#: A point mass has this share of the rows, and this many times those of the third commonest value.
+_MASS_SHARE, _MASS_RATIO = 0.05, 4
 
 
 class Parameters(NamedTuple):
@@ -35,11 +37,15 @@ class Parameters(NamedTuple):
 
 
 class Scaling(NamedTuple):
-    """The map z = (x - centre) / scale, and the step of each column in the units of x."""
+    """The map z = (x - centre) / scale, and the rounding in the units of x.
+
+    ``resolution`` has each column's step, and ``wide`` the exceptions, as `ScaledRows` does.
+    """
 
     centre: Array
     scale: Array
     resolution: Array
+    wide: Array = NONE_WIDE
 
     def rows(self, points: Array) -> ScaledRows:
         """Standardise (N, D) points for the kernels."""
@@ -47,7 +53,12 @@ class Scaling(NamedTuple):
             z = np.subtract(points.T, self.centre[:, None], order="C")
             z /= self.scale[:, None]
         z.clip(-_FARTHEST, _FARTHEST, out=z)
-        return ScaledRows(z, self.resolution / self.scale, np.empty(0), bool(np.isnan(z.sum())))
+        wide = self.wide.copy()
+        if wide.size:
+            wide[:, 0] -= self.centre[:, None]
+            wide /= self.scale[:, None, None]
+        has_gaps = bool(np.isnan(z.sum()))
+        return ScaledRows(z, self.resolution / self.scale, np.empty(0), has_gaps, wide=wide)
 
     def log_volumes(self, points: Array) -> Array:
         """What each row's log density loses on going from z to x; missing cells lose nothing."""
@@ -110,6 +121,24 @@ class MixtureData:
         """What the log likelihood loses on going from standardised units to the data's."""
         return float(self.counts @ self.units.log_volumes(self.points))
 
+    @cached_property
+    def point_masses(self) -> list[str]:
+        """A sentence on each value that is far more frequent than rounding explains."""
+        found = []
+        for j, (wide, widths) in enumerate(self.units.wide):
+            values, places = np.unique(self.points[:, j], return_inverse=True)
+            shares = np.bincount(places, self.counts) * ~np.isnan(values) / self.n
+            least = max(_MASS_SHARE, _MASS_RATIO * np.sort(shares)[-3:][0])
+            is_mass = (shares >= least) & np.isin(
+                values, wide[widths > 2 * self.units.resolution[j]]
+            )
+            found += [
+                f"Column {self.variables[j]!r} has a point mass at {value:.15g}, in {share:.0%} "
+                f"of the rows, taken as an interval {widths[wide == value][0]:.3g} wide."
+                for value, share in zip(values[is_mass], shares[is_mass], strict=True)
+            ]
+        return found
+
 
 def distinct(points: Array, units: Scaling) -> tuple[Array, Array]:
     """The rows that differ, and where each row is among them. Only rounded ones are compared."""
@@ -145,9 +174,7 @@ def read(
     if (empty := np.isnan(points).all(axis=0)).any():
         raise ValueError(f"Column {listing(labels[empty])} of X has no values. Leave it out.")
 
-    steps = read_resolution(resolution, d, found.names)
-    for j in np.flatnonzero(np.isnan(steps)):
-        steps[j] = find_step(points[:, j], bool(counts.max() > 1))
+    steps, wide = find_steps(points, counts, read_resolution(resolution, d, found.names))
     centre, scale = np.transpose([_location_and_unit(column, counts) for column in points.T])
     constant = scale < _SMALLEST_UNIT
     prior = prior and for_columns(prior, d, found.names)
@@ -168,27 +195,27 @@ def read(
             f"{_FARTHEST_FITTED:g} times its usual spread. Set such values to NaN."
         )
     is_vector = d == 1 and len(getattr(X, "shape", None) or np.shape(X)) < 2
-    units = Scaling(centre, scale, steps)
+    units = Scaling(centre, scale, steps, wide)
     if prior is None and not is_diagonal:
         _refuse_collinear(units.rows(points), found.names)
-    return MixtureData(points, counts, found.names, is_vector, n_missing, units)
+    data = MixtureData(points, counts, found.names, is_vector, n_missing, units)
+    if data.point_masses:
+        warnings.warn(
+            f"{' '.join(data.point_masses)} No normal distribution has a point mass. If the value "
+            "stands for a missing one, set it to NaN; to let a component sit on it, give the "
+            "column's step with resolution=.",
+            stacklevel=4,
+        )
+    return data
 
 
 def _location_and_unit(column: Array, counts: Array) -> tuple[float, float]:
     """The median, and the upper quartile of the distances from it that are not zero."""
     present = ~np.isnan(column)
-    median = _quantile(column[present], counts[present], 0.5)
+    median = quantile(column[present], counts[present], 0.5)
     distances = np.abs(column - median)
     apart = distances > 0
-    return median, _quantile(distances[apart], counts[apart], 0.75) if apart.any() else 0.0
-
-
-def _quantile(values: Array, counts: Array, share: float) -> float:
-    """The middle of the interval of ``share`` quantiles, which a change of sign does not move."""
-    order = values.argsort()
-    totals = counts[order].cumsum()
-    ends = [totals.searchsorted(share * totals[-1], side) for side in ("left", "right")]
-    return float(values[order[ends]].mean())
+    return median, quantile(distances[apart], counts[apart], 0.75) if apart.any() else 0.0
 
 
 def _refuse_collinear(rows: ScaledRows, names: Names | None) -> None:
@@ -208,22 +235,6 @@ def _refuse_collinear(rows: ScaledRows, names: Names | None) -> None:
         except ValueError as error:
             fault = str(error)
     raise ValueError(f"{fault} Or use covariance='diag', or fit with a prior=.")
-
-
-def find_step(column: Array, repeated: bool) -> float:
-    """The lowest decile of the gaps between distinct values, or 0 if no value occurs twice.
-
-    On a grid that is its step, whatever a few stray values do. ``repeated`` says that the weights
-    make some value occur twice.
-    """
-    gaps = np.diff(np.sort(column[~np.isnan(column)]))
-    positive = np.sort(gaps[gaps > 0])
-    if not len(positive):
-        return 0.0
-    real = positive[positive > _NOISE * positive[9 * (len(positive) - 1) // 10]]
-    if len(real) == len(gaps) and not repeated:
-        return 0.0
-    return float(real[(len(real) - 1) // 10])
 
 
 def read_resolution(resolution: Data, d: int, names: Names | None) -> Array:

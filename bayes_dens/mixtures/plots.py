@@ -46,7 +46,7 @@ class _Marginal:
         self.points = self.rows[:, chosen]
         self.counts = shown.counts[seen]
         self.in_view = np.vstack([fitted.points[:, chosen], self.points])
-        self.units = Scaling(*(field[chosen] for field in fitted.units))
+        self.units = Scaling(*(field[chosen] for field in fitted.units[:3]))
         self.log_volume = np.log(self.units.scale).sum()
         log_weights, mu, root = unpack(thetas)
         marginal = PosDef(invert(root)).take(chosen)

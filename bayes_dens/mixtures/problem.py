@@ -76,7 +76,7 @@ class MixtureProblem:
         fixed = Conjugate(alpha, *map(np.zeros, [(k, d), k, k, (k, d, d)]), outliers)
         if isinstance(given, MixturePrior):
             return KernelPrior(fixed, form, learned=True, named=self.named)
-        centre, scale, _ = self.data.units
+        centre, scale, *_ = self.data.units
         widths = np.sqrt(diagonal(given.psi)) / scale
         mu = (given.mu - centre) / scale
         if not (widths.min() > 1e-30 and max(widths.max(), np.abs(mu).max()) < 1e30):

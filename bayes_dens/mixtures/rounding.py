@@ -12,6 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from .._types import Array
+from .kernels.layout import NONE_WIDE
 
 #: A gap this much smaller than the larger gaps is floating-point error, and no gap at all.
 _NOISE = 1e-9
@@ -30,6 +31,18 @@ def quantile(values: Array, counts: Array, share: float) -> float:
     totals = counts[order].cumsum()
     ends = [totals.searchsorted(share * totals[-1], side) for side in ("left", "right")]
     return float(values[order[ends]].mean())
+
+
+def find_steps(points: Array, counts: Array, given: Array) -> tuple[Array, Array]:
+    """The ``given`` steps with each NaN found from the data; and the wider values, (D, 2, M)."""
+    steps, wider = given.copy(), {}
+    for j in np.flatnonzero(np.isnan(given)):
+        steps[j], wider[j] = find_widths(points[:, j], counts)
+    most = max((table.shape[1] for table in wider.values()), default=0)
+    wide = np.tile([[np.inf], [0.0]], (len(steps), 1, most))
+    for j, table in wider.items():
+        wide[j, :, : table.shape[1]] = table
+    return steps, wide if most else NONE_WIDE
 
 
 def find_widths(column: Array, weights: Array) -> tuple[float, Array]:

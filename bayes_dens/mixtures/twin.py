@@ -16,6 +16,7 @@ from .._types import Array, Shape
 from ..ppl.graphs import building
 from .background import BACKGROUND_SCALE, OUTLIER_PRIOR
 from .distribution import draw_points, observe, unbatched
+from .kernels.cells import cell_widths
 from .kernels.chain import ChainDraws
 from .kernels.hierarchy import LEAST_DF, MEAN_SCALE, SCALE_SHAPE
 from .kernels.layout import outlier_weight, pack, unpack
@@ -33,7 +34,7 @@ MAX_REPEATED = 20_000_000
 def build(problem: MixtureProblem) -> pm.Model:
     """The model. Its free variables are standardised, and ``mu`` and ``cov`` are in data units."""
     data, fixed = problem.data, problem.prior.fixed
-    centre, scale, resolution = data.units
+    centre, scale, resolution, _ = data.units
     k, d = problem.k, problem.d
     repeats = (data.n - len(data.points)) * d
     fix = "Use fit_ml, which takes any weights; with so many rows the posterior is a point."
@@ -71,7 +72,8 @@ def build(problem: MixtureProblem) -> pm.Model:
             error = pt.zeros((data.n, d))
             if len(rounded := np.flatnonzero(resolution)):
                 steps = pm.Uniform("rounding", -0.5, 0.5, shape=(data.n, len(rounded)))
-                error = error[:, rounded].set(steps * resolution[rounded])
+                widths = cell_widths(problem.rows).T * scale if data.units.wide.size else resolution
+                error = error[:, rounded].set(steps * widths[..., rounded])
             x = pm.CustomDist(
                 "x",
                 *(weights, mu, root / scale, error, epsilon),
@@ -218,7 +220,9 @@ def to_point(problem: MixtureProblem, draws: ChainDraws) -> Point:
     if draws.values.size:
         rows = problem.rows
         rounded = rows.steps > 0
-        shares = (draws.values - rows.columns).mT[..., rounded] / rows.steps[rounded] + 0.5
+        shares = (
+            (draws.values - rows.columns)[..., rounded, :] / cell_widths(rows)[rounded]
+        ).mT + 0.5
         point[ROUNDING] = logit(shares.clip(EPS, 1 - EPS))
     return {name: np.asarray(value, order="C") for name, value in point.items() if value.size}
 

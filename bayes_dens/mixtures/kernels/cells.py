@@ -3,8 +3,9 @@
 A rounded value stands for an interval, and its likelihood is the mean density over that interval.
 A column that is *fine* for a component, with a step of at most half its standard deviation given
 the other columns, has that mean within 1e-4 if step² / 12 is added to its variance (Sheppard 1898).
-The cells of *coarse* columns, and missing ones, are *hidden*: they are normal given the rest of the
-row, and the intervals are imposed on that normal one by one (Mendell and Elston 1974). That is
+The cells of other, *coarse* columns (as all with uneven widths are), and missing cells, are
+*hidden*: they are normal given the rest of the row, and the intervals are imposed on that normal
+one by one (Mendell and Elston 1974). That is
 exact for one coarse cell a row, and for independent ones. For two with correlation 0.7, the log
 density is off by under 0.005 if their step is one standard deviation, and under 0.05 if three.
 """
@@ -16,7 +17,15 @@ import numpy as np
 
 from ..._numerics.jit import jit
 from ..._types import Array
-from .layout import HALF_LOG_2PI, covariance, invert, log_det_root, precision, set_covariance
+from .layout import (
+    HALF_LOG_2PI,
+    ScaledRows,
+    covariance,
+    invert,
+    log_det_root,
+    precision,
+    set_covariance,
+)
 
 #: The largest step of a fine column, in sds. tests/mixtures/test_kernels.py holds the errors above.
 _FINE = 0.5
@@ -46,8 +55,35 @@ def _workspace(d: int) -> Hidden:
 
 
 @jit
-def widen(theta: Array, steps: Array) -> tuple[Array, Array]:
+def cell_width(wide: Array, j: int, value: float, step: float) -> float:
+    """The width of the interval that ``value`` stands for in column j."""
+    place = min(np.searchsorted(wide[j, 0], value), wide.shape[2] - 1)
+    return wide[j, 1, place] if wide[j, 0, place] == value else step
+
+
+@jit
+def cell_widths(rows: ScaledRows) -> Array:
+    """The (D, N) widths of all cells."""
+    widths = np.empty(rows.columns.shape)
+    for j, step in enumerate(rows.steps):
+        for i, value in enumerate(rows.columns[j]):
+            widths[j, i] = cell_width(rows.wide, j, value, step) if len(rows.wide) else step
+    return widths
+
+
+@jit
+def widest(rows: ScaledRows, j: int) -> float:
+    """The largest width in column j."""
+    width = rows.steps[j]
+    for place in range(rows.wide.shape[2]):
+        width = max(width, rows.wide[j, 1, place])
+    return width
+
+
+@jit
+def widen(theta: Array, rows: ScaledRows) -> tuple[Array, Array]:
     """The mixture with its fine columns widened, and the (K, D) steps of its coarse ones."""
+    steps = rows.steps
     d = len(steps)
     coarse = np.zeros((len(theta), d))
     if not steps.any():
@@ -56,7 +92,8 @@ def widen(theta: Array, steps: Array) -> tuple[Array, Array]:
     for k in range(len(theta)):
         cov = covariance(theta[k])
         for j in range(d):
-            if steps[j] ** 2 * precision(theta[k], j, j) > _FINE**2:
+            is_uneven = len(rows.wide) > 0 and rows.wide[j, 1, 0] > 0
+            if is_uneven or steps[j] ** 2 * precision(theta[k], j, j) > _FINE**2:
                 coarse[k, j] = steps[j]
             else:
                 cov[j, j] += steps[j] ** 2 / 12
@@ -108,7 +145,7 @@ def _standard_interval(centre: float, width: float) -> tuple[float, float, float
 
 @jit
 def _condition(
-    columns: Array, row: int, part: Array, coarse: Array, hidden: Hidden
+    columns: Array, row: int, part: Array, coarse: Array, wide: Array, hidden: Hidden
 ) -> tuple[int, float]:
     """Fill ``hidden``. Return the number of hidden cells, and the row's log density over |R|."""
     index, mean, cov, root, basis = hidden
@@ -157,8 +194,9 @@ def _condition(
             continue
         sd = math.sqrt(max(cov[a, a], 1e-280))
         centre = (columns[j, row] - part[d, j] - mean[a]) / sd
-        log_mass, shift, variance = _standard_interval(centre, coarse[j] / sd)
-        logp += log_mass - math.log(coarse[j])
+        width = cell_width(wide, j, columns[j, row], coarse[j]) if len(wide) else coarse[j]
+        log_mass, shift, variance = _standard_interval(centre, width / sd)
+        logp += log_mass - math.log(width)
         for b in range(m):
             basis[0, b] = cov[a, b] / sd
         for b in range(m):
@@ -177,19 +215,20 @@ def _has_gap(columns: Array, row: int) -> bool:
 
 
 @jit
-def hidden_terms(columns: Array, start: int, part: Array, coarse: Array, terms: Array) -> None:
+def hidden_terms(rows: ScaledRows, start: int, part: Array, coarse: Array, terms: Array) -> None:
     """Overwrite log(w N(x)) for those rows from ``start`` on that have hidden cells."""
+    columns, wide = rows.columns, rows.wide
     hidden = _workspace(len(columns))
     constant = part[-1, -1] + log_det_root(part)
     in_every_row = coarse.any()
     for i in range(len(terms)):
         if in_every_row or _has_gap(columns, start + i):
-            terms[i] = constant + _condition(columns, start + i, part, coarse, hidden)[1]
+            terms[i] = constant + _condition(columns, start + i, part, coarse, wide, hidden)[1]
 
 
 @jit
 def expect_hidden(
-    columns: Array,
+    rows: ScaledRows,
     start: int,
     part: Array,
     coarse: Array,
@@ -198,6 +237,7 @@ def expect_hidden(
     moments: Array,
 ) -> None:
     """Put the hidden cells' means in ``offsets``, and add their covariances to ``moments``."""
+    columns, wide = rows.columns, rows.wide
     hidden = _workspace(len(columns))
     in_every_row = coarse.any()
     for i in range(len(shares)):
@@ -205,7 +245,7 @@ def expect_hidden(
             for j in range(len(columns)):
                 offsets[j, i] = 0.0
         elif in_every_row or _has_gap(columns, start + i):
-            for a in range(_condition(columns, start + i, part, coarse, hidden)[0]):
+            for a in range(_condition(columns, start + i, part, coarse, wide, hidden)[0]):
                 offsets[hidden.columns[a], i] = hidden.mean[a]
                 for b in range(a + 1):
                     moments[hidden.columns[a], hidden.columns[b]] += shares[i] * hidden.cov[a, b]
@@ -218,13 +258,30 @@ def draw_missing(
     """Fill the missing cells of the rows that belong to this component."""
     d = len(values)
     hidden = _workspace(d)
-    none_coarse = np.zeros(d)
+    none_coarse, wide = np.zeros(d), np.empty((0, 2, 0))
     for i in range(len(shares)):
         if shares[i] > 0 and _has_gap(values, start + i):
-            m = _condition(values, start + i, part, none_coarse, hidden)[0]
+            m = _condition(values, start + i, part, none_coarse, wide, hidden)[0]
             for a in range(m):
                 normal = rng.standard_normal()
                 for b in range(a + 1):
                     hidden.mean[b] += hidden.root[a, b] * normal
             for a in range(m):
                 values[hidden.columns[a], start + i] = part[d, hidden.columns[a]] + hidden.mean[a]
+
+
+@jit
+def expected_cells(rows: ScaledRows, thetas: Array, shares: Array) -> Array:
+    """The (D, N) means of the missing cells, over S mixtures with (S, K, N) memberships."""
+    columns, wide = rows.columns, rows.wide
+    d, n = columns.shape
+    hidden = _workspace(d)
+    means = np.zeros((d, n))
+    for s in range(len(thetas)):
+        widened, coarse = widen(thetas[s], rows)
+        for k, part in enumerate(widened):
+            for i in range(n):
+                for a in range(_condition(columns, i, part, coarse[k], wide, hidden)[0]):
+                    j = hidden.columns[a]
+                    means[j, i] += shares[s, k, i] * (part[d, j] + hidden.mean[a]) / len(thetas)
+    return means

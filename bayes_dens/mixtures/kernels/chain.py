@@ -11,7 +11,9 @@ import numpy as np
 
 from ..._numerics.jit import jit
 from ..._types import Array
+from .cells import cell_width, widest
 from .conjugate import block_size, redraw, update
+from .gaps import move_unseen
 from .hamiltonian import Leapfrog, hamiltonian
 from .hierarchy import (
     KernelPrior,
@@ -58,8 +60,10 @@ class Schedule(NamedTuple):
 @jit(inline=True)
 def unrounded(rows: ScaledRows, state: State) -> ScaledRows:
     """The rows as the chain now takes them to have been before rounding."""
-    steps = np.zeros(len(rows.steps))
-    return ScaledRows(state.values, steps, rows.counts, rows.has_gaps, rows.background, rows.labels)
+    steps, wide = np.zeros(len(rows.steps)), np.empty((0, 2, 0))
+    return ScaledRows(
+        state.values, steps, rows.counts, rows.has_gaps, rows.background, rows.labels, wide
+    )
 
 
 @jit(inline=True)
@@ -89,12 +93,14 @@ def _sweep(
         posterior = update(prior.fixed, theta, moments, prior.form)
         new = redraw(posterior, theta, correlation, prior.form, rng)
     copy_into(new, theta)
-    if len(allocations):
+    if rows.steps.any():
         redraw_values(rows, values, allocations, theta, rng)
         for j in range(d):
-            tries = 0 if rows.steps[j] == 0 else 1 if rows.steps[j] < FEW_VALUES else 6
+            tries = 0 if rows.steps[j] == 0 else 1 if widest(rows, j) < FEW_VALUES else 6
             for _ in range(tries * len(theta)):
                 reshape_column(rows, state, allocations, prior, j, rng)
+    if rows.has_gaps:
+        move_unseen(rows, state, allocations, prior, rng)
     for j in range(d if rows.has_gaps else 0):
         for i in range(n):
             if math.isnan(rows.columns[j, i]):
@@ -119,7 +125,7 @@ def advance(
     """
     theta, hyper, values = state
     exact = unrounded(rows, state)
-    allocations = np.zeros(values.shape[1] if rows.steps.any() else 0, np.int64)
+    allocations = np.zeros(values.shape[1] if rows.steps.any() or rows.has_gaps else 0, np.int64)
     moves = jumps = 0.0
     for s in range(len(out.theta)):
         for _ in range(thin):
@@ -176,7 +182,8 @@ def redraw_values(
     taus = precisions(theta)
     sds = np.empty(len(theta))
     for j in range(d):
-        step = rows.steps[j]
+        step = widest(rows, j)
+        is_uneven = step > rows.steps[j]
         odds = 0.0
         for k in range(len(theta)):
             sds[k] = 1 / math.sqrt(taus[k, j, j])
@@ -187,6 +194,8 @@ def redraw_values(
             to_centre = rows.columns[j, i] - values[j, i]
             if math.isnan(to_centre):
                 continue
+            if is_uneven:
+                step = cell_width(rows.wide, j, rows.columns[j, i], rows.steps[j])
             k = allocations[i]
             if k == len(theta):  # an outlier is as likely anywhere in its interval
                 values[j, i] += to_centre + step * (rng.random() - 0.5)
@@ -222,6 +231,8 @@ def reshape_column(
     other = int(rng.random() * d)
     own = allocations[row]
     step = rows.steps[j]
+    if len(rows.wide):
+        step = cell_width(rows.wide, j, rows.columns[j, row], step)
     size = 1.5 * rng.standard_normal() * math.exp(-3 * rng.random())
     edge = rows.columns[j, row] + math.copysign(step / 2, rng.random() - 0.5)
     if math.isnan(edge) or own == len(theta):
@@ -246,7 +257,10 @@ def reshape_column(
             moved[i] += (shift if k == own else 0.0) + stretch_of_mean * (theta[k, d, j] - edge)
             moved[i] += stretch * (values[j, i] - theta[k, d, j])
             moved[i] += slope * (values[other, i] - theta[k, d, other])
-            if abs(moved[i] - rows.columns[j, i]) > step / 2:
+            width = 2 * abs(moved[i] - rows.columns[j, i])
+            if width > rows.steps[j] and (
+                not len(rows.wide) or width > cell_width(rows.wide, j, rows.columns[j, i], 0.0)
+            ):
                 return
 
     # The Jacobian of the values cancels their density. That of the parameters remains.

@@ -3,13 +3,10 @@
 A mixture ``theta`` and the ``moments`` of the data are each one (K, D + 1, D + 1) array, of which
 ``theta[k]`` is called a ``part``:
 
-=============  ==========================================  ==================================
                ``theta[k]``                                ``moments[k]``
-=============  ==========================================  ==================================
 ``[:D, :D]``   lower triangular R, with precision RᵀR      Σ r (x − μ)(x − μ)ᵀ, lower half
 ``[D, :D]``    the mean μ                                  Σ r (x − μ)
 ``[D, D]``     the log weight                              Σ r
-=============  ==========================================  ==================================
 
 where r is the responsibility of component k for each point: its ``share`` of that point.
 Moments about μ do not cancel.
@@ -32,6 +29,8 @@ HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
 TINY = 1e-280
 #: The numbers in a piece of work that stays in the processor's cache.
 _VALUES_AT_ONCE = 2**17
+#: `ScaledRows.wide` where each column has one step.
+NONE_WIDE = np.empty((0, 2, 0))
 
 
 class ScaledRows(NamedTuple):
@@ -51,6 +50,9 @@ class ScaledRows(NamedTuple):
         Each row's log likelihood as an outlier; empty if the model has no outliers.
     labels
         Each row's component, or -1 if that is unknown; empty if none is known.
+    wide
+        The values that stand for more than a step, as (D, 2, M): for each column, such values in
+        order and then infinities, over their widths and then zeros.
     """
 
     columns: Array
@@ -59,18 +61,20 @@ class ScaledRows(NamedTuple):
     has_gaps: bool | np.bool_
     background: Array = np.empty(0)
     labels: Array = np.empty(0, np.int64)
+    wide: Array = NONE_WIDE
 
     @property
     def plain(self) -> "ScaledRows":
         """The same rows without a background or labels."""
-        return ScaledRows(self.columns, self.steps, self.counts, self.has_gaps)
+        return ScaledRows(self.columns, self.steps, self.counts, self.has_gaps, wide=self.wide)
 
 
 @jit(inline=True)
 def exact_rows(columns: Array, counts: Array) -> ScaledRows:
     """Plain, complete rows that are not rounded."""
     steps = np.zeros(len(columns))
-    return ScaledRows(columns, steps, counts, np.bool_(False), steps[:0], np.empty(0, np.int64))
+    labels, wide = np.empty(0, np.int64), np.empty((0, 2, 0))
+    return ScaledRows(columns, steps, counts, np.bool_(False), steps[:0], labels, wide)
 
 
 def pack(log_weights: Array, mu: Array, root: Array) -> Array:

@@ -79,7 +79,7 @@ def _block_terms(
     _centre(rows.columns, start, m, part, work)
     _log_term(part, diagonal, m, work, out)
     if rows.has_gaps or coarse[k].any():
-        hidden_terms(rows.columns, start, part, coarse[k], out[:m])
+        hidden_terms(rows, start, part, coarse[k], out[:m])
     for i in range(m if len(rows.labels) else 0):
         if 0 <= rows.labels[start + i] != k:
             out[i] = -np.inf
@@ -183,7 +183,7 @@ def _weigh(shares: Array, m: int, total: Array, top: Array, counts: Array) -> fl
 def expect(rows: ScaledRows, theta: Array, diagonal: bool) -> tuple[float, Array]:
     """The log likelihood, and the expected moments of the exact and complete values."""
     d, n = rows.columns.shape
-    widened, coarse = widen(theta, rows.steps)
+    widened, coarse = widen(theta, rows)
     moments = np.zeros((_term_count(rows, theta), d + 1, d + 1))
     work = np.empty((d + 1, BLOCK))
     shares = np.empty((len(moments), BLOCK))
@@ -199,7 +199,7 @@ def expect(rows: ScaledRows, theta: Array, diagonal: bool) -> tuple[float, Array
             _centre(rows.columns, start, m, widened[k], work)
             if rows.has_gaps or coarse[k].any():
                 own = shares[k, :m]
-                expect_hidden(rows.columns, start, widened[k], coarse[k], own, work, moments[k])
+                expect_hidden(rows, start, widened[k], coarse[k], own, work, moments[k])
             _add_moments(shares[k], diagonal, m, work, moments[k])
         for i in range(m if len(rows.background) else 0):
             moments[-1, d, d] += shares[-1, i]
@@ -257,7 +257,7 @@ def log_densities(rows: ScaledRows, thetas: Array, diagonal: bool) -> Array:
     work = np.empty((d + 1, BLOCK))
     term, total = np.empty(BLOCK), np.empty(BLOCK)
     for s in range(len(thetas)):
-        widened, coarse = widen(thetas[s], rows.steps)
+        widened, coarse = widen(thetas[s], rows)
         for start in range(0, n, BLOCK):
             top = out[s, start : start + BLOCK]
             for k in range(_term_count(rows, widened)):
