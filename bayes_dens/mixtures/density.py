@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ import numpy as np
 from .. import display
 from .._data.arguments import CI_PROB, Seed, check_size_limit, generator, sample_shape
 from .._data.axes import index_of
+from .._data.containers import is_a
 from .._data.labels import Labels
 from .._data.points import Points, read_points
 from .._numerics.threads import in_threads
@@ -19,18 +21,23 @@ from .._numerics.triangular import diagonal, invert
 from .._types import Array, Data, Names, Values
 from ..distributions.derived.mixture import Mixture, mixture_of
 from ..distributions.scalar.continuous import Normal
-from .kernels.layout import unpack
+from . import imputation
+from .background import BACKGROUND_SCALE, annotated, component_names
+from .kernels.layout import outlier_weight, unpack
 from .kernels.passes import BLOCK, mean_log_terms, memberships
-from .observations import MixtureData, distinct
+from .observations import MixtureData, Parameters, distinct
 
 if TYPE_CHECKING:
+    import xarray as xr
     from matplotlib.axes import Axes
 
 #: So many independent draws give a probability to within 0.016.
-_COCLUSTERING_DRAWS = 1000
+_ENOUGH_DRAWS = 1000
 _VALUES_AT_ONCE = 2**20
 #: The most Gauss-Legendre nodes over a rounding step, which a very narrow component would exceed.
 _MOST_NODES = 32
+#: A Cauchy is a normal whose precision is χ²(1). The trapezoid rule in its log is good to 1e-12.
+_LOG_PRECISIONS = np.arange(-60, 5, 0.25)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,6 +62,9 @@ class MixtureDensity(display.Displayed):
         """The packed mixtures of all chains, one after another."""
         return self.packed.reshape(-1, *self.packed.shape[2:])
 
+    def _thinned(self, most: int) -> Array:
+        return self.thetas[:: math.ceil(len(self.thetas) / most)].copy()
+
     @property
     def n(self) -> int:
         """The number of rows fitted, each counted as often as its weight says."""
@@ -76,14 +86,25 @@ class MixtureDensity(display.Displayed):
         return self.data.names
 
     @property
+    def components(self) -> Names:
+        """The names of the components: those in ``labels=``, and otherwise numbers from 0."""
+        return component_names(self.data, self.n_components)
+
+    @property
     def resolution(self) -> dict[Hashable, float]:
-        """The step to which each column is taken to be rounded; 0 if it is exact."""
+        """The step to which each column is taken to be rounded, at its finest; 0 if it is exact."""
         return dict(zip(self.data.variables, self.data.units.resolution.tolist(), strict=True))
 
     @property
     def weights(self) -> Array:
-        """The (K,) weights; of a posterior, their mean."""
-        return np.exp(unpack(self.thetas)[0]).mean(axis=0)
+        """The (K,) weights, which sum to 1; of a posterior, their mean."""
+        weights = np.exp(unpack(self.thetas)[0])
+        return (weights / weights.sum(axis=1, keepdims=True)).mean(axis=0)
+
+    @property
+    def outlier_weight(self) -> float:
+        """The share of points that come from the background; 0 without ``outliers=True``."""
+        return float(outlier_weight(self.thetas).mean()) if self.data.outliers else 0.0
 
     @property
     def mu(self) -> Array:
@@ -96,15 +117,38 @@ class MixtureDensity(display.Displayed):
         """The (K, D, D) covariances before rounding; of a posterior, their mean."""
         return (self.data.units.parameters(self.thetas).cov / len(self.thetas)).sum(axis=0)
 
+    @property
+    def estimates(self) -> xr.Dataset:
+        """`weights`, `mu` and `cov`, labelled by ``component`` and ``feature``."""
+        return self._labelled(Parameters(self.weights, self.mu, self.cov))
+
+    def _labelled(self, values: Parameters, *leading: str) -> xr.Dataset:
+        import xarray as xr
+
+        features = index_of(self.data.variables)
+        coords = {dim: np.arange(n) for dim, n in zip(leading, values.mu.shape, strict=False)}
+        axes = {
+            "component": index_of(self.components),
+            "feature": features,
+            "feature_bis": features,
+        }
+        dims = *leading, *axes
+        arrays = {name: (dims[: v.ndim], v) for name, v in values._asdict().items()}
+        return xr.Dataset(arrays, coords | axes)
+
     def _read(self, X: Data) -> Points:
         return read_points(X, dim=self.data.d, names=self.names, gaps=True)
 
-    def _log_terms(self, X: Data) -> tuple[Points, Array, Array]:
-        """The points, each one's largest log E[wₖ Nₖ(x)], and all (N, K) terms over that one."""
+    def _log_terms(self, X: Data, outliers: bool = True) -> tuple[Points, Array, Array]:
+        """The points, each one's largest log E[wₖ Nₖ(x)], and all (N, K) terms over that one.
+
+        With ``outliers``, a fit that has a background gives its term too, as the last.
+        """
+        outliers = outliers and self.data.outliers
         points = self._read(X)
         thetas = self.thetas
         units = self.data.units
-        k = self.n_components
+        k = self.n_components + outliers
         check_size_limit(
             len(points.values) * k, "The memberships of X", "Pass fewer rows at a time."
         )
@@ -116,7 +160,7 @@ class MixtureDensity(display.Displayed):
 
         def work(first: int, stop: int) -> None:
             piece = slice(first * size, stop * size)
-            rows = units.rows(values[piece])
+            rows = annotated(units.rows(values[piece]), outliers)
             logs = mean_log_terms(rows, thetas, self.covariance == "diag")
             top[piece] = logs.max(axis=0)
             terms[piece] = np.exp(logs - top[piece]).T
@@ -168,6 +212,7 @@ class MixtureDensity(display.Displayed):
 
         Where a component is sometimes empty under a heavy-tailed prior, the posterior predictive
         has no mean, and this average of the draws does not settle. Use ``ppf(0.5)`` there.
+        Nor has the background of outliers, which counts as its centre.
 
         Returns
         -------
@@ -185,9 +230,16 @@ class MixtureDensity(display.Displayed):
             raise ValueError(
                 f"{method} is for one column, but this fit has {self.data.d}. Fit one."
             )
-        weights, mu, cov = (part.reshape(-1, 1) for part in self.data.units.parameters(self.thetas))
-        sigma = np.sqrt(cov)
-        step = self.data.units.resolution[0]
+        units = self.data.units
+        _, mu, cov = units.parameters(self.thetas)
+        normals = np.c_[np.exp(unpack(self.thetas)[0]).ravel(), mu.ravel(), np.sqrt(cov).ravel()]
+        if self.data.outliers:
+            odds = np.exp((_LOG_PRECISIONS - np.exp(_LOG_PRECISIONS)) / 2)
+            odds *= self.outlier_weight * len(self.thetas) / odds.sum()
+            sds = BACKGROUND_SCALE * units.scale * np.exp(-_LOG_PRECISIONS / 2)
+            normals = np.r_[normals, np.c_[odds, units.centre.repeat(len(odds)), sds]]
+        weights, mu, sigma = normals.T[..., None]
+        step = units.resolution[0]
         count = math.ceil(min(3 + 2 * step / sigma.min(), _MOST_NODES)) if step else 1
         nodes, shares = np.polynomial.legendre.leggauss(count)
         components = Normal((mu + step / 2 * nodes).ravel(), sigma.repeat(count))
@@ -226,6 +278,8 @@ class MixtureDensity(display.Displayed):
     def predict_proba(self, X: Data) -> Values:
         """The probability that each row, as a new point, comes from each component.
 
+        With ``outliers=True``, that is given that the row is no outlier.
+
         Parameters
         ----------
         X
@@ -236,8 +290,8 @@ class MixtureDensity(display.Displayed):
         ndarray or DataArray
             K probabilities a row.
         """
-        points, _, terms = self._log_terms(X)
-        event = points.labels and Labels(("component",), (index_of(range(self.n_components)),))
+        points, _, terms = self._log_terms(X, outliers=False)
+        event = points.labels and Labels(("component",), (index_of(self.components),))
         return points.per_row(terms / terms.sum(axis=1, keepdims=True), event)
 
     def predict(self, X: Data) -> Values:
@@ -250,14 +304,61 @@ class MixtureDensity(display.Displayed):
 
         Returns
         -------
-        int, ndarray or DataArray
-            -1 for a row that is wholly missing.
+        label, ndarray, Series or DataArray
+            One of `components` a row. For a wholly missing row, -1, or None if they are no numbers.
         """
+        points, _, terms = self._log_terms(X, outliers=False)
+        if all(type(name) is int for name in self.components):
+            names, fill = np.array(self.components), -1
+        else:
+            names, fill = np.fromiter(self.components, object), None
+        return _as_column(X, points.per_row(names[terms.argmax(axis=1)], fill=fill), "component")
+
+    def outlier_probability(self, X: Data) -> Values:
+        """The probability that each row, as a new point, comes from the background.
+
+        Parameters
+        ----------
+        X
+            As in `logpdf`.
+
+        Returns
+        -------
+        float, ndarray, Series or DataArray
+        """
+        if not self.data.outliers:
+            raise ValueError(
+                "This mixture has no outliers. Fit GaussianMixture(..., outliers=True)."
+            )
         points, _, terms = self._log_terms(X)
-        return points.per_row(terms.argmax(axis=1), fill=-1)
+        return _as_column(
+            X, points.per_row(terms[:, -1] / terms.sum(axis=1)), "outlier_probability"
+        )
+
+    def impute(self, X: Data) -> Data:
+        """``X`` with each missing cell at its posterior mean, given the rest of its row.
+
+        Parameters
+        ----------
+        X
+            As in `logpdf`.
+
+        Returns
+        -------
+        array or table
+            A copy in the same container, with the same labels; an array for a list.
+        """
+        points = self._read(X)
+        rows = np.full((math.prod(points.shape), self.data.d), np.nan)
+        rows[... if points.kept is None else points.kept] = points.values
+        thetas = self._thinned(_ENOUGH_DRAWS)
+        values = imputation.filled(rows, self.data, thetas, self.covariance == "diag")
+        return imputation.like(X, values, np.isnan(rows).any(axis=0), self.names)
 
     def coclustering(self, X: Data) -> Values:
         """The probability that two rows share a component, which does not depend on labels.
+
+        An outlier shares none.
 
         Parameters
         ----------
@@ -274,13 +375,13 @@ class MixtureDensity(display.Displayed):
             raise ValueError(f"X must be a table with a row a point, not of shape {points.shape}.")
         n = points.shape[0]
         check_size_limit(n * n, "The co-clustering matrix", "Pass fewer rows.")
-        rows = self.data.units.rows(points.values)
-        thetas = self.thetas[:: math.ceil(len(self.thetas) / _COCLUSTERING_DRAWS)].copy()
+        rows = annotated(self.data.units.rows(points.values), self.data.outliers)
+        thetas = self._thinned(_ENOUGH_DRAWS)
         step = max(_VALUES_AT_ONCE // (self.n_components * max(n, 1)), 1)
         together = np.zeros((len(points.values),) * 2)
         for first in range(0, len(thetas), step):
             shares = memberships(rows, thetas[first : first + step], self.covariance == "diag")
-            flat = np.concatenate(shares)
+            flat = np.concatenate(shares[:, : self.n_components])
             together += flat.T @ flat / len(thetas)
         np.fill_diagonal(together, 1)
         if points.kept is not None:
@@ -319,6 +420,9 @@ class MixtureDensity(display.Displayed):
             z = points[start : start + step]
             chosen = odds.searchsorted(odds[-1] * rng.random(len(z)))
             z[:] = centre + scale * (mu[chosen] + np.einsum("nij,nj->ni", chol[chosen], z))
+            if self.data.outliers:
+                far = np.flatnonzero(rng.random(len(z)) < self.outlier_weight)
+                z[far] = centre + scale * BACKGROUND_SCALE * rng.standard_cauchy((len(far), d))
             if resolution.any():
                 z += resolution * rng.uniform(-0.5, 0.5, z.shape)
         return points.reshape(shape if self.data.is_vector else (*shape, d))[()]
@@ -359,10 +463,38 @@ class MixtureDensity(display.Displayed):
     def _headlines(self) -> list[str]:
         missing = f", {self.n_missing:,} missing" if self.n_missing else ""
         kind = f"n_components={self.n_components}, covariance={self.covariance!r}"
+        if self.data.outliers:
+            kind += ", outliers=True"
+        if self.data.labels is not None:
+            missing += f", {self.data.counts[self.data.labels >= 0].sum():,} labelled"
         lines = [f"GaussianMixture({kind}) fitted to {self.n:,} rows{missing}", *self._status()]
         if steps := [f"{name} to {step:.3g}" for name, step in self.resolution.items() if step]:
             lines.append(f"Rounded: {', '.join(steps[:6])}{', ...' if len(steps) > 6 else ''}")
-        return lines
+        if len(self.data.units.wide):
+            uneven = itertools.compress(self.data.variables, self.data.units.wide[:, 1, 0])
+            lines.append(
+                f"Some repeated values stand for wider intervals in {display.listing(uneven)}"
+            )
+        if self.data.outliers:
+            lines.append(f"Outliers: {self.outlier_weight:.1%} of the points")
+        elif tiny := self._tiny_components():
+            lines.append(
+                f"Component {display.listing(tiny)} holds only a row or two. If those are gross "
+                "errors, fit with outliers=True."
+            )
+        return lines + self.data.point_masses
+
+    def _tiny_components(self) -> list[Hashable]:
+        """Those that are the most probable component of one or two of the fitted rows."""
+        data = self.data
+        if (
+            self.n_components == 1 or self.weights.min() * self.n > 20
+        ):  # spares a pass over the rows
+            return []
+        rows = annotated(data.units.rows(data.points), False, data.labels)
+        owners = mean_log_terms(rows, self._thinned(50), self.covariance == "diag").argmax(axis=0)
+        sizes = np.bincount(owners, data.counts, self.n_components)
+        return list(itertools.compress(self.components, (sizes > 0) & (sizes <= 2)))
 
     def _table(self) -> display.Cells:
         names = self.data.variables[:4]
@@ -373,6 +505,15 @@ class MixtureDensity(display.Displayed):
         def row(k: int) -> list[object]:
             pairs = zip(means[k, :4], sds[k, :4], strict=True)
             cells = [cell for mu, sd in pairs for cell in (display.number(mu, sd), float(sd))]
-            return [k, float(weights[k]), *cells, *more]
+            return [self.components[k], float(weights[k]), *cells, *more]
 
         return ["component", "weight", *header, *more], map(row, range(self.n_components))
+
+
+def _as_column(X: Data, values: Values, name: str) -> Values:
+    """For pandas, a Series with the index of ``X``, since it takes no DataArray as a mask."""
+    if not (is_a(X, "pandas", "Series", "DataFrame") and np.ndim(values) == 1):
+        return values
+    import pandas as pd
+
+    return pd.Series(np.asarray(values), X.index, name=name)

@@ -14,10 +14,11 @@ from .._types import Array, Data
 from ..distributions.multivariate.mvjoint import NormalInverseWishart
 from ..results.base import Contents, Result
 from ..results.convergence import MAX_RHAT, MIN_ESS_PER_CHAIN
+from .background import annotated
 from .density import MixtureDensity
-from .kernels.layout import unpack
+from .kernels.layout import outlier_weight, unpack
 from .kernels.passes import log_densities
-from .observations import MixtureData, Scaling, distinct
+from .observations import MixtureData, Scaling
 from .prior import AnyPrior, MixturePrior
 from .problem import MixtureProblem
 
@@ -29,15 +30,9 @@ if TYPE_CHECKING:
 
     from ..results.netcdf import Header
 
-_DIMS = {
-    "weights": ("chain", "draw", "component"),
-    "mu": ("chain", "draw", "component", "feature"),
-    "cov": ("chain", "draw", "component", "feature", "feature_bis"),
-}
-
 
 #: What a file's header holds of the data and of the fit, and the axes of a saved prior's arrays.
-_SAVED_OF_DATA = "names", "is_vector", "n_missing"
+_SAVED_OF_DATA = "names", "is_vector", "n_missing", "label_names", "outliers"
 _SAVED_UNITS = "centre", "scale", "resolution"
 _SAVED_OPTIONS = "covariance", "concentration", "sampler"
 _PRIOR_NDIMS = {"mu": 1, "kappa": 0, "nu": 0, "psi": 2}
@@ -58,6 +53,8 @@ class Diagnosis(NamedTuple):
 @dataclass(frozen=True, eq=False, repr=False)
 class MixtureFit(MixtureDensity, Result):
     """Draws from `GaussianMixture.fit`, with labels aligned and ordered by `mu`'s first column.
+
+    Components that ``labels=`` named come first, in the order of their names.
 
     Attributes
     ----------
@@ -129,28 +126,31 @@ class MixtureFit(MixtureDensity, Result):
         """A DataTree with the observed data and a posterior of ``weights``, ``mu`` and ``cov``."""
         import xarray as xr
 
+        posterior = self._labelled(self.data.units.parameters(self.packed), "chain", "draw")
+        if self.data.outliers:
+            posterior["outlier_weight"] = ("chain", "draw"), outlier_weight(self.packed)
+        posterior.attrs = {"inference_library": "bayes_dens", "sampler": self.sampler}
         features = index_of(self.data.variables)
-        coords = dict(zip(_DIMS["weights"], map(np.arange, self.packed.shape), strict=False))
-        values = self.data.units.parameters(self.packed)._asdict()
-        posterior = xr.Dataset(
-            {name: (dims, values[name]) for name, dims in _DIMS.items()},
-            coords | {"feature": features, "feature_bis": features},
-            {"inference_library": "bayes_dens", "sampler": self.sampler},
-        )
         observed = xr.DataArray(self.data.repeated, {"row": np.arange(self.n), "feature": features})
         return xr.DataTree.from_dict(
             {"posterior": posterior, "observed_data": observed.to_dataset(name="x")}
         )
 
-    def _scored(self) -> tuple[Array, Array]:
-        """The distinct rows that the likelihood saw, and where each fitted row is among them."""
-        points = self.data.points if self.spread is None else self.data.points + self.spread
-        points, places = distinct(points, self.data.units)
-        return points, places.repeat(self.data.counts)
+    def _problem(self) -> MixtureProblem:
+        model = self.prior, self.n_components, self.covariance, self.concentration
+        return MixtureProblem(self.data, *model)
 
-    def _log_likelihood(self, points: Array) -> Array:
-        units = self.data.units
-        values = log_densities(units.rows(points), self.thetas, self.covariance == "diag")
+    def _scored(self) -> tuple[Array, Array]:
+        """The numbers of the points that differ, and where each fitted row is among them."""
+        places = self._problem().places
+        return np.unique(places, return_index=True)[1], places.repeat(self.data.counts)
+
+    def _log_likelihood(self, chosen: Array) -> Array:
+        data, units = self.data, self.data.units
+        points = data.points[chosen] + (0 if self.spread is None else self.spread[chosen])
+        labels = None if data.labels is None else data.labels[chosen]
+        rows = annotated(units.rows(points), data.outliers, labels, len(data.label_names))
+        values = log_densities(rows, self.thetas, self.covariance == "diag")
         values -= units.log_volumes(points)
         return values.reshape(*self.packed.shape[:2], -1)
 
@@ -217,9 +217,8 @@ class MixtureFit(MixtureDensity, Result):
                 "This fit was saved without the draws of its hyperparameters, which the log "
                 "evidence needs. Fit the model again."
             )
-        model = self.prior, self.n_components, self.covariance, self.concentration
         rng = generator(None, repeatable=True)
-        return by_bridge(MixtureProblem(self.data, *model), self.packed, self.log_hyper, rng)
+        return by_bridge(self._problem(), self.packed, self.log_hyper, rng)
 
     @property
     def log_evidence(self) -> float:
@@ -266,7 +265,7 @@ class MixtureFit(MixtureDensity, Result):
         shown = self.data
         if data is not None:
             points = self._read(data).values
-            shown = replace(shown, points=points, counts=np.ones(len(points), int))
+            shown = replace(shown, points=points, counts=np.ones(len(points), int), labels=None)
         return plot_mixture(self.thetas, self.data, shown, ax, variables, "contour", ci_prob)
 
     def sel(self, **labels: object) -> NoReturn:
@@ -337,6 +336,8 @@ class MixtureFit(MixtureDensity, Result):
         if self.spread is not None:
             arrays["spread"] = ("row", "feature"), self.spread
         header = {name: getattr(data, name) for name in _SAVED_OF_DATA}
+        if data.labels is not None:
+            arrays["labels"] = "row", data.labels
         header |= {name: getattr(self, name) for name in _SAVED_OPTIONS}
         header["diagnosis"] = self.diagnosis._asdict()
         return Contents(xr.DataTree(arrays), "mixture", header)
@@ -349,13 +350,15 @@ class MixtureFit(MixtureDensity, Result):
             arrays, header = _from_format_1(arrays, header)
         units = Scaling(*(arrays[name] for name in Scaling._fields if name in arrays))
         counts = arrays["counts"].astype(np.int64)
-        labels = {name: header[name] for name in _SAVED_OF_DATA}
+        facts = {name: header[name] for name in _SAVED_OF_DATA if name in header}
+        if "labels" in arrays:
+            facts["labels"] = arrays["labels"].astype(np.int64)
         prior: AnyPrior = MixturePrior(units.centre, units.scale, header["names"])
         if "prior_psi" in arrays:
             mu, kappa, nu, psi = (arrays[f"prior_{name}"] for name in _PRIOR_NDIMS)
             prior = NormalInverseWishart(mu, kappa, nu, psi, header["names"])
         return cls(
-            data=MixtureData(arrays["points"], counts, units=units, **labels),
+            data=MixtureData(arrays["points"], counts, units=units, **facts),
             packed=arrays["packed"],
             prior=prior,
             diagnosis=Diagnosis(**header["diagnosis"]),

@@ -65,10 +65,12 @@ class Scaling(NamedTuple):
         return ~np.isnan(points) @ np.log(self.scale)
 
     def parameters(self, theta: Array) -> Parameters:
-        """Packed mixtures in the data's units."""
+        """Packed mixtures in the data's units, with weights that sum to 1."""
         log_weights, mu, root = unpack(theta)
+        weights = np.exp(log_weights)
+        weights /= weights.sum(axis=-1, keepdims=True)
         chol = self.scale[:, None] * invert(root)
-        return Parameters(np.exp(log_weights), self.centre + self.scale * mu, chol @ chol.mT)
+        return Parameters(weights, self.centre + self.scale * mu, chol @ chol.mT)
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,8 +13,10 @@ from .._numerics.triangular import squares
 from .._types import Array
 from ..results.convergence import autocorrelation_times
 from ..results.summary import Table, interval_columns
+from .background import annotated
 from .density import MixtureDensity
 from .kernels.labels import align
+from .kernels.layout import outlier_weight
 from .kernels.passes import memberships
 from .problem import form_of, free_entries
 
@@ -30,13 +32,15 @@ def _scalars(fit: MixtureDensity) -> dict[str, Array]:
     """The (chain, draw) values of each weight, mean and distinct covariance entry, by name."""
     values = fit.data.units.parameters(fit.packed)
     names = fit.data.variables
-    components = range(fit.n_components)
+    components = fit.components
     free = free_entries(fit.n_components, fit.data.d, form_of(fit.covariance))
-    rows = {f"weights[{k}]": values.weights[..., k] for k in components}
-    for k in components:
-        rows |= {f"mu[{k}, {name}]": values.mu[..., k, j] for j, name in enumerate(names)}
+    rows = {f"weights[{own}]": values.weights[..., k] for k, own in enumerate(components)}
+    if fit.data.outliers:
+        rows["outlier_weight"] = outlier_weight(fit.packed)
+    for k, own in enumerate(components):
+        rows |= {f"mu[{own}, {name}]": values.mu[..., k, j] for j, name in enumerate(names)}
     for k, i, j in sorted(free[free[:, 1] < len(names)][:, [0, 2, 1]].tolist()):
-        owner = "" if fit.covariance == "tied" else f"{k}, "
+        owner = "" if fit.covariance == "tied" else f"{components[k]}, "
         rows[f"cov[{owner}{names[i]}, {names[j]}]"] = values.cov[..., k, i, j]
     return rows
 
@@ -66,18 +70,20 @@ def modes(fit: MixtureDensity) -> Table:
     """A row for each mode, with its share of the draws and its weights and means; largest first."""
     thetas = fit.packed[:, :: math.ceil(len(fit.thetas) / _MOST_DRAWS)]
     labels = _group(fit, np.concatenate(thetas)).reshape(thetas.shape[:2])
-    names = fit.data.variables
+    names, components = fit.data.variables, fit.components
     rows = []
     for mode in np.unique(labels):
         inside = labels == mode
         mass = inside.mean()
         tau = autocorrelation_times(inside[..., None] * 1.0)[0] if inside.shape[1] > 3 else 1
         own = thetas[inside]
-        weights, mu, _ = fit.data.units.parameters(align(own, own[-1])[0])
+        weights, mu, _ = fit.data.units.parameters(
+            align(own, own[-1], len(fit.data.label_names))[0]
+        )
         row = {"mass": mass, "mcse": math.sqrt(mass * (1 - mass) * tau / inside.size)}
-        row |= {f"weights[{k}]": weight for k, weight in enumerate(weights.mean(axis=0))}
+        row |= {f"weights[{components[k]}]": w for k, w in enumerate(weights.mean(axis=0))}
         medians = np.ndenumerate(np.median(mu, axis=0))
-        row |= {f"mu[{k}, {names[j]}]": value for (k, j), value in medians}
+        row |= {f"mu[{components[k]}, {names[j]}]": value for (k, j), value in medians}
         rows.append(row)
     rows.sort(key=lambda row: -row["mass"])
     return Table(rows, index=pd.RangeIndex(len(rows), name="mode"))
@@ -87,9 +93,12 @@ def _group(fit: MixtureDensity, thetas: Array) -> Array:
     """The mode of each draw, judged without labels by its co-clustering of pairs of rows."""
     rng = np.random.default_rng(0)
     chosen = rng.choice(len(fit.data.points), _PAIRS + 1, p=fit.data.counts / fit.n)
-    rows = fit.data.units.rows(fit.data.points[chosen])
+    rows = annotated(fit.data.units.rows(fit.data.points[chosen]), fit.data.outliers)
     pieces = np.array_split(thetas, math.ceil(thetas[..., 0, 0].size / 2000))
-    shares = (memberships(rows, piece, fit.covariance == "diag") for piece in pieces)
+    shares = (
+        memberships(rows, piece, fit.covariance == "diag")[:, : fit.n_components]
+        for piece in pieces
+    )
     together = np.vstack([(each[..., 1:] * each[..., :-1]).sum(axis=1) for each in shares])
 
     landmarks = slice(None, None, math.ceil(len(thetas) / _LANDMARKS))

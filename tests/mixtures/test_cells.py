@@ -80,9 +80,9 @@ def test_penguins_sex_does_not_hide_their_species():
 @pytest.mark.slow
 def test_one_repeated_value_among_continuous_ones_is_a_cluster():
     x = clusters((0, 0, 50), (5, 1, 50))
-    fit = posterior(x, 2)
-    assert recall(fit, x, x != 0) == 1
-    assert 0 < fit.cov[0].item() < 1e-4
+    with pytest.warns(UserWarning, match="point mass at 0"):
+        assert recall(posterior(x, 2), x, x != 0) == 1
+    assert 0 < posterior(x, 2, resolution=0.01).cov[0].item() < 1e-4
 
 
 def test_partly_missing_rows_inform_the_fit_and_have_memberships(faithful, fit):
