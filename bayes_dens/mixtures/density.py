@@ -115,7 +115,8 @@ class MixtureDensity(display.Displayed):
     @property
     def cov(self) -> Array:
         """The (K, D, D) covariances before rounding; of a posterior, their mean."""
-        return (self.data.units.parameters(self.thetas).cov / len(self.thetas)).sum(axis=0)
+        draws = self.data.units.parameters(self.thetas).cov
+        return np.divide(draws, len(draws), out=draws).sum(axis=0)
 
     @property
     def estimates(self) -> xr.Dataset:

@@ -12,10 +12,10 @@ from .._data.axes import Axis
 from .._data.containers import open_container
 from .._data.points import read_counts, read_points
 from .._numerics.posdef import PosDef
-from .._numerics.triangular import diagonal, invert, squares
+from .._numerics.triangular import diagonal, squares
 from .._types import Array, Data, Names
 from ..display import listing
-from .kernels.layout import NONE_WIDE, ScaledRows, unpack
+from .kernels.layout import NONE_WIDE, ScaledRows, covariances, unpack
 from .prior import AnyPrior, MixturePrior, for_columns
 from .rounding import find_steps, quantile
 
@@ -66,11 +66,12 @@ class Scaling(NamedTuple):
 
     def parameters(self, theta: Array) -> Parameters:
         """Packed mixtures in the data's units, with weights that sum to 1."""
-        log_weights, mu, root = unpack(theta)
+        log_weights, mu, _ = unpack(theta)
         weights = np.exp(log_weights)
         weights /= weights.sum(axis=-1, keepdims=True)
-        chol = self.scale[:, None] * invert(root)
-        return Parameters(weights, self.centre + self.scale * mu, chol @ chol.mT)
+        cov = covariances(theta)
+        cov *= self.scale * self.scale[:, None]
+        return Parameters(weights, self.centre + self.scale * mu, cov)
 
 
 @dataclass(frozen=True, eq=False)

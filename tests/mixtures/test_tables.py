@@ -71,7 +71,7 @@ def test_a_cluster_that_lacks_a_column_mixes_at_once(seen):
 
 @pytest.mark.slow
 def test_a_mostly_missing_column_has_the_posterior_of_its_regression():
-    """Under a normal-inverse-Wishart, the residual variance is inverse gamma given the seen rows."""
+    """Under a conjugate prior, the residual variance is inverse gamma given the seen rows."""
     X = np.random.default_rng(0).multivariate_normal([0, 0], [[1, 0.7], [0.7, 1]], 200)
     X[5:, 1] = np.nan
     prior = bd.NormalInverseWishart([0, 0], 1, 5, np.eye(2))
