@@ -306,13 +306,12 @@ class MixtureDensity(display.Displayed):
         Returns
         -------
         label, ndarray, Series or DataArray
-            One of `components` a row. For a wholly missing row, -1, or None if they are no numbers.
+            One of `components` a row. For a wholly missing row, -1, or NaN if they are no integers.
         """
         points, _, terms = self._log_terms(X, outliers=False)
-        if all(type(name) is int for name in self.components):
-            names, fill = np.array(self.components), -1
-        else:
-            names, fill = np.fromiter(self.components, object), None
+        is_numbered = all(type(name) is int for name in self.components)
+        names = np.fromiter(self.components, int if is_numbered else object)
+        fill = -1 if is_numbered else np.nan
         return _as_column(X, points.per_row(names[terms.argmax(axis=1)], fill=fill), "component")
 
     def outlier_probability(self, X: Data) -> Values:

@@ -160,8 +160,7 @@ def _curve(ax: Axes, view: _Marginal, ci_prob: float) -> None:
 
 def _mark_outliers(ax: Axes, x: Array, y: Array | float) -> None:
     if len(x):
-        style = {"color": "black", "marker": "x", "ls": "", "ms": 5, "clip_on": False}
-        ax.plot(x, np.broadcast_to(y, x.shape), label="outliers", **style)
+        ax.plot(x, np.broadcast_to(y, x.shape), "kx", ms=5, clip_on=False, label="outliers")
 
 
 def _edges(view: _Marginal, low: float, high: float) -> Array:

@@ -97,7 +97,7 @@ def _widths(values: Array, counts: Array) -> Array:
     if not is_clear.any() or _are_peaks(values, counts, is_clear, widths[is_clear].min()):
         return widths
     is_heap = (counts > 1.5 * expected) & (evidence > 1)
-    for i in np.flatnonzero(is_heap):
+    for i in np.flatnonzero(is_heap).tolist():
         widths[i] = _heap_width(values, counts, is_heap, i, expected[i])
     return widths
 

@@ -102,7 +102,8 @@ def named():
 def test_outliers_and_names_reach_every_result(named):
     x, fit = named
     assert x[fit.outlier_probability(x) > 0.5].tolist() == [300, -90]
-    assert fit.predict([0, 8, 1e9, None]).tolist()[::3] == ["$low", None]
+    assert fit.predict([0, 8]).tolist() == ["$low", "high"]
+    assert pd.isna(fit.predict([1e9, None])).tolist() == [False, True]
     assert (fit.predict(x)[60:100] == "high").all()
     np.testing.assert_allclose(fit.predict_proba(x).sum("component"), 1)
     assert fit.weights.sum() == pytest.approx(1)
