@@ -166,7 +166,7 @@ def _logp(problem: MixtureProblem, x: Tensor, *parameters: Tensor) -> Tensor:
 
 def _log_background(x: Tensor, data: MixtureData) -> Tensor:
     """The log density of the cells that are not NaN; of a rounded one, its mean over the step."""
-    centre, unit, resolution = data.units
+    centre, unit, resolution, _ = data.units
     scale = BACKGROUND_SCALE * unit
     width = np.maximum(resolution / scale, 1e-9)
     mass = pt.arctan2(width, 1 + ((x - centre) / scale) ** 2 - width**2 / 4) / np.pi

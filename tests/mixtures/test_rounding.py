@@ -105,3 +105,15 @@ def test_a_point_mass_is_named_and_does_not_outweigh_clusters(at, tmp_path):
     loaded = bd.load(tmp_path / "fit.nc")
     assert named in repr(loaded)
     np.testing.assert_array_equal(loaded.logpdf(X[:9]), fit.logpdf(X[:9]))
+
+
+@pytest.mark.slow
+def test_the_pymc_model_has_the_same_widths():
+    x = ROUNDED["half coarser"]
+    model = bd.GaussianMixture(1).to_pymc(x)
+    point = model.initial_point() | {"rounding_interval__": np.full((300, 1), 50.0)}
+    outputs = model.replace_rvs_by_values([model["mu"], model["cov"]])
+    mu, cov = model.compile_fn(outputs, inputs=model.value_vars, on_unused_input="ignore")(point)
+    logp = model.compile_logp([model["x"]])(point)
+    at_upper_edges = stats.norm(mu.item(), cov.item() ** 0.5).logpdf(x + widths(x) / 2)
+    assert logp == pytest.approx(at_upper_edges.sum())
