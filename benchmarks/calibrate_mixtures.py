@@ -172,10 +172,14 @@ def mistyped(X: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return X
 
 
-def rand_index(X: np.ndarray, truth: np.ndarray, covariance: str, outliers: bool) -> float:
-    """The adjusted Rand index of all rows, with a component for each true class."""
+def rand_indices(
+    X: np.ndarray, clean: np.ndarray, truth: np.ndarray, covariance: str, outliers: bool
+) -> list[float]:
+    """The adjusted Rand index of the rows of ``X`` that are as in ``clean``, and of all rows."""
     model = bd.GaussianMixture(len(set(truth)), covariance, outliers=outliers)
-    return adjusted_rand_score(truth, model.fit(X, random_seed=1, progressbar=False).predict(X))
+    found = model.fit(X, random_seed=1, progressbar=False).predict(X)
+    intact = (clean == X).all(axis=1)
+    return [adjusted_rand_score(truth[rows], found[rows]) for rows in (intact, slice(None))]
 
 
 def print_gross_errors(seeds: int) -> None:
@@ -186,14 +190,17 @@ def print_gross_errors(seeds: int) -> None:
         "wine": (*datasets.load_wine(return_X_y=True), "diag"),
     }
     print(f"\nAdjusted Rand index; with 2% gross errors, the range over {seeds} sets of errors")
-    print("| Data | clean | clean, outliers=True | errors | errors, outliers=True |")
-    print("|---|--:|--:|--:|--:|")
+    print("| Data | clean | errors | with outliers=True: clean | errors, intact rows | all rows |")
+    print("|---|--:|--:|--:|--:|--:|")
     for name, (X, truth, covariance) in tables.items():
-        cells = [f"{rand_index(X, truth, covariance, option):.3f}" for option in (False, True)]
         spoiled = [mistyped(X, np.random.default_rng(seed)) for seed in range(seeds)]
-        for option in False, True:
-            found = [rand_index(each, truth, covariance, option) for each in spoiled]
-            cells.append(f"{min(found):.3f} to {max(found):.3f}")
+        cells = []
+        for outliers in False, True:
+            options = X, np.asarray(truth), covariance, outliers
+            cells.append(f"{rand_indices(X, *options)[0]:.3f}")
+            found = np.transpose([rand_indices(each, *options) for each in spoiled])
+            shown = found if outliers else found[:1]
+            cells += [f"{each.min():.3f} to {each.max():.3f}" for each in shown]
         print(f"| {name} ({covariance}) |", " | ".join(cells), "|", flush=True)
 
 

@@ -18,6 +18,7 @@ from .._data.containers import open_container
 from .._data.keys import factorize, refuse_variants
 from .._data.points import read_counts, read_points
 from .._types import Array, Data
+from .kernels.cells import cell_widths
 from .kernels.layout import ScaledRows
 from .observations import MixtureData
 
@@ -35,16 +36,16 @@ def annotated(
         rows = rows._replace(labels=np.array(labels, np.int64))
     if not outliers:
         return rows
-    background = np.nansum(_log_cauchy(rows.columns, rows.steps[:, None]), axis=0)
+    background = np.nansum(_log_cauchy(rows.columns, cell_widths(rows)), axis=0)
     if labels is not None:
         background[labels >= 0] -= np.log(named)
     return rows._replace(background=background)
 
 
-def _log_cauchy(z: Array, steps: Array) -> Array:
-    """The log of the background's mean density over a step around each cell."""
+def _log_cauchy(z: Array, widths: Array) -> Array:
+    """The log of the background's mean density over the interval of each cell."""
     # The difference of two arctangents as one, which does not cancel. At this width it is a slope.
-    width = np.maximum(steps, 1e-9)
+    width = np.maximum(widths, 1e-9)
     angle = np.arctan2(BACKGROUND_SCALE * width, BACKGROUND_SCALE**2 + z**2 - width**2 / 4)
     return np.log(angle / (np.pi * width))
 

@@ -160,15 +160,15 @@ def _logp(problem: MixtureProblem, x: Tensor, *parameters: Tensor) -> Tensor:
     if not problem.data.outliers:
         return logp
     epsilon = unbatched(epsilon, 0)
-    as_outlier = _log_background(x, problem.data) + log_label
+    as_outlier = _log_background(x, problem) + log_label
     return pt.logaddexp(pt.log1p(-epsilon) + logp, pt.log(epsilon) + as_outlier)
 
 
-def _log_background(x: Tensor, data: MixtureData) -> Tensor:
+def _log_background(x: Tensor, problem: MixtureProblem) -> Tensor:
     """The log density of the cells that are not NaN; of a rounded one, its mean over the step."""
-    centre, unit, resolution, _ = data.units
+    centre, unit, *_ = problem.data.units
     scale = BACKGROUND_SCALE * unit
-    width = np.maximum(resolution / scale, 1e-9)
+    width = np.maximum(cell_widths(problem.rows).T / BACKGROUND_SCALE, 1e-9)
     mass = pt.arctan2(width, 1 + ((x - centre) / scale) ** 2 - width**2 / 4) / np.pi
     return pt.where(pt.isnan(x), 0.0, pt.log(mass) - np.log(width * scale)).sum(axis=-1)
 
