@@ -7,7 +7,7 @@ exact. If it varies a lot, the proposal is of no use. Its mean is the evidence.
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import expit, gammaln
+from scipy.special import expit, gammaln, softmax
 
 from .._numerics.special import quiet
 from .._types import Array
@@ -16,6 +16,8 @@ from ..results.convergence import autocorrelation_times
 #: The degrees of freedom of a proposal. A choice: its tails outweigh the exponential ones of a log
 #: scale, and it stays close enough to a normal to be accepted often.
 _DEGREES = 5.0
+#: Each part of a mixture keeps about this share of the draws, so that its mass is still measured.
+_LEAST_SHARE = 0.01
 
 
 class StudentProposal(NamedTuple):
@@ -44,13 +46,17 @@ class StudentProposal(NamedTuple):
 
         This scale counts as three distinct draws for each dimension.
         """
-        size = len(self.centre)
         distinct = np.diff(draws, axis=0).any(axis=1).sum()
-        share = distinct / (distinct + 3 * size + 1)
-        scores = self.scores(draws)
-        scores -= scores.mean(axis=0)
-        scale = share * scores.T @ scores / len(draws) + (1 - share) * np.eye(size)
-        return type(self)(draws.mean(axis=0), self.root @ np.linalg.cholesky(scale))
+        return self.fitted_by_weight(draws, np.full(len(draws), 1 / len(draws)), distinct)
+
+    def fitted_by_weight(self, rows: Array, weights: Array, worth: float) -> Self:
+        """`fitted` to rows whose weights sum to 1, and which are ``worth`` so many draws."""
+        size = len(self.centre)
+        share = worth / (worth + 3 * size + 1)
+        scores = self.scores(rows)
+        scores -= weights @ scores
+        scale = share * (weights * scores.T) @ scores + (1 - share) * np.eye(size)
+        return type(self)(weights @ rows, self.root @ np.linalg.cholesky(scale))
 
 
 class ScaleProposal(NamedTuple):
@@ -90,6 +96,57 @@ class ScaleProposal(NamedTuple):
         """See `StudentProposal.fitted`."""
         natural = self.natural.fitted(self._on_natural_scale(draws))
         return self._replace(plain=self.plain.fitted(draws), natural=natural)
+
+
+class MixtureProposal(NamedTuple):
+    """A mixture of Student-t's, averaged over the ``images``: matrices that are symmetries.
+
+    Its draws come from the ``parts`` themselves. A symmetric density cannot tell the difference.
+    """
+
+    parts: list[StudentProposal]
+    shares: Array
+    images: Array
+
+    def sample(self, rng: np.random.Generator, count: int) -> Array:
+        counts = rng.multinomial(count, self.shares)
+        draws = [part.sample(rng, own) for part, own in zip(self.parts, counts, strict=True)]
+        return rng.permutation(np.concatenate(draws))
+
+    def _terms(self, rows: Array) -> Array:
+        """The terms of the log density, by part, image and row."""
+        terms = [[part.log_density(rows @ image.T) for image in self.images] for part in self.parts]
+        return terms + np.log(self.shares / len(self.images))[:, None, None]
+
+    def log_density(self, rows: Array) -> Array:
+        return np.logaddexp.reduce(self._terms(rows).reshape(-1, len(rows)))
+
+    def fitted(self, rows: Array, log_ratios: Array, grow: bool) -> Self:
+        """After a step of EM on its own weighted draws, as in population Monte Carlo.
+
+        To ``grow``, it first gets a new part at the draw with the largest ratio.
+        """
+        parts, shares = self.parts, self.shares
+        if grow:
+            worst = rows[log_ratios.argmax()]
+            nearest = max(parts, key=lambda part: part.log_density(worst[None])[0])
+            parts, shares = [*parts, nearest._replace(centre=worst)], np.append(shares, 0.2)
+        ratios = np.minimum(softmax(log_ratios), len(rows) ** -0.5)  # so that no draw decides alone
+        terms = type(self)(parts, shares, self.images)._terms(rows)
+        weights = (softmax(terms, axis=(0, 1)) * ratios).reshape(len(parts), -1) + 1e-100
+        mirrored = np.concatenate(rows @ self.images.mT)
+        masses = weights.sum(axis=1)
+        fitted = []
+        for part, own in zip(parts, weights / masses[:, None], strict=True):
+            fitted.append(part.fitted_by_weight(mirrored, own, 1 / (own @ own)))
+        shares = masses / masses.sum() + _LEAST_SHARE
+        return type(self)(fitted, shares / shares.sum(), self.images)
+
+
+def efficiency(log_ratios: Array) -> float:
+    """The effective size of an importance sample, as a share of its draws."""
+    weights = softmax(log_ratios)
+    return float(1 / (weights @ weights) / len(weights))
 
 
 @quiet  # a ratio may overflow, or be undefined

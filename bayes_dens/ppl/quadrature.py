@@ -79,14 +79,16 @@ def search_prior(
     rng: np.random.Generator,
     searches: int,
     work: int,
+    starts: Array | None = None,
 ) -> list[list[Mode]]:
     """The modes that each of several independent searches across the prior finds.
 
     One mode, seen by all, ends the search. Otherwise the density may be rough, so the scans grow
     denser until they find nothing new, or until their cost is too high at ``work`` values a probe.
+    All searches also climb from the ``starts``, by default the model's own.
     """
-    start = target.unconstrain(target.initial())
-    prior = _prior_rows(target, start, rng)
+    start = target.unconstrain(target.initial()) if starts is None else starts
+    prior = prior_rows(target, rng)
     count = int(np.clip(_FIRST_COST / work, _LEAST_PROBES, _MOST_FIRST_PROBES))
     known: list[list[Mode]] = [[] for _ in range(searches)]
     while True:
@@ -125,11 +127,13 @@ def _agree(first: list[Mode], second: list[Mode]) -> bool:
     return sum(shares[key] for key in shared) > 1 - MAX_ERROR
 
 
-def _prior_rows(target: Target, start: Array, rng: np.random.Generator) -> Array:
-    """Draws from the prior if it has any, and a point on either side of the ``start``."""
+def prior_rows(target: Target, rng: np.random.Generator) -> Array:
+    """Draws from the prior if it has any, and a point on either side of the model's start."""
+    start = target.unconstrain(target.initial())
     prior = None if target.data else target.prior_draws(_PRIOR_DRAWS, rng)
     draws = target.unconstrain(prior) if prior else start
-    return np.concatenate([draws[np.isfinite(draws).all(axis=1)], start - 1, start + 1])
+    rows = np.concatenate([draws, start - 1, start + 1])
+    return rows[np.isfinite(rows).all(axis=1)]
 
 
 def _probe_points(target: Target, prior: Array, count: int, rng: np.random.Generator) -> Array:

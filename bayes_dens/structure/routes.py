@@ -13,7 +13,13 @@ from pytensor.graph import ancestors
 
 from .._numerics.cubature import Accuracy
 from .._numerics.modes import Mode, climb
-from .._numerics.posterior import MAX_ERROR, GridPosterior, IntegrationError, integrate_about
+from .._numerics.posterior import (
+    MAX_ERROR,
+    GridPosterior,
+    IntegrationError,
+    integrate_about,
+    without_nan,
+)
 from .._numerics.special import quiet
 from .._types import Array
 from .._waiting import running_kernels
@@ -35,8 +41,8 @@ from .plan import CollapsePlan
 
 #: A grid only proposes, so its tolerance sets no error of the draws, just the share rejected.
 _ACCURACY = Accuracy(tolerance=2e-3, negligible=1e-6, max_nodes=150_000)
-#: A grid's draws are refused past this total variation from the model. Its cells alone cause up to
-#: 0.06, in three dimensions; more means that it has missed something.
+#: A grid's draws are refused past this total variation from the model. A choice: its cells alone
+#: cause less, so more means that it has missed something.
 _MAX_GRID_DISTANCE = 0.12
 #: They are also refused if one has this many times the mean ratio, and so would hold a chain.
 _MAX_RATIO = 20.0
@@ -63,10 +69,14 @@ class Remainder:
     """The density of what `collapse` leaves of a model, on rows of the sampler's space."""
 
     @building()
-    def __init__(self, model: pm.Model, rng: np.random.Generator) -> None:
-        self.target = target = Target(Graphs(model))
+    def __init__(self, plan: CollapsePlan, rng: np.random.Generator) -> None:
+        model = plan.model
+        self.target = target = Target(Graphs(model)) if plan.collapsed else plan.target
         values = {rv.name: model.rvs_to_values[rv] for rv in model.free_RVs}
-        self._density = Function(values, [model.logp()])
+        density = Function(values, [model.logp()])
+        self.log_density = without_nan(
+            lambda rows: density(dict(zip(values, target.split(rows), strict=True)))[0]
+        )
         [start] = target.unconstrain(target.initial())
         step = rng.uniform(1, 2, len(start)) * rng.choice([-1, 1], len(start))
         turned = step * (-1) ** np.arange(len(start))
@@ -74,14 +84,12 @@ class Remainder:
         #: Points with some density: the model's own start, and others on all sides of it.
         self.starts = starts[self.log_density(starts) > -np.inf]
 
-    def log_density(self, rows: Array) -> Array:
-        free = dict(zip(self.target.variables, self.target.split(rows), strict=True))
-        [values] = self._density(free)
-        return np.where(np.isfinite(values), values, -np.inf)
-
-    def search(self, chains: int, work: int, rng: np.random.Generator) -> list[list[Mode]]:
+    def search(
+        self, chains: int, work: int, rng: np.random.Generator, starts: Array | None = None
+    ) -> list[list[Mode]]:
         """The modes that each chain's own search finds. ``work`` is the cost of a point."""
-        return search_prior(self.target, self.log_density, _ACCURACY.negligible, rng, chains, work)
+        negligible = _ACCURACY.negligible
+        return search_prior(self.target, self.log_density, negligible, rng, chains, work, starts)
 
 
 def exactly(plan: CollapsePlan, shape: tuple[int, int], rng: np.random.Generator) -> Outcome:
@@ -107,13 +115,13 @@ def by_integration(
         key: integrate_about(rest.log_density, own, _ACCURACY)
         for key, own in dict(zip(keys, modes, strict=True)).items()
     }
-    for _ in range(2):
+    for is_last in False, True:
         chains = [grids[key] for key in keys]
         rows = np.array([grid.sample(rng, draws) for grid in chains])
         points, log_ratios = _proposed(plan, rest, chains, rows, rng)
         relative = log_ratios - [[grid.log_evidence] for grid in chains]
         unseen = relative > np.log(_MAX_RATIO)
-        if not unseen.any():
+        if is_last or not unseen.any():
             break
         # Some draws have hit a narrow mode that the search did not.
         grids = {key: grid.including(rows[unseen]) for key, grid in grids.items()}
