@@ -113,13 +113,13 @@ class MixtureProposal(NamedTuple):
         draws = [part.sample(rng, own) for part, own in zip(self.parts, counts, strict=True)]
         return rng.permutation(np.concatenate(draws))
 
-    def _terms(self, rows: Array) -> Array:
+    def log_terms(self, rows: Array) -> Array:
         """The terms of the log density, by part, image and row."""
         terms = [[part.log_density(rows @ image.T) for image in self.images] for part in self.parts]
         return terms + np.log(self.shares / len(self.images))[:, None, None]
 
     def log_density(self, rows: Array) -> Array:
-        return np.logaddexp.reduce(self._terms(rows).reshape(-1, len(rows)))
+        return np.logaddexp.reduce(self.log_terms(rows).reshape(-1, len(rows)))
 
     def fitted(self, rows: Array, log_ratios: Array, grow: bool) -> Self:
         """After a step of EM on its own weighted draws, as in population Monte Carlo.
@@ -132,7 +132,7 @@ class MixtureProposal(NamedTuple):
             nearest = max(parts, key=lambda part: part.log_density(worst[None])[0])
             parts, shares = [*parts, nearest._replace(centre=worst)], np.append(shares, 0.2)
         ratios = np.minimum(softmax(log_ratios), len(rows) ** -0.5)  # so that no draw decides alone
-        terms = type(self)(parts, shares, self.images)._terms(rows)
+        terms = type(self)(parts, shares, self.images).log_terms(rows)
         weights = (softmax(terms, axis=(0, 1)) * ratios).reshape(len(parts), -1) + 1e-100
         mirrored = np.concatenate(rows @ self.images.mT)
         masses = weights.sum(axis=1)

@@ -32,7 +32,12 @@ from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.reshape import JoinDims, SplitDims
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.sort import ArgSortOp, SortOp
-from pytensor.tensor.subtensor import BaseSubtensor
+from pytensor.tensor.subtensor import (
+    AdvancedIncSubtensor,
+    BaseSubtensor,
+    IncSubtensor,
+    unflatten_index_variables,
+)
 from pytensor.tensor.utils import import_func_from_string
 from scipy.sparse import issparse
 
@@ -44,6 +49,8 @@ from .rewriting import is_real
 #: The finite-difference step, in units of an input's error bound over `EPS`. It is 256 roundings:
 #: enough to show in the result, and so little that the operation is linear over it.
 _STEP = 2.0**-44
+#: NumPy's inner loop is several times slower over an axis as short as this than over a long one.
+_SHORT = 8
 _EXACT = (ps.Abs, ps.Cast, ps.Identity, ps.Maximum, ps.Minimum, ps.Neg, ps.Second, ps.Switch)
 #: Operations that copy elements of their first argument; the others say where.
 _PLACING = (
@@ -122,6 +129,8 @@ def _elementwise(node: Apply) -> Callable[..., Array] | None:
     function = _REAL_FUNCTIONS.get(type(op))
     if function is None and (spec := getattr(op, "nfunc_spec", None)):
         function = import_func_from_string(spec[0])
+        if isinstance(function, np.ufunc) and output.ndim > 2:
+            function = functools.partial(_along_rows, function)
         if spec[1] != len(node.inputs):
             function = functools.partial(lambda f, *terms: functools.reduce(f, terms), function)
     if isinstance(op, ps.LogicalComparison | ps.FixedLogicalComparison | ps.AND | ps.OR):
@@ -131,6 +140,16 @@ def _elementwise(node: Apply) -> Callable[..., Array] | None:
     if isinstance(op, ps.Switch):
         return function
     return lambda *arguments: function(*[np.asarray(a, float) for a in arguments])
+
+
+def _along_rows(ufunc: np.ufunc, *arguments: Array) -> Array:
+    """The same values, but a short last axis, as of a mixture's components, is first in memory."""
+    *_, rows, columns = np.broadcast(*arguments).shape
+    if not 1 < columns <= _SHORT < rows:
+        return ufunc(*arguments)
+    last = arguments[0].ndim - 1
+    turned = ufunc(*(a.transpose(last, *range(last)) for a in arguments), order="C")
+    return turned.transpose(*range(1, last + 1), 0)
 
 
 def _narrows(node: Apply) -> bool:
@@ -163,6 +182,10 @@ def apply_node(node: Apply, arguments: list[Array]) -> list[Array]:
         return results[0]
     if isinstance(core, Dot) and is_real(node.outputs[0]):
         return [np.matmul(*arguments, dtype=float)]
+    if isinstance(core, IncSubtensor | AdvancedIncSubtensor) and op.batch_ndim(node) == 1:
+        is_shared = all(len(index) == 1 for index in arguments[2:])
+        if is_shared and not getattr(core, "ignore_duplicates", False):
+            return [_written(core.idx_list, not core.set_instead_of_inc, *arguments)]
     if isinstance(core, Cholesky) and core.lower:
         return [triangular.cholesky(np.asarray(arguments[0], dtype=float))]
     if isinstance(core, SolveTriangular) and core.lower and not core.unit_diagonal:
@@ -175,6 +198,20 @@ def apply_node(node: Apply, arguments: list[Array]) -> list[Array]:
             return _perform(node, arguments)
         except np.linalg.LinAlgError:  # one singular matrix must not spoil the other points
             return _without_singular(node, arguments)
+
+
+def _written(places: Any, is_add: bool, arrays: Array, values: Array, *indices: Array) -> Array:
+    """A stack of arrays, with a stack of values set or added at the same indices in each."""
+    [count] = np.broadcast_shapes(arrays.shape[:1], values.shape[:1])
+    dtype = float if arrays.dtype.kind == "f" else arrays.dtype
+    result = np.empty((*arrays.shape[1:], count), dtype)
+    result[...] = np.moveaxis(arrays, 0, -1)
+    where = unflatten_index_variables([index[0] for index in indices], places)
+    if is_add:
+        np.add.at(result, where, np.moveaxis(values, 0, -1))
+    else:
+        result[where] = np.moveaxis(values, 0, -1)
+    return np.moveaxis(result, -1, 0)
 
 
 def _perform(node: Apply, arguments: list[Array]) -> list[Array]:

@@ -24,7 +24,7 @@ from ..ppl.importance import (
     independence_metropolis,
     log_mean_and_error,
 )
-from ..ppl.points import Points, pick
+from ..ppl.points import Points, count_of, pick
 from ..ppl.quadrature import prior_rows
 from .plan import CollapsePlan
 from .routes import Outcome, Remainder
@@ -113,8 +113,8 @@ def _offsets(mode: Mode, count: int, rng: np.random.Generator) -> Array:
 def _in_all_orders(
     rest: Remainder, exchanges: list[Symmetry], points: Points, keep: tuple[str, ...] = ()
 ) -> Array:
-    """Rows of the sampler's space, by order and point. Variables with a transform in ``keep`` stay."""
-    count = total = len(next(iter(points.values())))
+    """Rows of the sampler's space, by order and point. Those with transforms to ``keep`` stay."""
+    count = total = count_of(points)
     for exchange in exchanges:
         orders = np.array(list(permutations(range(exchange.count))))
         points = pick(points, np.tile(np.arange(total), len(orders)))

@@ -81,3 +81,5 @@ MODELS = {
     build.__name__: build
     for build in (two_normals, three_normals, poissons, regressions, bivariate)
 }
+#: As in `latent_models`, those that NUTS samples better with their option on.
+BEST_CENTRED = set(MODELS)

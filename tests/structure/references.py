@@ -1,6 +1,6 @@
 """Summaries of long runs of ``pm.sample``: ``python -m tests.structure.references KIND NAME ...``.
 
-Each run has 4 chains and seed 1, and is kept with its number of divergences. There are two kinds.
+Each run has 4 chains and seed 1, and is kept with its number of divergences. There are three kinds.
 
 ``quantiles``, of `models`, in ``references.json``: 5,000 draws a chain with ``target_accept=0.97``,
 on the non-centred form where there is one. It keeps the 10%, 50% and 90% points of up to three
@@ -9,6 +9,9 @@ scalars of each variable, and the lesser of their bulk and tail effective sizes.
 ``moments``, of `latent_models`, in ``latent_references.json``: 4,000 draws a chain with
 ``target_accept=0.95``, on the form that NUTS samples better. It keeps the `Moments` of every scalar
 of a small variable, and of four scalars of a large one.
+
+``mixtures``, of `mixture_models`, in ``mixture_references.json``: the same with 2,500 draws a chain
+and ``target_accept=0.8``, on the ordered form.
 """
 
 import functools
@@ -21,10 +24,11 @@ import arviz_stats
 import numpy as np
 import pymc as pm
 
-from . import latent_models, models
+from . import latent_models, mixture_models, models
 
 PATH = Path(__file__).with_suffix(".json")
 LATENT_PATH = PATH.with_name("latent_references.json")
+MIXTURE_PATH = PATH.with_name("mixture_references.json")
 LEVELS = np.array([0.1, 0.5, 0.9])
 BUILDERS = {
     "schools": functools.partial(models.schools, centred=False),
@@ -116,6 +120,10 @@ def moments_run(name, catalogue=latent_models, draws=4000, target_accept=0.95):
     return {"divergences": divergences, "variables": variables}
 
 
+def mixture_run(name):
+    return moments_run(name, mixture_models, 2500, 0.8)
+
+
 def z_scores(posterior, run):
     """How far each mean and sd is from that of a `moments_run`, in joint Monte Carlo errors."""
     scores = {}
@@ -146,6 +154,7 @@ def store(path, name, run):
 
 if __name__ == "__main__":
     kinds = {"quantiles": (PATH, quantiles_run), "moments": (LATENT_PATH, moments_run)}
+    kinds["mixtures"] = MIXTURE_PATH, mixture_run
     path, make = kinds[sys.argv[1]]
     for name in sys.argv[2:]:
         store(path, name, make(name))
