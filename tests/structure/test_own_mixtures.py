@@ -1,5 +1,6 @@
 """A user's own mixture through `sample`, against brute-force grids and long ordered runs."""
 
+import functools
 import json
 
 import numpy as np
@@ -110,7 +111,7 @@ def test_the_units_do_not_matter():
 def test_pymcs_own_draws_are_ordered_too(monkeypatch):
     model = mixture_models.two_normals()
     mixed = bd.sample(model, 500, random_seed=1, quiet=True, relabel=False)
-    monkeypatch.setattr(pm, "sample", lambda *_, **__: mixed)
+    monkeypatch.setattr(pm, "sample", functools.wraps(pm.sample)(lambda *_, **__: mixed))
     posterior = bd.sample(model, callback=print, var_names=["gap"]).posterior
     assert posterior.attrs["method"] == "pm.sample" and list(posterior) == ["gap"]
     assert (posterior["gap"] > 0).all()
