@@ -193,6 +193,8 @@ def _suits_proposal(plan: CollapsePlan, components: Components, suits_grid: bool
 
 
 def _is_worth_collapsing(plan: CollapsePlan) -> bool:
+    if plan.summed and not plan.model.discrete_value_vars:
+        return True  # NUTS alone beats Metropolis within NUTS
     most = max(MAX_COORDINATES, _MAX_RATIO * plan.collapsed_size)
     return bool(plan.collapsed) and plan.size <= most
 
