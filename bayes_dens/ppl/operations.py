@@ -135,6 +135,8 @@ def _elementwise(node: Apply) -> Callable[..., Array] | None:
             function = functools.partial(lambda f, *terms: functools.reduce(f, terms), function)
     if isinstance(op, ps.LogicalComparison | ps.FixedLogicalComparison | ps.AND | ps.OR):
         return function
+    if isinstance(op, ps.Clip) and not is_real(output):  # as of labels, in their density
+        return function
     if function is None or not is_real(output):
         return None
     if isinstance(op, ps.Switch):

@@ -5,6 +5,9 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.transforms import Ordered
 
+#: For ``pm.sample``. Jitter on the logarithm of a gap can throw a chain into a poor mode.
+NO_JITTER = {"jitter_rvs": set()}
+
 
 def _order(ordered, start, **options):
     return {"default_transform": Ordered(**options), "initval": np.array(start)} if ordered else {}

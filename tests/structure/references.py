@@ -11,7 +11,7 @@ scalars of each variable, and the lesser of their bulk and tail effective sizes.
 of a small variable, and of four scalars of a large one.
 
 ``mixtures``, of `mixture_models`, in ``mixture_references.json``: the same with 2,500 draws a chain
-and ``target_accept=0.8``, on the ordered form.
+and ``target_accept=0.8``, on the ordered form. ``three_normals`` starts without jitter.
 """
 
 import functools
@@ -50,7 +50,7 @@ def effective_size(draws):
     return float(min(bulk, tail))
 
 
-def long_run(model, draws, target_accept):
+def long_run(model, draws, target_accept, **options):
     """The posterior, and the number of divergences."""
     idata = pm.sample(
         draws,
@@ -60,6 +60,7 @@ def long_run(model, draws, target_accept):
         random_seed=1,
         model=model,
         quiet=True,
+        **options,
     )
     return idata.posterior, int(idata.sample_stats["diverging"].sum())
 
@@ -103,10 +104,10 @@ def by_scalar(values):
     return np.moveaxis(values.to_numpy().reshape(*values.shape[:2], -1), 2, 0)
 
 
-def moments_run(name, catalogue=latent_models, draws=4000, target_accept=0.95):
+def moments_run(name, catalogue=latent_models, draws=4000, target_accept=0.95, **options):
     """``variables`` holds the `Moments` by name and flat index, for what both forms have."""
     build, centred = catalogue.MODELS[name], name in catalogue.BEST_CENTRED
-    posterior, divergences = long_run(build(centred), draws, target_accept)
+    posterior, divergences = long_run(build(centred), draws, target_accept, **options)
     other_form = build(not centred)
     variables = {}
     for key in sorted(posterior.keys() & other_form.named_vars.keys()):
@@ -121,7 +122,8 @@ def moments_run(name, catalogue=latent_models, draws=4000, target_accept=0.95):
 
 
 def mixture_run(name):
-    return moments_run(name, mixture_models, 2500, 0.8)
+    options = dict(mixture_models.NO_JITTER) if name == "three_normals" else {}
+    return moments_run(name, mixture_models, 2500, 0.8, compile_kwargs=options)
 
 
 def z_scores(posterior, run):
