@@ -183,9 +183,11 @@ def test_a_samplers_options_reach_it(pymc_calls, caplog):
     idata = sample(model, nuts_sampler="pymc", initvals=starts)
     [call] = pymc_calls
     assert call["variables"] == list(call["initvals"]) == ["spreads"] and "a" in idata.posterior
+    with pm.Model() as plain:
+        pm.Weibull("y", pm.LogNormal("shapes", shape=4), 1, observed=[1.0, 2, 3, 4])
     with caplog.at_level(logging.INFO, "pymc"):
         sample(model, callback=print)
-        sample(models.horseshoe())
+        sample(plain)
     assert pymc_calls[1]["variables"] == ["spreads", "a"]
     assert all("nothing is integrated out" in line for line in caplog.messages[-2:])
 
