@@ -20,13 +20,14 @@ from pytensor.tensor.basic import Alloc
 from pytensor.tensor.random.basic import NormalRV
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.shape import Shape, Shape_i
+from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 from scipy import sparse
 
 from .._types import Array
 from .evaluation import Bounded, Evaluator, evaluate_nodes
 from .graphs import Variable as FreeVariable
 from .graphs import building
-from .operations import is_batchable
+from .operations import apply_node, is_batchable
 from .points import Points, count_of
 from .rewriting import as_tensor, is_real, lowered, scalar_op
 from .target import Target
@@ -212,6 +213,11 @@ def fold(
         if len(needed) < len(node.inputs):
             # A broadcast to a fixed shape. PyTensor vectorises this form of it much the fastest.
             made = pt.second(np.zeros(np.shape(values[node.outputs[0]])), kept[needed[0]]).owner
+        elif steady and _indexes_in_a_loop(node) and not any(v in kept for v in others):
+            size = np.size(values[first])
+            positions = np.arange(size, dtype=float).reshape(np.shape(values[first]))
+            [positions] = apply_node(node, [positions, *(values[v] for v in others)])
+            made = kept[first].reshape((size,))[positions.astype(int)].owner
         else:
             made = node.op.make_node(*map(rebuilt, node.inputs))
         kept |= zip(node.outputs, made.outputs, strict=True)
@@ -229,6 +235,12 @@ def used_by(outputs: Iterable[Variable], inputs: Mapping[str, Variable]) -> list
 def _reads_shape(node: Apply) -> bool:
     """Whether the node uses only the shape of its first input."""
     return isinstance(scalar_op(node.outputs[0]), Shape | Shape_i | ps.Second)
+
+
+def _indexes_in_a_loop(node: Apply) -> bool:
+    """Whether it looks up a batch of indices, which PyTensor does one by one."""
+    core = getattr(node.op, "core_op", None)
+    return isinstance(core, Subtensor | AdvancedSubtensor) and is_real(node.outputs[0])
 
 
 def _constant(variable: Variable, value: Array) -> Variable:

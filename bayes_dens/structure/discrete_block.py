@@ -88,7 +88,7 @@ def tabulated(
             row = row * (np.ptp(values) + 1) + terms.inputs[name][scalar] - values.min()
     row %= count_of(states)  # a sampler may try other values, which their prior rules out
     tables = dict(zip(wanted, Function(terms.inputs, wanted)(states), strict=True))
-    return [pt.constant(tables[v])[row] if v in tables else v for v in graphs]
+    return [pt.constant(tables[v])[row[None]][0] if v in tables else v for v in graphs]
 
 
 @quiet  # infinite densities are masked

@@ -309,9 +309,13 @@ class _Search:
         self.reasons = {name: why for name, why in self.reasons.items() if name not in names}
         if names := self._without_parents_of_the_rest(names):
             try:
-                self._take(DiscreteBlock(self.terms, names, supports, by_element))
+                self._take(block := DiscreteBlock(self.terms, names, supports, by_element))
             except (NotConjugateError, IndexError) as error:  # a state may be no valid index
                 self.reasons |= dict.fromkeys(names, str(error))
+                return
+            for name in self.terms.names_in([block.log_marginal]):
+                if not self.terms.variables[name].discrete:
+                    self.reasons[name] = f"it is not conjugate once {names[-1]!r} is summed out"
 
     def _integrate_out_continuous(self) -> None:
         whole = self.terms
@@ -320,7 +324,7 @@ class _Search:
         candidates = [[name] for name in reversed(continuous) if name not in gaussian]
         for names in sorted([gaussian, *candidates], key=whole.size, reverse=True):
             for name in names:
-                if reason := self._objection(name, whole):
+                if name not in self.reasons and (reason := self._objection(name, whole)):
                     self.reasons[name] = reason
             while names := self._without_parents_of_the_rest(names):
                 try:
@@ -346,8 +350,6 @@ class _Search:
         unknown_prior = f"its {_DISTRIBUTIONS.get(law, law)} prior is in no conjugate family"
         used = terms.using([name])
         below = [block for block in self.blocks if _marginal_name(block) in used]
-        if sums := [block for block in below if isinstance(block, DiscreteBlock)]:
-            return f"it is not conjugate once {sums[0].names[-1]!r} is summed out"
         if can_be_gaussian(terms, name):
             return None if law in _GAUSSIAN_LAWS else unknown_prior
         if below:
