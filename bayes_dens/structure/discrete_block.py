@@ -33,8 +33,8 @@ _MAX_REPEATED_CELLS = 2**17
 _FEW_STATES = 32
 #: Points are drawn in blocks of about this many probabilities (2 MB).
 _BLOCK = 2**18
-#: The rough time for one of them, in ns.
-_CELL_COST = 30
+#: The rough time for one row at one state, in the ns of `System.cost`.
+_CELL_COST = 5
 #: The least and greatest value of each finite distribution, from its parameters.
 _BOUNDS: dict[str, Callable[..., tuple]] = {
     "bernoulli": lambda p: (0, 1),

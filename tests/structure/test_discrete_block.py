@@ -36,6 +36,11 @@ def log_marginal(plan, **point):
     return model_target(plan.model).log_density({k: np.array([v]) for k, v in point.items()})[0]
 
 
+def log_evidence(model):
+    """As each of a few exact draws implies it."""
+    return bd.collapse(model).propose({}, 20, np.random.default_rng(1))[1]
+
+
 def assert_frequencies(draws, values, log_weights):
     """Kolmogorov's distance, which independent draws exceed once in over 1,000 times."""
     assert draws.dtype.kind == "i"
@@ -110,7 +115,7 @@ def regression_evidences(scales, sigma):
 @pytest.mark.parametrize("spike", [0, 0.01])
 def test_a_spike_and_slab_regression_is_exact(spike):
     posterior = sampled(models.narrow_spike_and_slab() if spike else models.spike_and_slab(1.0))
-    sets, joint = regression_evidences([spike, 1], 1)
+    _, joint = regression_evidences([spike, 1], 1)
     assert posterior.attrs["method"] == "exact"
     assert posterior.attrs["log_evidence"] == pytest.approx(special.logsumexp(joint), abs=1e-7)
     assert_frequencies(posterior["included"].values @ 2 ** np.arange(6)[::-1], range(64), joint)
@@ -160,7 +165,8 @@ def test_states_that_the_data_rule_out_are_never_drawn_and_leave_a_gradient():
     assert posterior.attrs["log_evidence"] == pytest.approx(np.log(evidence), abs=0.005)
     assert posterior["z"].values[..., models.DETECTIONS > 0].all()
     rest = bd.collapse(models.occupancy()).model
-    assert np.isfinite(rest.compile_dlogp(mode="FAST_COMPILE")(rest.initial_point())).all()
+    middle = {value.name: 0.0 for value in rest.value_vars}
+    assert np.isfinite(rest.compile_dlogp(mode="FAST_COMPILE")(middle)).all()
 
 
 def label(shape=5):
@@ -228,8 +234,7 @@ def assert_is_the_sum_over_all_states(model):
     states = itertools.product([0, 1], repeat=np.prod(shape))
     joint = np.array([density({"z": np.reshape(z, shape)}) for z in states])
     right = special.logsumexp(joint[np.isfinite(joint)])
-    _, implied = bd.collapse(model).propose({}, 20, np.random.default_rng(1))
-    assert implied == pytest.approx(right)
+    assert log_evidence(model) == pytest.approx(right)
 
 
 @slow
@@ -283,6 +288,7 @@ def test_a_side_without_data_or_a_proper_prior_is_not_dropped_from_the_sum(flat)
 def test_any_samplers_draws_of_the_rest_are_completed():
     plan = bd.collapse(models.shift_in_mean())
     rest = xr.Dataset({"sigma": (("chain", "draw"), np.full((2, 1000), 1.5))})
+    rest = rest.assign_coords(chain=range(2), draw=range(1000))
     posterior = plan.recover(xr.DataTree.from_dict({"posterior": rest}), 1)["posterior"]
     n = len(models.LEVELS)
     sides = [np.arange(n) < s for s in range(n + 1)]
@@ -298,7 +304,7 @@ def test_labels_of_a_narrow_type_are_told_apart():
 
     rows = stats.norm.logpdf(np.resize(Y, 302)[:, None], MEANS)
     right = rows[:2, 1].sum() + special.logsumexp(rows[2:] + np.log([0.7, 0.3]), axis=1).sum()
-    assert sampled(built(build)).attrs["log_evidence"] == pytest.approx(right)
+    assert log_evidence(built(build)) == pytest.approx(right)
 
 
 @slow
