@@ -122,10 +122,11 @@ class DiscreteBlock:
         states = joint_states(terms, names, supports) if not by_element else {}
         length = len(supports[names[0]]) if by_element else count_of(states) if states else math.inf
         is_fixed = set(terms.names_in([density])) <= set(names)
-        #: About how many values the sum handles.
-        self.work = length * _work(terms, density)
-        if length > _FEW_STATES and self.work > (MAX_CELLS if is_fixed else _MAX_REPEATED_CELLS):
+        work = length * _work(terms, density)
+        if length > _FEW_STATES and work > (MAX_CELLS if is_fixed else _MAX_REPEATED_CELLS):
             raise NotConjugateError("it has too many joint states to be summed out")
+        #: About how many values the sum handles at each value of the other variables.
+        self.work = int(length * count if is_fixed else work)
         summands = [(density, np.zeros(()))]
         if by_element:
             start = terms.start[names[0]]
@@ -137,10 +138,10 @@ class DiscreteBlock:
         weights = self._at_states(terms, pt.add(*own), is_fixed)
         weights = pt.switch(pt.isnan(weights), -np.inf, weights)
         _, marginal = lowered([], [pt.add(pt.logsumexp(weights, axis=0).sum(), *shared)])
-        [self.log_marginal] = terms.fold(marginal, {})
+        # Points are evaluated in blocks that suit the largest constant, so one shows the work.
+        self.log_marginal = terms.fold(marginal, {})[0] + pt.constant(np.zeros(self.work))[0]
         self._log_weights = Function(terms.inputs, [weights])
         self._identity = Function(terms.inputs, [density, self.log_marginal])
-        self._cells = int(length) * count
 
     def _at_states(self, terms: ModelTerms, graph: TensorVariable, fixed: bool) -> TensorVariable:
         """The graph with a first axis of states, as a graph of the other variables."""
@@ -181,7 +182,7 @@ class DiscreteBlock:
             picked = np.take_along_axis(log_weights, chosen[:, None], axis=1)
             return (picked - np.log(sums)).sum(axis=(1, 2))
 
-        step = max(_BLOCK // self._cells, 1)
+        step = max(_BLOCK // self.work, 1)
         return draws, in_blocks(fill, count, step, _CELL_COST * self.work)
 
 

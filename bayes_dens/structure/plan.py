@@ -114,9 +114,8 @@ class CollapsePlan(display.Displayed):
         self.rules = {name: block.rule for block in self._blocks for name in block.names}
         self.collapsed = [name for name in self._names if name in self.rules]
         self.summed = [name for name in self.collapsed if self.terms.variables[name].discrete]
-        self.work = max(
-            [self.work, *(b.work for b in self._blocks if isinstance(b, DiscreteBlock))]
-        )
+        if self.summed:
+            self.work = max(self.work, self.work_left)
         self.reasons = {k: search.reasons[k] for k in self._names if k in search.terms.terms}
         self.size = self.terms.size(self.reasons)
         self.collapsed_size = self.target.graphs.size - int(self.size)
@@ -275,16 +274,12 @@ class _Search:
         discrete = [name for name, variable in self.terms.variables.items() if variable.discrete]
         for name in reversed(discrete):
             op = model[name].owner.op
-            if (
-                self.terms.terms[name].law
-                and not op.ndim_supp
-                and len(self.terms.using([name])) == 1
-            ):
+            is_childless = len(self.terms.using([name])) == 1
+            if is_childless and self.terms.terms[name].law and not op.ndim_supp:
                 self._take(ChildlessBlock(self.terms, name, op))
         supports = finite_supports(self.terms)
-        self.reasons = {
-            k: "it is discrete, with no known bounds" for k in discrete if k not in supports
-        }
+        unbounded = [name for name in discrete if name not in supports]
+        self.reasons = dict.fromkeys(unbounded, "it is discrete, with no known bounds")
         if not self._enumerate(supports):
             self._sum_out_labels(supports)
             self._enumerate(supports)

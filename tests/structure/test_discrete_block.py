@@ -1,6 +1,7 @@
 """Discrete variables that are summed out, against enumeration in NumPy and SciPy."""
 
 import itertools
+import tracemalloc
 
 import numpy as np
 import pymc as pm
@@ -336,3 +337,20 @@ def test_an_unknown_number_of_trials_is_exact():
     assert posterior.attrs["method"] == "exact"
     assert posterior.attrs["log_evidence"] == pytest.approx(special.logsumexp(joint))
     assert_frequencies(posterior["n"].values, n, joint)
+
+
+@slow
+def test_memory_is_bounded_where_no_constant_has_both_states_and_rows():
+    with pm.Model() as model:
+        level = pm.LogNormal("x") * pm.DiscreteUniform("s", 1, 300)
+        pm.Normal("y", level, observed=np.resize(Y, 300))
+    plan = bd.collapse(model)
+    assert plan.summed == ["s"]
+    rest = model_target(plan.model)
+    points = {"x": np.linspace(0.1, 2, 200)}
+    tracemalloc.start()
+    rest.log_density(points)
+    plan.propose(points, 200, np.random.default_rng(1))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 200 * 300 * 300 * 8 / 2  # half of one array of points, states and rows
