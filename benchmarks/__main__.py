@@ -8,6 +8,7 @@ AREAS = [
     "conjugate",
     "checking",
     "sample",
+    "own_mixtures",
     "formulas",
     "latent",
     "gaussian",

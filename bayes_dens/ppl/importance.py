@@ -46,7 +46,7 @@ class StudentProposal(NamedTuple):
 
         This scale counts as three distinct draws for each dimension.
         """
-        distinct = np.diff(draws, axis=0).any(axis=1).sum()
+        distinct = int(np.diff(draws, axis=0).any(axis=1).sum())
         return self.fitted_by_weight(draws, np.full(len(draws), 1 / len(draws)), distinct)
 
     def fitted_by_weight(self, rows: Array, weights: Array, worth: float) -> Self:

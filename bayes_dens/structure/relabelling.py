@@ -38,7 +38,7 @@ def relabel_draws(
         lines.append(f"The components of {listing(symmetry.names)} are {rule}.")
     if lines:
         shape = posterior.sizes["chain"], posterior.sizes["draw"]
-        new = plan.export(points, {}, shape)["posterior"]
+        new = plan.export(points, {}, shape)["posterior"].dataset
         changed = {k: posterior[k].copy(data=new[k].data) for k in posterior if k in new}
         tree["posterior"] = xr.DataTree(posterior.assign(changed))
     return lines

@@ -149,7 +149,10 @@ def sample(
         outcome, groups = Outcome("pm.sample", tree), later
     orders = []
     if job.components:
-        orders = relabel_draws(outcome.tree, plan, job.components, relabel, job.rng)
+        try:
+            orders = relabel_draws(outcome.tree, plan, job.components, relabel, job.rng)
+        except (IndexError, ValueError) as error:  # a permuted point may not fit the graph
+            job.remarks.append(f"The draws are not relabelled: {str(error).rstrip('.')}.")
     job.check(plan, outcome)
     _add_groups_and_select(outcome.tree, model, groups, var_names)
     attrs = outcome.tree["posterior"].attrs
