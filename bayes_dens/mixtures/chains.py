@@ -12,7 +12,7 @@ import numpy as np
 
 from .._numerics.threads import in_threads
 from .._types import Array
-from .kernels.chain import ChainDraws, Schedule, advance
+from .kernels.chain import HELD_SWEEPS, ChainDraws, Schedule, advance
 from .kernels.conjugate import Conjugate
 from .kernels.hamiltonian import Leapfrog
 from .kernels.hierarchy import LEAST_DF, Hyper, State, move_hyper
@@ -22,7 +22,7 @@ from .kernels.jumps import (
     complete_data_posterior,
     log_prior_over_proposal,
 )
-from .kernels.layout import unpack
+from .kernels.layout import ScaledRows, unpack
 from .kernels.passes import memberships
 from .problem import MixtureProblem
 from .search import LocalMode, multistart
@@ -40,17 +40,31 @@ _MORE_STARTS, _MORE_COST = 48, 5e8
 _COMPARED_ROWS = 2000
 
 
+class RowSplit(NamedTuple):
+    """The rows whose component is in doubt, and the columns of the rest."""
+
+    doubtful: ScaledRows
+    sure: Array
+
+
 class Transition(NamedTuple):
-    """What a chain does between two draws: ``thin`` rounds of the ``schedule``."""
+    """What a chain does between two draws: ``thin`` rounds of the ``schedule``.
+
+    With a ``split``, most sweeps draw the allocations of the doubtful rows alone.
+    """
 
     schedule: Schedule = Schedule()
     leapfrog: Leapfrog | None = None
     proposal: JumpProposal | None = None
     thin: int = 1
+    split: RowSplit | None = None
 
     def cost(self, problem: MixtureProblem) -> float:
         """Estimated nanoseconds."""
-        sweeps, hamiltonian, jump, _ = self.schedule
+        sweeps, hamiltonian, jump = self.schedule[:3]
+        if self.split:
+            each = problem.pass_cost(self.split.doubtful) + problem.cost / HELD_SWEEPS
+            return self.thin * sweeps * each
         steps = self.leapfrog.steps + 1 if self.leapfrog else 0
         jumping = jump * jump_cost(problem, self.proposal) if self.proposal else 0
         return self.thin * ((sweeps + hamiltonian * steps) * problem.cost + jumping)
@@ -91,14 +105,15 @@ class Chains:
         values = problem.rows.columns.shape if keep_values else (0, 0)
         shapes = (k, d + 1, d + 1), (2,), (d,), (k, d), values
         draws = ChainDraws(*(np.ones((len(self.states), count, *shape)) for shape in shapes))
+        *moves, split = transition
+        rows, sure = split or (problem.rows, np.empty((0, 0)))
 
         def work(first: int, stop: int) -> Array:
             accepted = np.zeros(2)
             for c in range(first, stop):
                 out = ChainDraws(*(array[c, done : done + piece] for array in draws))
-                accepted += advance(
-                    problem.rows, self.states[c], problem.prior, *transition, self.rngs[c], out
-                )
+                state = self.states[c]._replace(values=rows.columns) if split else self.states[c]
+                accepted += advance(rows, sure, state, problem.prior, *moves, self.rngs[c], out)
             return accepted
 
         cost = transition.cost(problem)
@@ -109,8 +124,8 @@ class Chains:
             accepted += sum(in_threads(work, len(self.states), cost * size))
             if self.report:
                 self.report(size)
-        moves, jumps = accepted / max(len(self.states) * count * transition.thin, 1)
-        return ChainRun(draws, moves, jumps / JUMP_TRIES)
+        leaps, jumps = accepted / max(len(self.states) * count * transition.thin, 1)
+        return ChainRun(draws, leaps, jumps / JUMP_TRIES)
 
 
 def pick(draws: ChainDraws, *index: int | slice | Array) -> ChainDraws:

@@ -15,6 +15,7 @@ from ..results.convergence import autocorrelation_times
 from .chains import (
     NO_CHAIN,
     Chains,
+    RowSplit,
     Transition,
     approximate_log_mass,
     each_draw,
@@ -27,6 +28,7 @@ from .kernels.hamiltonian import Leapfrog, log_posterior
 from .kernels.hierarchy import Hyper
 from .kernels.jumps import JumpProposal
 from .kernels.labels import align, match_all
+from .kernels.passes import memberships
 from .problem import MixtureProblem
 from .search import LocalMode
 
@@ -54,6 +56,9 @@ _WINDOWS, _UPDATES = 3, 10
 _PROPOSAL_TERMS = 48
 #: Below this step size, or this share of accepted jumps, more sweeps do better for the cost.
 _USEFUL_STEP, _USEFUL_JUMPS = 0.2, 0.02
+#: A row is in doubt if it has this chance of another component. With less, more rows are swept;
+#: with more, the held rows slow the chain.
+_DOUBT = 0.003
 
 
 def _overrelaxed(sweeps: int) -> Transition:
@@ -77,6 +82,25 @@ def warm_up(chains: Chains, modes: list[LocalMode[Hyper]], tune: int) -> Transit
     return adapt(chains, modes, settled, gibbs, tune // 2)
 
 
+def _with_split(chains: Chains, gibbs: Transition) -> Transition:
+    """``gibbs``, mostly on the rows in doubt if that halves its cost.
+
+    The rows are chosen once, so this is Gibbs sampling with a fixed scan, and as exact as any.
+    """
+    problem, rows = chains.problem, chains.problem.rows
+    if rows.has_gaps or rows.steps.any() or problem.named or problem.data.outliers:
+        return gibbs
+    doubtful = np.zeros(problem.data.n, bool)
+    for state in chains.states:
+        shares = memberships(rows, state.theta[None], problem.form.diagonal)[0]
+        doubtful |= shares.max(axis=0) < 1 - _DOUBT
+    few = rows._replace(columns=rows.columns.compress(doubtful, axis=1))
+    split = RowSplit(few, rows.columns.compress(~doubtful, axis=1))
+    if gibbs._replace(split=split).cost(problem) > gibbs.cost(problem) / 2:
+        return gibbs
+    return _overrelaxed(int(1.5 * gibbs.schedule.sweeps))._replace(split=split)
+
+
 def adapt(
     chains: Chains, modes: list[LocalMode[Hyper]], draws: ChainDraws, used: Transition, tune: int
 ) -> Transition:
@@ -98,7 +122,7 @@ def adapt(
     sweeps = math.ceil(max(min(tau - 0.5, free_sweeps), min(tau, _SLOW) / 4))
     transition = _overrelaxed(sweeps)
     if tau < max(_SLOW, 2 * spacing) and not (used.leapfrog or used.proposal):
-        return transition
+        return transition if used.split else _with_split(chains, transition)
 
     alone = spacing * autocorrelation_times(values - values.mean(axis=1, keepdims=True))
     apart = (together / alone).max() > _APART

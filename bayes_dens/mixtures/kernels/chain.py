@@ -25,7 +25,7 @@ from .hierarchy import (
     stretch_columns,
 )
 from .jumps import JumpProposal, jump
-from .layout import ScaledRows, copy_into, covariance, precisions, set_covariance
+from .layout import ScaledRows, copy_into, covariance, exact_rows, precisions, set_covariance
 from .passes import assign, expect
 
 #: A column with a larger standardised step has few values, which leaves components much freedom.
@@ -33,6 +33,8 @@ from .passes import assign, expect
 FEW_VALUES = 0.4
 #: Below this df₁, or half the rows of a component, `stretch_columns` does not repay its time.
 _TIGHT_DF = 30.0
+#: The sweeps for which rows whose component is hardly in doubt keep their allocations.
+HELD_SWEEPS = 16
 
 
 class ChainDraws(NamedTuple):
@@ -57,6 +59,13 @@ class Schedule(NamedTuple):
     correlation: float = 0.0
 
 
+class Held(NamedTuple):
+    """The ``moments`` of rows that keep their allocations for now, about the means of ``theta``."""
+
+    moments: Array
+    theta: Array
+
+
 @jit(inline=True)
 def unrounded(rows: ScaledRows, state: State) -> ScaledRows:
     """The rows as the chain now takes them to have been before rounding."""
@@ -73,17 +82,19 @@ def _sweep(
     prior: KernelPrior,
     correlation: float,
     allocations: Array,
+    held: Held,
     rng: np.random.Generator,
 ) -> None:
     """Draw the allocations, the hyperparameters, the mixture, and the values before rounding."""
     theta, hyper, values = state
     d, n = values.shape
     moments = assign(unrounded(rows, state), theta, prior.form.diagonal, allocations, rng)
+    _add_held(held, theta, moments)
     if prior.learned:
         counts = np.empty(len(theta))
         for k in range(len(theta)):
             counts[k] = moments[k, d, d]
-        if hyper.df[1] > max(_TIGHT_DF, n / len(theta) / 2):
+        if hyper.df[1] > max(_TIGHT_DF, counts.sum() / len(theta) / 2):
             stretch_columns(theta, moments, hyper, prior.form, rng)
         move_hyper(hyper, theta, counts, prior.form, 1 + d // 10, rng)
         given, mean_taus = draw_prior(theta, counts, hyper, prior, rng)
@@ -108,8 +119,25 @@ def _sweep(
 
 
 @jit
+def _add_held(held: Held, theta: Array, moments: Array) -> None:
+    """Add to ``moments`` those of the held rows, as moments about the means of ``theta``."""
+    d = theta.shape[1] - 1
+    for k in range(len(held.moments)):
+        own = held.moments[k]
+        moments[k, d, d] += own[d, d]
+        for i in range(d):
+            shift = held.theta[k, d, i] - theta[k, d, i]
+            first = own[d, i] + own[d, d] * shift
+            moments[k, d, i] += first
+            for j in range(i + 1):
+                other = held.theta[k, d, j] - theta[k, d, j]
+                moments[k, i, j] += own[i, j] + shift * own[d, j] + first * other
+
+
+@jit
 def advance(
     rows: ScaledRows,
+    sure: Array,
     state: State,
     prior: KernelPrior,
     schedule: Schedule,
@@ -121,16 +149,25 @@ def advance(
 ) -> tuple[float, float]:
     """Record every ``thin``-th state in ``out``. Return the accepted Hamiltonian moves and jumps.
 
+    ``sure`` is the columns of further exact rows, whose allocations are drawn only once in
+    `HELD_SWEEPS` sweeps. Only sweeps see them, so a chain that has any may make no other move.
+
     Numba compiles a kind of move only if its settings are not None.
     """
     theta, hyper, values = state
     exact = unrounded(rows, state)
     allocations = np.zeros(values.shape[1] if rows.steps.any() or rows.has_gaps else 0, np.int64)
+    held, swept = Held(theta[:0], theta), 0
     moves = jumps = 0.0
     for s in range(len(out.theta)):
         for _ in range(thin):
             for _ in range(schedule.sweeps):
-                _sweep(rows, state, prior, schedule.correlation, allocations, rng)
+                if sure.size and swept % HELD_SWEEPS == 0:
+                    plain = exact_rows(sure, rows.counts)
+                    moments = assign(plain, theta, prior.form.diagonal, allocations, rng)
+                    held = Held(moments, theta.copy())
+                _sweep(rows, state, prior, schedule.correlation, allocations, held, rng)
+                swept += 1
             if prior.named and len(theta) > 1:
                 swap_names(exact, theta, prior, rng)
             if leapfrog is not None and rng.random() < schedule.hamiltonian:
