@@ -16,7 +16,6 @@ from pytensor.tensor import TensorVariable
 from scipy.special import expit
 
 from .._data.arguments import Seed, check_size_limit, generator, whole_number
-from .._numerics.triangular import invert
 from .._types import Array
 from .._waiting import progress_bar, running_kernels
 from ..ppl.evaluation import Evaluator
@@ -24,10 +23,11 @@ from ..ppl.graphs import building
 from ..results.convergence import autocorrelation_times, failure, rhat_and_ess
 from .chains import PIECE, Chains, each_draw, find_modes, most_different, pick, start_at
 from .fit import Diagnosis, MixtureFit
+from .kernels.cells import cell_widths
 from .kernels.chain import ChainDraws
 from .kernels.hierarchy import LEAST_DF, State
 from .kernels.labels import align
-from .kernels.layout import outlier_weight, pack, unpack
+from .kernels.layout import covariances, outlier_weight, pack, unpack
 from .problem import MixtureProblem
 from .tuning import MAX_COST, TUNE, adapt, warm_up
 from .twin import ROUNDING, Point, build, from_point, to_point
@@ -154,7 +154,7 @@ class MixtureStep(BlockedStep):
         state = start_at(self.problem, *each_draw(from_point(self.problem, point))[0])
         if ROUNDING in point:
             rounded = rows.steps > 0
-            state.values[rounded] += (expit(point[ROUNDING].T) - 0.5) * rows.steps[rounded, None]
+            state.values[rounded] += (expit(point[ROUNDING].T) - 0.5) * cell_widths(rows)[rounded]
         return state
 
     def _after_warm_up(self) -> Point:
@@ -299,7 +299,9 @@ def sample(
             used = step.transition
             bar.total = bar.n + draws
             drawn = _draw(model, step, draws)
-            drawn = drawn._replace(theta=align(drawn.theta, drawn.theta[0, -1], problem.named)[0])
+            drawn = drawn._replace(
+                theta=align(drawn.theta, _typical(drawn.theta), problem.named)[0]
+            )
             diagnosis = _diagnose(drawn.theta, problem)
             if scoring and not diagnosis.converged and _densities_agree(drawn.theta, problem):
                 diagnosis = diagnosis._replace(converged=True, stuck=False)
@@ -328,6 +330,12 @@ def sample(
     )
 
 
+def _typical(thetas: Array) -> Array:
+    """The draw with the median least weight. Labels from a minor mode would vary by seed."""
+    flat = thetas.reshape(-1, *thetas.shape[2:])
+    return flat[flat[..., -1, -1].min(axis=1).argsort()[len(flat) // 2]]
+
+
 def _diagnose(thetas: Array, problem: MixtureProblem) -> Diagnosis:
     """Judge aligned mixtures of shape (chain, draw, ...) by their free entries."""
     parts = [_judged_values(thetas, problem, k) for k in range(problem.k)]
@@ -345,12 +353,11 @@ def _diagnose(thetas: Array, problem: MixtureProblem) -> Diagnosis:
 
 def _judged_values(thetas: Array, problem: MixtureProblem, k: int) -> Array:
     """The free entries of component k's covariance and mean, and any log weight."""
-    log_weight, mu, root = unpack(thetas[:, :, k])
-    chol = invert(root)
+    log_weight, mu, _ = unpack(thetas[:, :, k])
     own = problem.free[problem.free[:, 0] == k, 1:]
     if k == 0 and problem.k > 1:  # the first weight is not free, but may mix worst
         own = np.vstack([own, [-1, -1]])
-    return pack(log_weight, mu, chol @ chol.mT)[:, :, *own.T]
+    return pack(log_weight, mu, covariances(thetas[:, :, k]))[:, :, *own.T]
 
 
 def _densities_agree(thetas: Array, problem: MixtureProblem) -> bool:
