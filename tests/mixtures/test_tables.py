@@ -11,7 +11,7 @@ from scipy import integrate, stats
 
 import bayes_dens as bd
 
-from .helpers import clusters, posterior, slow
+from .helpers import clusters, posterior
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -57,7 +57,8 @@ def test_estimates_are_labelled(fit):
     assert fit.estimates["cov"].sel(component=0).to_pandas().loc["waiting", "eruptions"] > 0
 
 
-@pytest.mark.parametrize("seen", [0, slow(3)])
+@pytest.mark.slow
+@pytest.mark.parametrize("seen", [0, 3])
 def test_a_cluster_that_lacks_a_column_mixes_at_once(seen):
     X = np.random.default_rng(0).normal(size=(400, 2)) + np.repeat([0, 12], 200)[:, None]
     X[200 + seen :, 1] = np.nan
