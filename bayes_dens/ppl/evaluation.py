@@ -49,7 +49,7 @@ class Evaluator:
     def __init__(self, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> None:
         inputs, outputs = lowered(inputs, outputs)
         self._ndims = [output.type.ndim for output in outputs]
-        batched = _batched(inputs, outputs)
+        batched = batched_graph(inputs, outputs)
         #: Whether it runs on many points at once.
         self.is_batched = batched is not None
         self._inputs, self._outputs = batched or (inputs, outputs)
@@ -145,7 +145,7 @@ class Evaluator:
                     errors.pop(v, None)
 
 
-def _batched(
+def batched_graph(
     inputs: Sequence[Variable], outputs: Sequence[Variable]
 ) -> tuple[Sequence[Variable], Sequence[Variable]] | None:
     """The graph with a leading axis of points, if that is known to mean the same."""

@@ -14,7 +14,7 @@ from .._numerics.special import quiet
 from .._numerics.threads import in_blocks
 from .._types import Array
 from ..errors import NotConjugateError
-from ..ppl.evaluation import _batched, evaluate_nodes
+from ..ppl.evaluation import batched_graph, evaluate_nodes
 from ..ppl.graphs import building
 from ..ppl.identity import FLOOR
 from ..ppl.points import Points, count_of, pick
@@ -147,7 +147,7 @@ class DiscreteBlock:
         """The graph with a first axis of states, as a graph of the other variables."""
         if fixed:
             return pt.constant(Function(terms.inputs, [graph])(self._states)[0])
-        batched = _batched([terms.inputs[name] for name in self.names], [graph])
+        batched = batched_graph([terms.inputs[name] for name in self.names], [graph])
         if batched is None:
             raise NotConjugateError("the shape of an array depends on it")
         stacks, outputs = batched
