@@ -21,8 +21,8 @@ NORMAL = bd.NormalMean(bd.Normal(0, 10), sigma=1)
 
 def collapsed_model():
     with pm.Model() as model:
-        sd = pm.HalfNormal("sd", shape=4)
-        pm.Normal("x", pm.Normal("mu", 0, sd, shape=(5, 4)), 1, observed=X[:20].reshape(5, 4))
+        rate = pm.Gamma("rate", 2, pm.HalfNormal("b", shape=4), shape=(5, 4))
+        pm.Poisson("x", rate, observed=np.arange(20).reshape(5, 4))
     return model
 
 

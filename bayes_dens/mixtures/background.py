@@ -10,6 +10,7 @@ The units are a median and a quartile, so gross errors do not widen g as they wo
 
 import itertools
 from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
 
@@ -70,7 +71,7 @@ def read_labels(labels: Data, X: Data, weights: Data) -> tuple[Array | None, tup
         fitted = fitted & (read_counts(weights, found) > 0)
     coded = coded._replace(codes=codes[fitted]).without_unused()
     refuse_variants(coded.labels, "labels")
-    names = coded.labels.tolist()
+    names: list[Any] = coded.labels.tolist()
     if all(isinstance(name, float) and name.is_integer() for name in names):
         names = [int(name) for name in names]  # NaN among integers has made floats of them
     if -1 in names:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -10,25 +9,24 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .. import display
 from .._data.arguments import CI_PROB, Seed, check_size_limit, generator, sample_shape
 from .._data.axes import index_of
 from .._data.containers import is_a
 from .._data.labels import Labels
 from .._data.points import Points, read_points
 from .._numerics.threads import in_threads
-from .._numerics.triangular import diagonal, invert
-from .._types import Array, Data, Names, Values
+from .._numerics.triangular import invert
+from .._types import Array, Data, Values
 from ..distributions.derived.mixture import Mixture, mixture_of
 from ..distributions.scalar.continuous import Normal
 from . import imputation
-from .background import BACKGROUND_SCALE, annotated, component_names
-from .kernels.layout import outlier_weight, unpack
+from .background import BACKGROUND_SCALE, annotated
+from .estimates import MixtureEstimates
+from .kernels.layout import unpack
 from .kernels.passes import BLOCK, mean_log_terms, memberships
-from .observations import MixtureData, Parameters, distinct
+from .observations import distinct
 
 if TYPE_CHECKING:
-    import xarray as xr
     from matplotlib.axes import Axes
 
 #: So many independent draws give a probability to within 0.016.
@@ -41,7 +39,7 @@ _LOG_PRECISIONS = np.arange(-60, 5, 0.25)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MixtureDensity(display.Displayed):
+class MixtureDensity(MixtureEstimates):
     """The distribution of a new point: a Gaussian mixture, or an average over posterior draws.
 
     Attributes
@@ -50,128 +48,62 @@ class MixtureDensity(display.Displayed):
         ``"full"``, ``"diag"`` or ``"tied"``.
     """
 
-    data: MixtureData
-    covariance: str
-    #: The standardised mixtures, by chain and draw, as `kernels.layout` describes them.
-    packed: Array
-
-    _table_in_text = True
-
-    @property
-    def thetas(self) -> Array:
-        """The packed mixtures of all chains, one after another."""
-        return self.packed.reshape(-1, *self.packed.shape[2:])
-
-    def _thinned(self, most: int) -> Array:
-        return self.thetas[:: math.ceil(len(self.thetas) / most)].copy()
-
-    @property
-    def n(self) -> int:
-        """The number of rows fitted, each counted as often as its weight says."""
-        return self.data.n
-
-    @property
-    def n_missing(self) -> int:
-        """The number of wholly missing rows that were skipped."""
-        return self.data.n_missing
-
-    @property
-    def n_components(self) -> int:
-        """K."""
-        return self.packed.shape[2]
-
-    @property
-    def names(self) -> Names | None:
-        """The names of the data's columns, if it had any."""
-        return self.data.names
-
-    @property
-    def components(self) -> Names:
-        """The names of the components: those in ``labels=``, and otherwise numbers from 0."""
-        return component_names(self.data, self.n_components)
-
-    @property
-    def resolution(self) -> dict[Hashable, float]:
-        """The step to which each column is taken to be rounded, at its finest; 0 if it is exact."""
-        return dict(zip(self.data.variables, self.data.units.resolution.tolist(), strict=True))
-
-    @property
-    def weights(self) -> Array:
-        """The (K,) weights, which sum to 1; of a posterior, their mean."""
-        weights = np.exp(unpack(self.thetas)[0])
-        return (weights / weights.sum(axis=1, keepdims=True)).mean(axis=0)
-
-    @property
-    def outlier_weight(self) -> float:
-        """The share of points that come from the background; 0 without ``outliers=True``."""
-        return float(outlier_weight(self.thetas).mean()) if self.data.outliers else 0.0
-
-    @property
-    def mu(self) -> Array:
-        """The (K, D) means; of a posterior, their mean."""
-        units = self.data.units
-        return units.centre + units.scale * unpack(self.thetas)[1].mean(axis=0)
-
-    @property
-    def cov(self) -> Array:
-        """The (K, D, D) covariances before rounding; of a posterior, their mean."""
-        draws = self.data.units.parameters(self.thetas).cov
-        return np.divide(draws, len(draws), out=draws).sum(axis=0)
-
-    @property
-    def estimates(self) -> xr.Dataset:
-        """`weights`, `mu` and `cov`, labelled by ``component`` and ``feature``."""
-        return self._labelled(Parameters(self.weights, self.mu, self.cov))
-
-    def _labelled(self, values: Parameters, *leading: str) -> xr.Dataset:
-        import xarray as xr
-
-        features = index_of(self.data.variables)
-        coords = {dim: np.arange(n) for dim, n in zip(leading, values.mu.shape, strict=False)}
-        axes = {
-            "component": index_of(self.components),
-            "feature": features,
-            "feature_bis": features,
-        }
-        dims = *leading, *axes
-        arrays = {name: (dims[: v.ndim], v) for name, v in values._asdict().items()}
-        return xr.Dataset(arrays, coords | axes)
-
     def _read(self, X: Data) -> Points:
         return read_points(X, dim=self.data.d, names=self.names, gaps=True)
 
-    def _log_terms(self, X: Data, outliers: bool = True) -> tuple[Points, Array, Array]:
-        """The points, each one's largest log E[wₖ Nₖ(x)], and all (N, K) terms over that one.
-
-        With ``outliers``, a fit that has a background gives its term too, as the last.
-        """
-        outliers = outliers and self.data.outliers
+    def _log_terms(self, X: Data) -> tuple[Points, Array, Array]:
+        """The points, and `_terms_at` them."""
         points = self._read(X)
+        return points, *self._terms_at(points.values, self.data.outliers)
+
+    def _component_terms(self, X: Data) -> tuple[Points, Array]:
+        """The points, and the components' terms. A probable outlier's worst cell is left out."""
+        points = self._read(X)
+        values, d = points.values, self.data.d
+        if self.data.outliers and d > 1:
+            has_cells = np.isfinite(values).sum(axis=1) > 1
+            suspects = np.flatnonzero(has_cells & (self._outlier_shares(values) > 0.5))
+            values = values.copy()
+            if len(suspects):
+                cells = np.eye(d, dtype=bool)
+                shares = [
+                    self._outlier_shares(np.where(c, np.nan, values[suspects])) for c in cells
+                ]
+                values[suspects, np.argmin(shares, axis=0)] = np.nan
+        return points, self._terms_at(values, outliers=False)[1]
+
+    def _outlier_shares(self, values: Array) -> Array:
+        _, terms = self._terms_at(values, outliers=True)
+        return terms[:, -1] / terms.sum(axis=1)
+
+    def _terms_at(self, rows: Array, outliers: bool) -> tuple[Array, Array]:
+        """Each row's largest log E[wₖ Nₖ(x)], and all (N, K) terms over that one.
+
+        With ``outliers``, the background gives its term too, as the last.
+        """
         thetas = self.thetas
         units = self.data.units
         k = self.n_components + outliers
-        check_size_limit(
-            len(points.values) * k, "The memberships of X", "Pass fewer rows at a time."
-        )
+        check_size_limit(len(rows) * k, "The memberships of X", "Pass fewer rows at a time.")
         # Finding equal rows repays only where each is evaluated under many draws.
-        values, places = distinct(points.values, units) if len(thetas) > 1 else (points.values, ...)
+        values, places = distinct(rows, units) if len(thetas) > 1 else (rows, ...)
         top = np.empty(len(values))
         terms = np.empty((len(values), k))
         size = BLOCK // 2
 
         def work(first: int, stop: int) -> None:
             piece = slice(first * size, stop * size)
-            rows = annotated(units.rows(values[piece]), outliers)
-            logs = mean_log_terms(rows, thetas, self.covariance == "diag")
+            own = annotated(units.rows(values[piece]), outliers)
+            logs = mean_log_terms(own, thetas, self.covariance == "diag")
             top[piece] = logs.max(axis=0)
             terms[piece] = np.exp(logs - top[piece]).T
             top[piece] -= (
-                units.log_volumes(values[piece]) if rows.has_gaps else np.log(units.scale).sum()
+                units.log_volumes(values[piece]) if own.has_gaps else np.log(units.scale).sum()
             )
 
         per_term = (1 + self.data.d**2 / 20) * (10 if units.resolution.any() else 1)
         in_threads(work, math.ceil(len(values) / size), size * k * (len(thetas) * per_term + 10))
-        return points, top[places], terms[places]
+        return top[places], terms[places]
 
     def logpdf(self, X: Data) -> Values:
         """The log density of each row; of a posterior, the posterior predictive one.
@@ -279,7 +211,8 @@ class MixtureDensity(display.Displayed):
     def predict_proba(self, X: Data) -> Values:
         """The probability that each row, as a new point, comes from each component.
 
-        With ``outliers=True``, that is given that the row is no outlier.
+        With ``outliers=True``, that is given that the row is no outlier. One that probably is, is
+        judged without the cell that makes it most so.
 
         Parameters
         ----------
@@ -291,7 +224,7 @@ class MixtureDensity(display.Displayed):
         ndarray or DataArray
             K probabilities a row.
         """
-        points, _, terms = self._log_terms(X, outliers=False)
+        points, terms = self._component_terms(X)
         event = points.labels and Labels(("component",), (index_of(self.components),))
         return points.per_row(terms / terms.sum(axis=1, keepdims=True), event)
 
@@ -308,7 +241,7 @@ class MixtureDensity(display.Displayed):
         label, ndarray, Series or DataArray
             One of `components` a row. For a wholly missing row, -1, or NaN if they are no integers.
         """
-        points, _, terms = self._log_terms(X, outliers=False)
+        points, terms = self._component_terms(X)
         is_numbered = all(type(name) is int for name in self.components)
         names = np.fromiter(self.components, int if is_numbered else object)
         fill = -1 if is_numbered else np.nan
@@ -330,10 +263,9 @@ class MixtureDensity(display.Displayed):
             raise ValueError(
                 "This mixture has no outliers. Fit GaussianMixture(..., outliers=True)."
             )
-        points, _, terms = self._log_terms(X)
-        return _as_column(
-            X, points.per_row(terms[:, -1] / terms.sum(axis=1)), "outlier_probability"
-        )
+        points = self._read(X)
+        shares = points.per_row(self._outlier_shares(points.values))
+        return _as_column(X, shares, "outlier_probability")
 
     def impute(self, X: Data) -> Data:
         """``X`` with each missing cell at its posterior mean, given the rest of its row.
@@ -456,58 +388,6 @@ class MixtureDensity(display.Displayed):
         from .plots import plot_mixture
 
         return plot_mixture(self.thetas, self.data, self.data, ax, variables, kind, ci_prob)
-
-    def _status(self) -> list[str]:
-        return [f"Posterior predictive distribution, averaged over {len(self.thetas):,} draws"]
-
-    def _headlines(self) -> list[str]:
-        missing = f", {self.n_missing:,} missing" if self.n_missing else ""
-        kind = f"n_components={self.n_components}, covariance={self.covariance!r}"
-        if self.data.outliers:
-            kind += ", outliers=True"
-        if self.data.labels is not None:
-            missing += f", {self.data.counts[self.data.labels >= 0].sum():,} labelled"
-        lines = [f"GaussianMixture({kind}) fitted to {self.n:,} rows{missing}", *self._status()]
-        if steps := [f"{name} to {step:.3g}" for name, step in self.resolution.items() if step]:
-            lines.append(f"Rounded: {', '.join(steps[:6])}{', ...' if len(steps) > 6 else ''}")
-        if len(self.data.units.wide):
-            uneven = itertools.compress(self.data.variables, self.data.units.wide[:, 1, 0])
-            lines.append(
-                f"Some repeated values stand for wider intervals in {display.listing(uneven)}"
-            )
-        if self.data.outliers:
-            lines.append(f"Outliers: {self.outlier_weight:.1%} of the points")
-        elif tiny := self._tiny_components():
-            lines.append(
-                f"Component {display.listing(tiny)} holds only a row or two. If those are gross "
-                "errors, fit with outliers=True."
-            )
-        return lines + self.data.point_masses
-
-    def _tiny_components(self) -> list[Hashable]:
-        """Those that are the most probable component of one or two of the fitted rows."""
-        data = self.data
-        if (
-            self.n_components == 1 or self.weights.min() * self.n > 20
-        ):  # spares a pass over the rows
-            return []
-        rows = annotated(data.units.rows(data.points), False, data.labels)
-        owners = mean_log_terms(rows, self._thinned(50), self.covariance == "diag").argmax(axis=0)
-        sizes = np.bincount(owners, data.counts, self.n_components)
-        return list(itertools.compress(self.components, (sizes > 0) & (sizes <= 2)))
-
-    def _table(self) -> display.Cells:
-        names = self.data.variables[:4]
-        more = ["..."] if len(names) < self.data.d else []
-        header = [f"{part}[{name}]" for name in names for part in ("mu", "sd")]
-        weights, means, sds = self.weights, self.mu, np.sqrt(diagonal(self.cov))
-
-        def row(k: int) -> list[object]:
-            pairs = zip(means[k, :4], sds[k, :4], strict=True)
-            cells = [cell for mu, sd in pairs for cell in (display.number(mu, sd), float(sd))]
-            return [self.components[k], float(weights[k]), *cells, *more]
-
-        return ["component", "weight", *header, *more], map(row, range(self.n_components))
 
 
 def _as_column(X: Data, values: Values, name: str) -> Values:

@@ -73,7 +73,8 @@ class MixtureProblem:
         k, d, form, given = self.k, self.d, self.form, self.given
         alpha = np.full(k, self.concentration)
         outliers = np.array(OUTLIER_PRIOR if self.data.outliers else ())
-        fixed = Conjugate(alpha, *map(np.zeros, [(k, d), k, k, (k, d, d)]), outliers)
+        blank = np.zeros((k, d)), np.zeros(k), np.zeros(k), np.zeros((k, d, d))
+        fixed = Conjugate(alpha, *blank, outliers)
         if isinstance(given, MixturePrior):
             return KernelPrior(fixed, form, learned=True, named=self.named)
         centre, scale, *_ = self.data.units

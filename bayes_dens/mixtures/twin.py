@@ -151,7 +151,7 @@ def _logp(problem: MixtureProblem, x: Tensor, *parameters: Tensor) -> Tensor:
     else:
         terms = _log_normal((x + error)[:, None], mu, root)
     terms += pt.log(unbatched(w, 1))
-    log_label = 0.0
+    log_label = np.zeros(())
     if problem.named:
         labels = problem.rows.labels[:, None]
         terms += np.where((labels < 0) | (labels == np.arange(problem.k)), 0.0, -np.inf)

@@ -408,7 +408,8 @@ def sources_of(output: TensorVariable, example: NodeValues) -> Array:
         count += arguments[i].size
     if not is_real(output):  # or it would cast the numbers to its own type
         copied = rearranged(node)
-        node = node.op.make_node(
+        op = MakeVector("float64") if isinstance(node.op, MakeVector) else node.op
+        node = op.make_node(
             *(v.astype("float64") if i in copied else v for i, v in enumerate(node.inputs))
         )
     return np.ravel(apply_node(node, arguments)[output.index]).astype(np.int64)

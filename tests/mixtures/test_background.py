@@ -162,6 +162,7 @@ def test_mistyped_penguins_leave_the_species_apart(method):
         X.iloc[50 * row, row % 4] *= factor
     fit = getattr(bd.GaussianMixture(3, outliers=True), method)(X, random_seed=1)
     assert recall(fit, clean, penguins["species"]) > 0.9
+    assert (fit.predict(X) != fit.predict(clean)).sum() <= 1  # a bad cell does not place its row
     assert 0.015 < outlier_weight(fit.thetas).mean() < 0.04
 
 

@@ -311,8 +311,8 @@ def mean_log_terms(rows: ScaledRows, thetas: Array, diagonal: bool) -> Array:
     by_component = thetas.swapaxes(0, 1).copy()
     by_component[..., -1, -1] -= np.log(len(thetas))
     logs = log_densities(rows.plain, by_component, diagonal)
-    weight = outlier_weight(thetas).mean() if len(rows.background) else np.float64(0)
-    return _with_labels_and_background(rows, logs, weight)
+    weight = outlier_weight(thetas).mean() if len(rows.background) else 0.0
+    return _with_labels_and_background(rows, logs, np.asarray(weight))
 
 
 @jit
