@@ -18,7 +18,7 @@ from ...ppl.row_function import call_rows
 from ...ppl.sparse_gaussian import System, factorise, product_of
 
 
-class Rows(NamedTuple):
+class DistinctRows(NamedTuple):
     """The distinct rows, each of which stands for ``weights`` like it.
 
     The C function at ``address`` reads a term's rows between two ``edges``, with their ``data`` and
@@ -32,7 +32,7 @@ class Rows(NamedTuple):
     gather: Array
 
 
-class Design(NamedTuple):
+class SparseDesign(NamedTuple):
     """The rows' predictors, as a matrix times ``x[unknowns]`` times products of ``factors``.
 
     Its first columns are the rows of ``dense``. The others have ``values`` at ``rows, columns``.
@@ -60,15 +60,15 @@ class Approximation(NamedTuple):
     sds ``scores @ stretch``. The scores, which end the parameters, measure the hyperparameters.
     """
 
-    rows: Rows
-    design: Design
+    rows: DistinctRows
+    design: SparseDesign
     sites: Sites
     system: System
     drift: Array
     stretch: Array
 
 
-class _Given(NamedTuple):
+class _Factored(NamedTuple):
     """What depends on the hyperparameters alone. ``roots`` are the pivots to the power -1/2."""
 
     log_integral: float
@@ -82,7 +82,7 @@ class _Given(NamedTuple):
 
 
 @jit
-def _given(model: Approximation, parameters: Array) -> _Given:
+def _given(model: Approximation, parameters: Array) -> _Factored:
     starts, factors, gather = model.system.starts, model.design.factors, model.rows.gather
     lower = np.empty(starts[-1])
     log_integral, log_det, _ = factorise(model.system, parameters, lower)
@@ -105,13 +105,13 @@ def _given(model: Approximation, parameters: Array) -> _Given:
     gathered = np.empty(len(gather))
     for e in range(len(gather)):
         gathered[e] = parameters[gather[e]]
-    return _Given(
+    return _Factored(
         log_integral + volume, log_det - 2 * volume, lower, roots, means, sds, scales, gathered
     )
 
 
 @jit
-def row_densities(rows: Rows, gathered: Array, work: Array) -> None:
+def row_densities(rows: DistinctRows, gathered: Array, work: Array) -> None:
     """From the predictors in ``work[0]``, each row's log density and its slope, in the next two."""
     given = (rows.edges.ctypes.data, work[0].ctypes.data, rows.data.ctypes.data)
     call_rows(
@@ -120,7 +120,7 @@ def row_densities(rows: Rows, gathered: Array, work: Array) -> None:
 
 
 @jit(reorder=True)
-def _residual(model: Approximation, given: _Given, z: Array, x: Array, work: Array) -> float:
+def _residual(model: Approximation, given: _Factored, z: Array, x: Array, work: Array) -> float:
     """The residual at ``z``. It fills ``x``, and ``work[2]`` with the slopes in the predictors."""
     starts, below = model.system.starts, model.system.rows
     unknowns, _, dense, rows, columns, values = model.design
@@ -159,7 +159,9 @@ def _residual(model: Approximation, given: _Given, z: Array, x: Array, work: Arr
 
 
 @jit(reorder=True)
-def _gradient(model: Approximation, given: _Given, z: Array, work: Array, gradient: Array) -> None:
+def _gradient(
+    model: Approximation, given: _Factored, z: Array, work: Array, gradient: Array
+) -> None:
     """Of the last `_residual` in ``z``. The ``gradient`` has one more entry, of no meaning."""
     starts, below = model.system.starts, model.system.rows
     unknowns, _, dense, rows, columns, values = model.design

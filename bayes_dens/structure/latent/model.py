@@ -26,7 +26,7 @@ from ...ppl.terms import Function, ModelTerms, Term, total
 from ..forms import ONE, TOO_DENSE, Affine, Entries, entries_of, parts_of, stacked
 from ..quadratic import NORMAL_LAWS, can_be_gaussian, read_quadratic
 from ..tracing import Degrees, NotQuadraticError, degrees_in
-from .kernels import Approximation, Design, Rows, Sites
+from .kernels import Approximation, DistinctRows, Sites, SparseDesign
 from .rows import RowReader, RowTerm
 
 #: The most hyperparameters. A choice: a Student-t proposal is seldom accepted in more dimensions.
@@ -132,7 +132,7 @@ class LatentGaussian:
         matrix, unknowns, symbols = design
         full = np.count_nonzero(_column_counts(matrix) >= _DENSE * design.size)
         rest = matrix[:, full:].tocoo()
-        self._design = Design(
+        self._design = SparseDesign(
             self._rank[(unknowns - 1) % (self.size + 1)],
             self._quadratic.tracer.symbols.table(symbols),
             np.ascontiguousarray(matrix[:, :full].toarray().T),
@@ -260,7 +260,7 @@ def _in_smallest_predictor(
 
 def _distinct_rows(
     terms: list[RowTerm], matrix: sparse.csr_array, atoms: int
-) -> tuple[Rows, Array]:
+) -> tuple[DistinctRows, Array]:
     """The rows of all terms, with equal ones counted together, and the positions of those kept.
 
     The rows' parameters come after this many ``atoms`` in the vector of parameters.
@@ -283,4 +283,4 @@ def _distinct_rows(
     address = compiled_rows(tuple(term.source.body for term in terms)).address
     places = (atoms + gather[:, kept]).ravel().astype(np.uint32)
     edges = np.searchsorted(kept, edges)
-    return Rows(address, edges, weights.astype(float), data[:, kept].ravel(), places), kept
+    return DistinctRows(address, edges, weights.astype(float), data[:, kept].ravel(), places), kept
