@@ -10,7 +10,7 @@ from .._types import Array, Data, Names, Shape, Values
 from ..display import listing
 from .arrays import COUNT, MEASUREMENT, Domain, floats, numeric, precision_of, require_exact
 from .axes import Axis, put_in_order
-from .containers import as_variables, open_container
+from .containers import Container, as_variables, open_container
 from .labels import Labels, as_output, labels_from
 
 
@@ -104,12 +104,17 @@ def read_points(
     return Points(rows, own, kept, values.shape[:-1], labels_from(axes), precision)
 
 
+def in_row_order(values: Array, container: Container, points: Points, name: str) -> Array:
+    """A ``container``'s values, matched to the rows of ``points`` where both have labels."""
+    if values.ndim == 1 and container.axes and points.labels:
+        return put_in_order(values, 0, container.axes[0], points.labels.axes[0], name)
+    return values
+
+
 def read_counts(weights: Data, points: Points) -> Array:
     """Frequency weights, one for each row that ``points`` was read from, in the rows' order."""
     container = open_container(weights, "weights")
-    counts = floats(container, "weights")
-    if counts.ndim == 1 and container.axes and points.labels:
-        counts = put_in_order(counts, 0, container.axes[0], points.labels.axes[0], "weights")
+    counts = in_row_order(floats(container, "weights"), container, points, "weights")
     if counts.shape != points.shape:
         raise ValueError(
             f"weights must hold one count for each of the {points.shape[0]:,} rows of X, but has "

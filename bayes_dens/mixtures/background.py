@@ -14,10 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from .._data.axes import put_in_order
 from .._data.containers import open_container
 from .._data.keys import factorize, refuse_variants
-from .._data.points import read_counts, read_points
+from .._data.points import in_row_order, read_counts, read_points
 from .._types import Array, Data
 from .kernels.cells import cell_widths
 from .kernels.layout import ScaledRows
@@ -58,9 +57,7 @@ def read_labels(labels: Data, X: Data, weights: Data) -> tuple[Array | None, tup
     found = read_points(X, gaps=True)
     container = open_container(labels, "labels")
     coded = factorize(container, "labels")
-    codes = np.asarray(coded.codes)
-    if codes.ndim == 1 and container.axes and found.labels:
-        codes = put_in_order(codes, 0, container.axes[0], found.labels.axes[0], "labels")
+    codes = in_row_order(np.asarray(coded.codes), container, found, "labels")
     if codes.shape != found.shape:
         raise ValueError(
             f"labels must hold one label for each of the {found.shape[0]:,} rows of X, with None "

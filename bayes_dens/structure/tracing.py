@@ -21,7 +21,7 @@ from pytensor.sparse.math import StructuredDot
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.basic import Alloc, ExtractDiag, Join, MakeVector, Split
 from pytensor.tensor.blockwise import Blockwise
-from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
+from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.extra_ops import CumOp, Repeat
 from pytensor.tensor.linalg.solvers.core import SolveBase
 from pytensor.tensor.math import Dot, Sum
@@ -43,10 +43,6 @@ from ..ppl.operations import apply_node
 from ..ppl.rewriting import is_real, scalar_op
 from .forms import ONE, Affine, Symbols, added, require_size, stacked
 
-#: The degree of each node of a graph, as a polynomial in some unknowns.
-type Degrees = dict[TensorVariable, float]
-
-_LINEAR = (Sum, ps.Add, ps.Sub, ps.Neg, ps.Cast, ps.Identity, ps.Second)
 _REARRANGE_FIRST = (
     *(AdvancedSubtensor, Alloc, DimShuffle, ExtractDiag, Reshape, SpecifyShape, Subtensor),
     *(Repeat, Split, ViewOp, ps.Identity),
@@ -368,34 +364,6 @@ def _gathered(form: Affine, into: Array, size: int) -> Affine:
     """``size`` sums, where element ``i`` of the form goes ``into[i]``."""
     ones = (np.ones(form.size), (into, np.arange(form.size)))
     return form.mapped(sparse.csr_array(ones, shape=(size, form.size)))
-
-
-def degrees_in(unknowns: Sequence[TensorVariable], graphs: Sequence[TensorVariable]) -> Degrees:
-    """A quick guess at the degree of each node that depends on the ``unknowns``.
-
-    It is infinite for what is no polynomial. Only a `Tracer` shows that a degree is right.
-    """
-    degrees: Degrees = dict.fromkeys(unknowns, 1)
-    for node in toposort(graphs):
-        given = [degrees.get(v, 0) for v in node.inputs]
-        if not any(given):
-            continue
-        op = scalar_op(node.outputs[0])
-        last = node.inputs[-1]
-        is_square = isinstance(op, ps.Pow) and isinstance(last, Constant) and np.all(last.data == 2)
-        degree = max(given)
-        if isinstance(getattr(op, "core_op", op), ps.Mul | Dot):
-            degree = sum(given)
-        elif is_square or isinstance(op, ps.Sqr):
-            degree *= 2
-        elif isinstance(op, ps.TrueDiv):
-            degree = np.inf if given[1] else degree
-        elif isinstance(op, ps.Switch):
-            degree = np.inf if given[0] else degree
-        elif isinstance(node.op, Elemwise | CAReduce) and not isinstance(op, _LINEAR):
-            degree = np.inf
-        degrees |= dict.fromkeys(node.outputs, degree)
-    return degrees
 
 
 def sources_of(output: TensorVariable, example: NodeValues) -> Array:

@@ -25,7 +25,8 @@ from ...ppl.target import Target
 from ...ppl.terms import Function, ModelTerms, Term, total
 from ..forms import ONE, TOO_DENSE, Affine, Entries, entries_of, parts_of, stacked
 from ..quadratic import NORMAL_LAWS, can_be_gaussian, read_quadratic
-from ..tracing import Degrees, NotQuadraticError, degrees_in
+from ..tracing import NotQuadraticError
+from .degrees import Degrees, degrees_in
 from .kernels import Approximation, DistinctRows, Sites, SparseDesign
 from .rows import RowReader, RowTerm
 

@@ -25,7 +25,8 @@ from ...errors import NotConjugateError
 from ...ppl.evaluation import NodeValues
 from ...ppl.rewriting import is_real, scalar_op
 from ...ppl.row_function import FORMULAS, Expression, RowSource, row_source
-from ..tracing import Degrees, numbered, rearranged, sources_of
+from ..tracing import numbered, rearranged, sources_of
+from .degrees import Degrees
 
 #: The position of an element that a row does not use, as in the branch that it does not take.
 _UNUSED = -1
