@@ -8,9 +8,10 @@ import numpy as np
 import xarray as xr
 from arviz_stats.base import array_stats
 from arviz_stats.utils import ELPDDataLOO
-from scipy import optimize, special, stats
+from scipy import special, stats
 
 from .._types import Array
+from ..ppl.importance import bridge_root
 from ..results.convergence import autocorrelation_times
 from .chains import proposal_at
 from .kernels.hierarchy import LEAST_DF, Hyper
@@ -86,21 +87,13 @@ def _hyper(logs: Array) -> Hyper:
 
 def _bridge(at_posterior: Array, at_proposal: Array) -> LogEstimate:
     """Bennett's (1976) estimate, from equally many log ratios at draws of either density."""
-
-    def log_overlaps(value: float) -> tuple[float, float]:
-        sides = value - at_posterior, at_proposal - value
-        one, other = (special.logsumexp(special.log_expit(side), b=1 / side.size) for side in sides)
-        return one, other
-
-    high = np.median(at_posterior)
-    low = max(at_proposal.max(), high - 1e6)
-    value = optimize.brentq(
-        lambda v: np.subtract(*log_overlaps(v)), min(low, high) - 50, max(low, high) + 50
-    )
-    overlap = 2 * math.exp(max(log_overlaps(value)[0], -100))
+    value, log_overlap = bridge_root(at_posterior, at_proposal)
+    overlap = 2 * math.exp(max(log_overlap, -100))
     tau = max(autocorrelation_times(special.expit(value - at_posterior)[..., None])[0], 1)
     error = math.sqrt(max(1 / overlap - 1, 1e-9) * (1 + tau) / at_proposal.size)
     # Without overlap, the truth still lies between what either set of draws gives alone.
+    high = np.median(at_posterior)
+    low = max(at_proposal.max(), high - 1e6)
     return LogEstimate(value, min(error, max(high - low, 2) / 2))
 
 

@@ -7,7 +7,8 @@ exact. If it varies a lot, the proposal is of no use. Its mean is the evidence.
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import expit, gammaln, softmax
+from scipy.optimize import brentq
+from scipy.special import expit, gammaln, log_expit, logsumexp, softmax
 
 from .._numerics.special import quiet
 from .._types import Array
@@ -165,6 +166,21 @@ def log_mean_and_error(log_ratios: Array) -> tuple[float, float]:
     return float(top + np.log(mean)), float(ratios.std() / mean / ratios.size**0.5)
 
 
+def bridge_root(at_posterior: Array, at_proposal: Array) -> tuple[float, float]:
+    """Bennett's (1976) log evidence from log ratios at draws of either density; the log overlap."""
+
+    def log_overlaps(value: float) -> tuple[float, float]:
+        sides = value - at_posterior, at_proposal - value
+        one, other = (logsumexp(log_expit(side), b=1 / side.size) for side in sides)
+        return one, other
+
+    high = np.median(at_posterior)
+    low = max(at_proposal.max(), high - 1e6)
+    ends = min(low, high) - 50, max(low, high) + 50
+    value = brentq(lambda v: np.subtract(*log_overlaps(v)), *ends)
+    return value, log_overlaps(value)[0]
+
+
 @quiet  # a proposal may have no density
 def bridge_estimate(of_chains: Array, of_proposals: Array) -> tuple[float, float]:
     """The log evidence and its standard error, by bridge sampling (Meng and Wong 1996).
@@ -173,12 +189,8 @@ def bridge_estimate(of_chains: Array, of_proposals: Array) -> tuple[float, float
     error is that of Frühwirth-Schnatter (2004).
     """
     of_proposals = np.nan_to_num(of_proposals, nan=-np.inf, neginf=-np.inf)
-    estimate = float(np.median(of_chains))
-    for _ in range(100):
-        first, second = expit(of_proposals - estimate), expit(estimate - of_chains)
-        estimate += (step := float(np.log(first.mean() / second.mean())))
-        if not abs(step) > 1e-5:
-            break
+    estimate, _ = bridge_root(of_chains, of_proposals)
+    first, second = expit(of_proposals - estimate), expit(estimate - of_chains)
     [slowness] = autocorrelation_times(second[..., None])
     variances = [v.var() / v.mean() ** 2 / v.size for v in (first, second)]
     return estimate, float(np.sqrt(variances[0] + max(slowness, 1) * variances[1]))
