@@ -42,11 +42,9 @@ def integrate(function: Callable[[Array, Array], Array], edges: Array) -> Array:
         total += np.bincount(which[~rough], areas[~rough], count)
         if not rough.any():
             break
-        which = which[rough]
-        middle = middle[rough]
+        which = np.tile(which[rough], 2)
         half = half[rough] / 2
-        which = np.tile(which, 2)
-        middle = np.r_[middle - half, middle + half]
+        middle = np.r_[middle[rough] - half, middle[rough] + half]
         half = np.tile(half, 2)
     return total
 

@@ -6,7 +6,7 @@ All climbs advance together, so that each step is one call of the density.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import compress
+from itertools import chain, compress
 from typing import NamedTuple
 
 import numpy as np
@@ -32,13 +32,15 @@ class Mode(NamedTuple):
     """A local maximum, the log density there, and directions (columns) about one sd long.
 
     ``origins`` are the points with much density from which climbs led to it. A climb may step over
-    a gap, so a grid must spread from these too.
+    a gap, so a grid must spread from these too. ``scans`` are the numbers of the scans of
+    `find_modes` that led to it.
     """
 
     point: Array
     height: float
     axes: Array
     origins: tuple[Array, ...] = ()
+    scans: frozenset[int] = frozenset()
 
     @property
     def log_mass(self) -> float:
@@ -53,10 +55,6 @@ class Mode(NamedTuple):
     def lengths(self, moves: Array) -> Array:
         """The length of each row, in the mode's standard deviations."""
         return np.linalg.norm(np.linalg.solve(self.axes, moves.T), axis=0)
-
-
-#: A mode, and the numbers of the scans that led to it.
-type Sighting = tuple[Mode, frozenset[int]]
 
 
 def find_modes(
@@ -86,47 +84,36 @@ def find_modes(
     known : list of list of Mode, optional
         What each scan's search has found before.
     """
-    starts = starts[log_density(starts) > -np.inf] if len(starts) else starts
-    origins = [(starts, scale * np.ones_like(starts), frozenset(range(len(scans))))]
-    maxima = _local_maxima(log_density, scans, scale)
-    origins += [(*found, frozenset([number])) for number, found in enumerate(maxima)]
-    earlier = [(mode, frozenset([number])) for number, own in enumerate(known) for mode in own]
-    sightings = _distinct(log_density, earlier + _climbed(log_density, origins), negligible)
+    axes = scale * np.eye(starts.shape[1])
+    heights = log_density(starts) if len(starts) else []
+    everyone = frozenset(range(len(scans)))
+    origins = [Mode(*start, axes, scans=everyone) for start in zip(starts, heights, strict=True)]
+    origins += chain(*_local_maxima(log_density, list(enumerate(scans)), scale))
+    earlier = [mode._replace(scans=frozenset([k])) for k, own in enumerate(known) for mode in own]
+    modes = _distinct(log_density, earlier + _climbed(log_density, origins), negligible)
 
-    lines = [
-        (number, own[0], line)
-        for number, own in enumerate(_by_scan(sightings, len(scans)))
-        if own and len(scans[number])
-        for line in _lines_through(own[0], scans[number])
-    ]
-    maxima = _local_maxima(log_density, [line for _, _, line in lines], scale)
+    best = {number: mode for mode in reversed(modes) for number in mode.scans}
+    lines = [(k, line) for k in sorted(best) for line in _lines_through(best[k], scans[k])]
     origins = []
-    for (number, best, _), (points, steps) in zip(lines, maxima, strict=True):
-        elsewhere = np.argsort(best.lengths(points - best.point))[1:]
-        origins.append((points[elsewhere], steps[elsewhere], frozenset([number])))
+    for (k, _), maxima in zip(lines, _local_maxima(log_density, lines, scale), strict=True):
+        maxima.sort(key=lambda peak: float(best[k].lengths(peak.point - best[k].point)))
+        origins += maxima[1:]  # the nearest is the best mode itself
     if others := _climbed(log_density, origins):
-        sightings = _distinct(log_density, sightings + others, negligible)
-    return _by_scan(sightings, len(scans))
+        modes = _distinct(log_density, modes + others, negligible)
+    return [[mode for mode in modes if number in mode.scans] for number in range(len(scans))]
 
 
-def _climbed(
-    log_density: LogDensity, origins: list[tuple[Array, Array, frozenset[int]]]
-) -> list[Sighting]:
-    """Climb at once from several sets of points, each with its steps and its scans."""
-    scans = [numbers for points, _, numbers in origins for _ in points]
-    if not scans:
+def _climbed(log_density: LogDensity, origins: list[Mode]) -> list[Mode]:
+    """Climb at once from all the ``origins`` that have density. Their axes are the first steps."""
+    origins = [origin for origin in origins if origin.height > -np.inf]
+    if not origins:
         return []
-    points, steps, _ = zip(*origins, strict=True)
-    starts = np.concatenate(points)
-    modes = climb(log_density, starts, np.concatenate(steps))
-    for i, height in enumerate(log_density(starts)):
-        if height > modes[i].height - _MUCH_DENSITY:
-            modes[i] = modes[i]._replace(origins=(starts[i],))
-    return list(zip(modes, scans, strict=True))
-
-
-def _by_scan(sightings: list[Sighting], count: int) -> list[list[Mode]]:
-    return [[mode for mode, scans in sightings if number in scans] for number in range(count)]
+    starts = np.array([origin.point for origin in origins])
+    modes = climb(log_density, starts, np.array([origin.axes.diagonal() for origin in origins]))
+    for i, origin in enumerate(origins):
+        counts = origin.height > modes[i].height - _MUCH_DENSITY
+        modes[i] = modes[i]._replace(origins=(origin.point,) if counts else (), scans=origin.scans)
+    return modes
 
 
 def climb(log_density: LogDensity, starts: Array, steps: Array) -> list[Mode]:
@@ -170,7 +157,7 @@ def _lines_through(mode: Mode, probes: Array) -> Iterator[Array]:
     size = len(mode.point)
     away = mode.sds[:, None] * np.sinh(np.arange(-60, 61) / 3)  # each 1.4 times as far as the last
     count = max(_LEAST_ON_A_LINE, len(probes) // 4)
-    for axis, own in enumerate(probes.T):
+    for axis, own in enumerate(probes.T if len(probes) else []):
         near = mode.point[axis] + away[axis]
         near = near[(near > own.min()) & (near < own.max())]
         values = np.unique(np.concatenate([near, own[:count]]) if size > 1 else near)
@@ -178,25 +165,27 @@ def _lines_through(mode: Mode, probes: Array) -> Iterator[Array]:
 
 
 def _local_maxima(
-    log_density: LogDensity, scans: Sequence[Array], scale: Numbers
-) -> list[tuple[Array, Array]]:
-    """Each scan's probes that are higher than their neighbours, with steps that reach those."""
-    lengths = list(map(len, scans))
+    log_density: LogDensity, scans: list[tuple[int, Array]], scale: Numbers
+) -> list[list[Mode]]:
+    """Each numbered scan's probes that top their neighbours, with axes that reach those."""
+    lengths = [len(probes) for _, probes in scans]
     if not any(lengths):
-        return [(probes, probes) for probes in scans]
+        return [[] for _ in scans]
     found = []
-    all_heights = np.split(log_density(np.concatenate(scans)), np.cumsum(lengths)[:-1])
-    for probes, heights in zip(scans, all_heights, strict=True):
+    all_heights = log_density(np.concatenate([probes for _, probes in scans]))
+    by_scan = np.split(all_heights, np.cumsum(lengths)[:-1])
+    for (number, probes), heights in zip(scans, by_scan, strict=True):
         neighbours = _neighbours(probes)
         most = _MAX_CLIMBS_ON_A_LINE if neighbours.shape[1] <= 3 else _MAX_CLIMBS_IN_A_SCATTER
         is_highest = (heights >= heights[neighbours].max(axis=1)) & (heights > -np.inf)
         # Of a plateau, only the edges count.
-        is_highest &= (heights > heights[neighbours].min(axis=1)) | (
-            heights == heights.max(initial=-np.inf)
-        )
+        is_top = heights == heights.max(initial=-np.inf)
+        is_highest &= is_top | (heights > heights[neighbours].min(axis=1))
         chosen = np.flatnonzero(is_highest)[np.argsort(-heights[is_highest])[:most]]
         reach = np.abs(probes[neighbours[chosen]] - probes[chosen, None]).max(axis=1)
-        found.append((probes[chosen], np.where(reach > 0, reach / _OFFSETS.max(), scale)))
+        steps = np.where(reach > 0, reach / _OFFSETS.max(), scale)
+        peaks = zip(probes[chosen], heights[chosen], map(np.diag, steps), strict=True)
+        found.append([Mode(*peak, scans=frozenset([number])) for peak in peaks])
     return found
 
 
@@ -214,28 +203,25 @@ def _neighbours(probes: Array) -> Array:
     return KDTree(ranks).query(ranks, range(1, count + 1))[1]
 
 
-def _distinct(
-    log_density: LogDensity, sightings: list[Sighting], negligible: float
-) -> list[Sighting]:
+def _distinct(log_density: LogDensity, modes: list[Mode], negligible: float) -> list[Mode]:
     """The modes that have mass, each merged with the lesser ones that no valley parts from it."""
-    if len(sightings) < 2:
-        return sightings
+    if len(modes) < 2:
+        return modes
     most: dict[int, float] = {}
     rest = []
-    for mode, scans in sorted(sightings, key=lambda sighting: -sighting[0].log_mass):
+    for mode in sorted(modes, key=lambda mode: -mode.log_mass):
         mass = mode.log_mass
-        if scans := frozenset(
-            k for k in scans if mass >= most.setdefault(k, mass) + np.log(negligible)
-        ):
-            rest.append((mode, scans))
+        scans = [k for k in mode.scans if mass >= most.setdefault(k, mass) + np.log(negligible)]
+        if scans:
+            rest.append(mode._replace(scans=frozenset(scans)))
     kept = []
     while rest:
-        (first, scans), *rest = rest
-        same = _is_same(log_density, first, [mode for mode, _ in rest])
-        for other, own in compress(rest, same):
-            first = first._replace(origins=first.origins + other.origins)
-            scans |= own
-        kept.append((first, scans))
+        first, *rest = rest
+        same = _is_same(log_density, first, rest)
+        for other in compress(rest, same):
+            origins = first.origins + other.origins
+            first = first._replace(origins=origins, scans=first.scans | other.scans)
+        kept.append(first)
         rest = list(compress(rest, ~same))
     return kept
 

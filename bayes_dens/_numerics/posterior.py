@@ -7,13 +7,13 @@ So they share one search for modes, and one rule for when to give up.
 
 import contextlib
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 from scipy.special import softmax
 
 from .._types import Array, Numbers
-from .cubature import Accuracy, Cubature, GridMarginal, cubature
+from .cubature import Accuracy, Cubature, GridMarginal, Marginal, cubature
 from .modes import LogDensity, Mode, find_modes, valley_depths
 from .special import quiet
 
@@ -29,31 +29,6 @@ _MAX_MODES = 64
 
 class IntegrationError(ArithmeticError):
     """The density is zero wherever it was tried, is improper, or is too rough for the grid."""
-
-
-@dataclass(frozen=True)
-class Marginal:
-    """The distribution of one coordinate: a mixture over the grids of a `GridPosterior`."""
-
-    shares: Array
-    parts: list[GridMarginal]
-
-    @property
-    def error(self) -> float:
-        """An estimate of the error of the CDF."""
-        return max(part.error for part in self.parts)
-
-    def cdf(self, x: Numbers) -> Array:
-        return np.tensordot(self.shares, [part.cdf(x) for part in self.parts], 1)
-
-    def pdf(self, x: Numbers) -> Array:
-        return np.tensordot(self.shares, [part.pdf(x) for part in self.parts], 1)
-
-    def ppf(self, q: Numbers) -> Array:
-        if len(self.parts) == 1:
-            return self.parts[0].ppf(q)
-        x = np.sort(np.concatenate([part.ppf(part.levels) for part in self.parts]))
-        return np.interp(q, self.cdf(x), x)
 
 
 @dataclass(frozen=True)
@@ -215,14 +190,21 @@ def integrate_about(
     deep = -np.log(accuracy.tolerance)
     if len(others) and valley_depths(log_density, others, modes[0]).min() > deep:
         with contextlib.suppress(IntegrationError):
-            grids = [
-                _accepted(
-                    cubature(partial(_nearest_to, mode, modes, log_density), [mode], accuracy)
-                )
-                for mode in modes
-            ]
+            grids = [_own_grid(log_density, mode, modes, accuracy) for mode in modes]
             return GridPosterior(log_density, modes, grids)
     return GridPosterior(log_density, modes, [_shared_grid(log_density, modes, accuracy)])
+
+
+def _own_grid(
+    log_density: LogDensity, own: Mode, modes: list[Mode], accuracy: Accuracy
+) -> Cubature:
+    """Over the region where ``own`` is the nearest of the modes, each in its own units."""
+
+    def within(rows: Array) -> Array:
+        least = np.min([mode.lengths(rows - mode.point) for mode in modes], axis=0)
+        return np.where(own.lengths(rows - own.point) <= least, log_density(rows), -np.inf)
+
+    return _accepted(cubature(within, [own], accuracy))
 
 
 def _shared_grid(log_density: LogDensity, modes: list[Mode], accuracy: Accuracy) -> Cubature:
@@ -236,10 +218,3 @@ def _accepted[T: (Cubature, GridMarginal)](integral: T) -> T:
     if not integral.error <= MAX_ERROR:
         raise IntegrationError("the density is improper, or too rough to integrate")
     return integral
-
-
-def _nearest_to(own: Mode, modes: list[Mode], log_density: LogDensity, rows: Array) -> Array:
-    """The density where ``own`` is the nearest of the modes, each in its own units; else zero."""
-    least = np.min([mode.lengths(rows - mode.point) for mode in modes], axis=0)
-    is_nearest = own.lengths(rows - own.point) <= least
-    return np.where(is_nearest, log_density(rows), -np.inf)
