@@ -271,9 +271,7 @@ class Batch(Immutable, display.Displayed):
 
         Returns the plain distribution and arrays, which broadcast, and the result's labels.
         """
-        given = {
-            k: as_labelled(value, k, ndim, self.event_dim) for k, (value, ndim) in inputs.items()
-        }
+        given = {k: as_labelled(x, k, ndim, self.event_dim) for k, (x, ndim) in inputs.items()}
         for key, part in given.items():
             if _event(part.values, part.event_ndim) != (self.size,) * part.event_ndim:
                 raise ValueError(
@@ -284,9 +282,13 @@ class Batch(Immutable, display.Displayed):
             [(key, part)] = given.items()
             variables = self.variables_axis if part.variables is not None else None
             return self, [arrange(part, None, variables, key)], part.labels
-        arrays, labels, _ = align(self.parts() | given)
-        plain = self.from_parts(arrays, self.names, "the distribution")
+        plain, arrays, labels = self._aligned(given)
         return plain, [arrays[key] for key in given], labels
+
+    def _aligned(self, parts: dict[str, Labelled]) -> tuple[Self, dict[str, Array], Labels | None]:
+        """The plain distribution and the arrays of ``parts``, which broadcast, and their labels."""
+        arrays, labels, _ = align(self.parts() | parts)
+        return self.from_parts(arrays, self.names, "the distribution"), arrays, labels
 
     # Display
 
@@ -311,9 +313,8 @@ class Batch(Immutable, display.Displayed):
         return f" over {self.labels}" if self.labels and self.labels.dims else ""
 
     def _headlines(self) -> list[str]:
-        return [
-            type(self).__name__ + self._over() if self._over() and self.size == 1 else repr(self)
-        ]
+        has_table = self._over() and self.size == 1
+        return [type(self).__name__ + self._over() if has_table else repr(self)]
 
     def _table(self) -> display.Cells | None:
         if not (self.labels and self.labels.dims) or self.size > 1:
@@ -363,8 +364,8 @@ def _event(value: Array, ndim: int) -> tuple[int, ...]:
 
 def _with_leading(labels: Labels, shape: Shape) -> Labels:
     extra = shape[: len(shape) - len(labels.dims)]
-    dims = tuple(f"batch_{axis}" for axis in range(len(extra)))
-    return Labels(dims + labels.dims, tuple(index_of(range(n)) for n in extra) + labels.indexes)
+    dims = (f"batch_{axis}" for axis in range(len(extra)))
+    return Labels(dims, (index_of(range(n)) for n in extra)) + labels
 
 
 def _restore[B: Batch](

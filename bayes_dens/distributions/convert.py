@@ -13,17 +13,12 @@ from .base import Distribution
 from .derived.scale_priors import LogNormal, Uniform
 from .scalar.univariate import Univariate
 
-#: The attributes of PreliZ's classes, which have the same names as ours.
-_PRELIZ = {
-    "Beta": ("alpha", "beta"),
-    "Dirichlet": ("alpha",),
-    "Gamma": ("alpha", "beta"),
-    "InverseGamma": ("alpha", "beta"),
-    "MvNormal": ("mu", "cov"),
-    "Normal": ("mu", "sigma"),
-    "Pareto": ("alpha", "m"),
-    "StudentT": ("nu", "mu", "sigma"),
-    "VonMises": ("mu", "kappa"),
+#: PreliZ's classes whose attributes are the arguments of ours, and then the others.
+_AS_IN_PRELIZ = ("Beta", "Gamma", "InverseGamma", "Normal", "Pareto", "StudentT", "VonMises")
+_PRELIZ: dict[str, Callable[..., Distribution]] = {
+    "Dirichlet": lambda alpha: ours.Dirichlet(alpha),
+    "Exponential": lambda lam: ours.Gamma(1, lam),
+    "MvNormal": lambda mu, cov: ours.MvNormal(mu, cov),
 }
 
 
@@ -78,13 +73,15 @@ def convert(value: Data) -> Distribution | None:
     library = type(value).__module__.partition(".")[0]
     kind = type(value).__name__
     if library == "preliz" and getattr(value, "is_frozen", False):
-        if kind == "Exponential":
-            return ours.Gamma(1, value.lam)
-        if kind in _PRELIZ:
-            return getattr(ours, kind)(*(getattr(value, key) for key in _PRELIZ[kind]))
+        build = getattr(ours, kind) if kind in _AS_IN_PRELIZ else _PRELIZ.get(kind)
+        return _from_preliz(value, build) if build else None
     if library == "scipy" and kind in _SCIPY_CLASSES:
         return _SCIPY_CLASSES[kind](value)
     return _from_frozen(value, _SCIPY) if library == "scipy" else None
+
+
+def _from_preliz(value: Data, build: Callable[..., Distribution]) -> Distribution:
+    return build(*(getattr(value, key) for key in inspect.signature(build).parameters))
 
 
 def _from_frozen(value: Data, families: dict[str, Callable[..., Any]]) -> Distribution | None:
@@ -139,8 +136,7 @@ def convert_hyperprior(value: Data, positive: bool) -> Distribution | None:
         found = Uniform(value.a, value.b) if is_uniform else _from_frozen(value, _SCIPY_HYPERPRIORS)
         return found or convert(value)
     if library == "preliz" and name in _HYPERPRIORS and value.is_frozen:
-        build = _HYPERPRIORS[name]
-        return build(*(getattr(value, key) for key in inspect.signature(build).parameters))
+        return _from_preliz(value, _HYPERPRIORS[name])
     if library == "pytensor" and name in _PYMC:
         return _from_pymc(value.owner, _PYMC[name])
     return convert(value)

@@ -66,10 +66,8 @@ def build(prior: Batch, site: Site) -> Sequence[Tensor]:
     if amount := getattr(prior, "amount", None):  # a hurdle's, which has a Beta before that
         rest = vars(site.p).copy()
         chance = pm.Beta(site.names[0], rest.pop("p_alpha"), rest.pop("p_beta"), dims=site.dims())
-        return [
-            chance,
-            *build(amount, replace(site, names=site.names[1:], p=SimpleNamespace(**rest))),
-        ]
+        amount_site = replace(site, names=site.names[1:], p=SimpleNamespace(**rest))
+        return [chance, *build(amount, amount_site)]
     for family in type(prior).__mro__:
         if family.__name__ in _FORMS:
             return _FORMS[family.__name__](site, prior.size)
@@ -129,15 +127,12 @@ def _matrix(site: Site, side: int, inverted: bool) -> Tensor:
     return pm.CustomDist(site.names[-1], site.p.nu, site.p.chol, dims=site.dims(2), **options)
 
 
-def _mean_and_spread(site: Site, precision: bool) -> Sequence[Tensor]:
-    spread = _spread(site, precision, means=1)
-    variance = 1 / spread if precision else spread
-    return _normal(site, pt.sqrt(variance / site.p.kappa)), spread
-
-
-def _coefficients_and_spread(site: Site, size: int, precision: bool) -> Sequence[Tensor]:
+def _with_spread(site: Site, size: int, precision: bool) -> Sequence[Tensor]:
+    """A mean or a vector of coefficients that is normal given the spread, and that spread."""
     spread = _spread(site, precision, means=size)
     variance = 1 / spread if precision else spread
+    if "kappa" in vars(site.p):
+        return _normal(site, pt.sqrt(variance / site.p.kappa)), spread
     return _vector(site, pt.sqrt(variance)[..., None, None] * site.p.chol), spread
 
 
@@ -184,12 +179,12 @@ _FORMS: dict[str, Form] = {
     "InverseGamma": lambda site, size: [_spread(site, precision=False)],
     "InverseWishart": lambda site, size: [_matrix(site, size, inverted=True)],
     "MvNormal": lambda site, size: [_vector(site, site.p.chol)],
-    "MvNormalGamma": lambda site, size: _coefficients_and_spread(site, size, precision=True),
-    "MvNormalInverseGamma": lambda site, size: _coefficients_and_spread(site, size, False),
+    "MvNormalGamma": functools.partial(_with_spread, precision=True),
+    "MvNormalInverseGamma": functools.partial(_with_spread, precision=False),
     "MvStudentT": lambda site, size: [_direct(pm.MvStudentT, site, 1)],
     "Normal": lambda site, size: [_normal(site, site.p.sigma)],
-    "NormalGamma": lambda site, size: _mean_and_spread(site, precision=True),
-    "NormalInverseGamma": lambda site, size: _mean_and_spread(site, precision=False),
+    "NormalGamma": functools.partial(_with_spread, precision=True),
+    "NormalInverseGamma": functools.partial(_with_spread, precision=False),
     "NormalInverseWishart": _mean_and_covariance,
     "Pareto": lambda site, size: [_pareto(site)],
     "StudentT": lambda site, size: [_direct(pm.StudentT, site)],

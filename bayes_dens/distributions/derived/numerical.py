@@ -65,9 +65,8 @@ class Numerical(Univariate):
         points = np.broadcast_to(x, shape).reshape(-1, count)
         result = np.empty(points.shape)
         for cell in range(count):
-            exact = functools.partial(
-                Numerical._each, self.at_cells(self.batch_shape, cell), formula
-            )
+            one = self.at_cells(self.batch_shape, cell)
+            exact = functools.partial(Numerical._each, one, formula)
             result[:, cell] = _interpolated(exact, points[:, cell])
         return result.reshape(shape)
 

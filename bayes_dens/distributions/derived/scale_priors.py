@@ -15,12 +15,10 @@ class LogNormal(ExpTransformed):
 
     mu: Array = parameter(REAL)
     sigma: Array = parameter(POSITIVE)
+    inner_family = Normal
 
     def __init__(self, mu: Data, sigma: Data) -> None:
         self._set(mu=mu, sigma=sigma)
-
-    def inner(self) -> Normal:
-        return Normal.from_arrays(**self.arrays)
 
     def _mean(self) -> Array:
         return np.exp(self.mu + self.sigma**2 / 2)

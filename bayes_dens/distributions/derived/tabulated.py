@@ -48,20 +48,14 @@ class TooVagueError(ValueError):
 
 
 class Tabulated(Numerical):
-    """A distribution that is given by its normal score, ``Φ⁻¹(cdf(x))``, and the inverse."""
+    """A distribution that is given by its normal score, ``Φ⁻¹(cdf(x))``."""
 
     def score(self, x: Numbers) -> Array:
         """The normal score, for a plain distribution."""
         raise NotImplementedError
 
-    def _at_score(self, score: Array) -> Array:
-        raise NotImplementedError
-
     def _tail(self, x: Numbers, upper: bool) -> Array:
         return special.ndtr(-self.score(x) if upper else self.score(x))
-
-    def _quantile(self, q: Numbers, upper: bool) -> Array:
-        return self._at_score(-special.ndtri(q) if upper else special.ndtri(q))
 
 
 class ChebyshevTable(Tabulated):
@@ -96,7 +90,8 @@ class ChebyshevTable(Tabulated):
         density = 2 * slope / (self.last - self.first) / stretch
         return np.log(density) - (self.score(x) ** 2 + LOG_2PI) / 2
 
-    def _at_score(self, score: Array) -> Array:
+    def _quantile(self, q: Numbers, upper: bool) -> Array:
+        score = -special.ndtri(q) if upper else special.ndtri(q)
         shape = np.broadcast_shapes(np.shape(score), self.batch_shape)
         flat = self.flattened(shape)
         scores = np.broadcast_to(score, shape).ravel()
@@ -121,22 +116,13 @@ class ChebyshevTable(Tabulated):
         return self.centre
 
 
-class _TransformedTable(Transformed, Tabulated):
+class _TransformedTable(Transformed, ChebyshevTable):
     """An increasing function of a `ChebyshevTable`. The moments that are given are its own."""
 
-    parameters = ChebyshevTable.parameters
-
-    def inner(self) -> ChebyshevTable:
-        return ChebyshevTable.from_arrays(**self.arrays)
+    inner_family = ChebyshevTable
 
     def score(self, x: Numbers) -> Array:
-        return self.inner().score(self._backward(x))
-
-    def _mean(self) -> Array:
-        return self.arrays["expectation"]
-
-    def _var(self) -> Array:
-        return self.arrays["variance"]
+        return super().score(self._backward(x))
 
 
 class LogitTable(_TransformedTable):
@@ -184,12 +170,10 @@ def log_normal_mean(posterior: Distribution) -> HeavyLogTable:
     most = np.sqrt(beta / special.gammaincinv(alpha, _TAIL)).clip(max=1e60)
     reach = _SCORE / np.sqrt(kappa)
     lowest = reach.clip(least, most)
+    exact = SkewStudentT.from_arrays(a=alpha, scale=1, rho=drift, slack=noise)
 
     def tail(x: Array, cells: Array, upper: bool) -> Array:
-        exact = SkewStudentT.from_arrays(
-            a=alpha[cells], scale=1, rho=drift[cells], slack=noise[cells]
-        )
-        return exact.raw.tail(x, upper)
+        return exact.at_cells(alpha.shape, cells).raw.tail(x, upper)
 
     low = lowest * (lowest / 2 - reach)
     arrays = tabulate(tail, drift, spread, low, most * (most / 2 + reach), 1e-8)
@@ -260,6 +244,7 @@ def tabulate(
     """
     first = _asinh_twice((low - centre) / spread)
     last = _asinh_twice((high - centre) / spread)
+    layout = {"centre": centre, "spread": spread, "first": first, "last": last}
     series = np.zeros((len(centre), 0))
     cells = np.arange(len(centre))
     if not (finite := np.isfinite(last - first)).all():
@@ -275,13 +260,7 @@ def tabulate(
         error = np.abs(found[:, -2:]).sum(axis=1)
         cells = cells[~(error < (tolerance if terms < _TERMS[-1] else rough))]
         if not len(cells):
-            return {
-                "centre": centre,
-                "spread": spread,
-                "first": first,
-                "last": last,
-                "series": series,
-            }
+            return layout | {"series": series}
     raise TooVagueError(cells)
 
 
@@ -305,14 +284,10 @@ class QuantileTable(Tabulated):
     def _support(self) -> tuple[Numbers, Numbers]:
         return self.lower, self.upper
 
-    def _place(self, x: Numbers) -> tuple[Array, Array]:
-        """The table's segment that holds ``x``, and the share of it that lies below ``x``."""
+    def score(self, x: Numbers) -> Array:
         segment = np.clip(count_below(self.quantiles, x) - 1, 0, len(SCORES) - 2)
         start = entry_at(self.quantiles, segment)
-        return segment, (x - start) / (entry_at(self.quantiles, segment + 1) - start)
-
-    def score(self, x: Numbers) -> Array:
-        segment, share = self._place(x)
+        share = (x - start) / (entry_at(self.quantiles, segment + 1) - start)
         outside = [x <= self.quantiles[..., 0], x >= self.quantiles[..., -1]]
         return np.select(outside, [-np.inf, np.inf], SCORES[segment] + _STEP * share)
 
@@ -321,7 +296,8 @@ class QuantileTable(Tabulated):
         slope = _interpolate(np.gradient(self.quantiles, _STEP, axis=-1), score)
         return np.where(np.isinf(score), -np.inf, -(score**2 + LOG_2PI) / 2 - np.log(slope))
 
-    def _at_score(self, score: Array) -> Array:
+    def _quantile(self, q: Numbers, upper: bool) -> Array:
+        score = -special.ndtri(q) if upper else special.ndtri(q)
         outside = [score == -np.inf, score == np.inf]
         return np.select(outside, [self.lower, self.upper], _interpolate(self.quantiles, score))
 

@@ -18,9 +18,12 @@ from ..scalar.univariate import ScalarFormulas, Univariate, inside
 class Transformed(Univariate):
     """A positive, increasing function of the variable `inner`."""
 
+    #: The family of `inner`, unless a subclass writes that method.
+    inner_family: ClassVar[type[Univariate]]
+
     def inner(self) -> Univariate:
         """The plain distribution that is transformed."""
-        raise NotImplementedError
+        return self.inner_family.from_arrays(**self.arrays)
 
     def _forward(self, y: Numbers) -> Array:
         raise NotImplementedError
@@ -88,12 +91,10 @@ class LogStudentT(Exponentiated):
     nu: Array = parameter(POSITIVE)
     mu: Array = parameter(REAL)
     sigma: Array = parameter(POSITIVE)
+    inner_family = StudentT
 
     def __init__(self, nu: Data, mu: Data, sigma: Data) -> None:
         self._set(nu=nu, mu=mu, sigma=sigma)
-
-    def inner(self) -> StudentT:
-        return StudentT.from_arrays(**self.arrays)
 
     def _mode(self) -> Array:
         """The peak of the bulk, if there is one. The density also has a pole at 0."""
@@ -124,9 +125,7 @@ class LogInverseGamma(Exponentiated):
     """``m × exp(InverseGamma(alpha, beta))``: the posterior of the median of Pareto data."""
 
     parameters = LogLomax.parameters
-
-    def inner(self) -> InverseGamma:
-        return InverseGamma.from_arrays(alpha=self.arrays["alpha"], beta=self.arrays["beta"])
+    inner_family = InverseGamma
 
 
 class InverseBeta(Transformed):
@@ -269,7 +268,6 @@ def standard_deviation(variables: Mapping[str, Distribution]) -> InverseGammaRoo
     for name, family in ("sigma2", InverseGamma), ("tau", Gamma):
         if isinstance(spread := variables.get(name), family):
             alpha, beta = spread.arrays.values()
-            return InverseGammaRoot.from_arrays(
-                spread.labels, alpha=alpha, scale=np.sqrt(beta), power=2
-            )
+            root = np.sqrt(beta)
+            return InverseGammaRoot.from_arrays(spread.labels, alpha=alpha, scale=root, power=2)
     return None

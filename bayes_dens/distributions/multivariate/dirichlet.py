@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from scipy import special
-from scipy.special import entr
 
 from ..._data.arguments import one_label
 from ..._data.arrays import COUNT, POSITIVE, UNIT
@@ -23,6 +22,9 @@ from ..base import Distribution, Parameter, parameter
 from ..scalar.continuous import Beta
 from ..scalar.counts import Polya
 from ..scalar.univariate import Univariate
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class OverCategories(Distribution):
@@ -126,10 +128,6 @@ class Dirichlet(OverCategories):
         draws = rng.standard_gamma(self.a, (*shape, self.size))
         draws /= draws.sum(axis=-1, keepdims=True)
         return draws
-
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 class Categorical(Distribution):
@@ -239,7 +237,7 @@ class Categorical(Distribution):
         return self.p * (1 - self.p)
 
     def _entropy(self) -> Array:
-        return entr(self.p).sum(axis=-1)
+        return special.entr(self.p).sum(axis=-1)
 
     def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
         return (rng.random((*shape, 1)) >= np.cumsum(self.p, axis=-1)[..., :-1]).sum(axis=-1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from math import prod
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -13,8 +14,7 @@ from ..._numerics.special import quiet
 from ..._numerics.triangular import squares
 from ..._types import Array, Data, Names, Values
 from ..scalar.univariate import Univariate
-from .factored import Factored
-from .maps import as_vectors
+from .factored import Factored, as_vectors
 
 
 class PrincipalAxes(NamedTuple):
@@ -109,8 +109,7 @@ class Elliptical(Factored):
         if self.labels is None:
             return PrincipalAxes(values, vectors)
         axis = Labels(("axis",), (index_of(range(self.size)),))
-        own = self.event_labels(1)
-        both = Labels(own.dims + axis.dims, own.indexes + axis.indexes)
+        both = self.event_labels(1) + axis
         return PrincipalAxes(self.labels.wrap(values, axis), self.labels.wrap(vectors, both))
 
     @quiet
@@ -134,9 +133,7 @@ class Elliptical(Factored):
             )
         count = whole_number(n_points, "n_points", 4)
         plain = self.plain
-        check_size_limit(
-            2 * count * int(np.prod(self.batch_shape)), "The ellipses", "Use fewer points."
-        )
+        check_size_limit(2 * count * prod(self.batch_shape), "The ellipses", "Use fewer points.")
         radius = np.asarray(self._radius(probability(prob, "prob")))[..., None]
         turn = np.linspace(0, 2 * np.pi, count).reshape(-1, *[1] * len(self.batch_shape))
         circle = np.stack([np.cos(turn), np.sin(turn)], axis=-1)

@@ -9,8 +9,7 @@ from ..._data.labels import Labelled, Labels, align, arrange, as_labelled
 from ..._numerics.posdef import PosDef
 from ..._numerics.triangular import beside, times
 from ..._types import Array, Data, Immutable, Names
-from .factored import one_form
-from .maps import as_vectors, is_number, read_map
+from .factored import as_vectors, is_number, one_form, read_map
 from .mvnormal import MvNormal, as_gaussian, observe
 
 

@@ -17,10 +17,10 @@ from .factored import MATRIX, VECTOR, Factored, matrix_property
 from .joint import Joint, NormalWithSpread
 from .mvnormal import MvNormal
 from .mvstudent import MvStudentT
-from .wishart import InverseWishart, require_degrees_of_freedom, squared, supported
+from .wishart import InverseWishart, WithWishart, squared, supported
 
 
-class NormalInverseWishart(Joint, Factored):
+class NormalInverseWishart(Joint, WithWishart):
     """``cov ~ InverseWishart(nu, psi)`` and ``mu | cov ~ MvNormal(mu, cov / kappa)``.
 
     >>> NormalInverseWishart([0, 0], 1, 5, [[4, 0], [0, 16]])["mu"]
@@ -36,7 +36,6 @@ class NormalInverseWishart(Joint, Factored):
 
     def __init__(self, mu: Data, kappa: Data, nu: Data, psi: Data, names: Data = None) -> None:
         self._set_factored(names, {"psi": psi}, mu=mu, kappa=kappa, nu=nu)
-        require_degrees_of_freedom(self)
 
     psi = matrix_property("The scale matrix of the covariance.")
 
@@ -71,19 +70,14 @@ class NormalInverseWishart(Joint, Factored):
         return {"mu": np.clip(mu, -HUGE, HUGE), "cov": squared(chol)}
 
     def _mode(self) -> dict[str, Array]:
-        return {
-            "mu": self.mu,
-            "cov": self.posdef.matrix() / (self.nu + self.size + 2)[..., None, None],
-        }
+        cov = self.posdef.matrix() / (self.nu + self.size + 2)[..., None, None]
+        return {"mu": self.mu, "cov": cov}
 
     def _entropy(self) -> Array:
         shapes = self.spread().pivots()[0].alpha
         log_det = self.posdef.log_det() - (special.digamma(shapes) + np.log(2)).sum(axis=-1)
         given = self.size * (1 + LOG_2PI - np.log(self.kappa)) + log_det
         return self.spread().raw.entropy() + given / 2
-
-    def _proper(self) -> Array:
-        return super()._proper() & (self.nu > self.size - 1)
 
 
 class _VectorWithSpread(NormalWithSpread, Factored):

@@ -12,7 +12,7 @@ from ..._data.arguments import choice
 from ..._data.arrays import REAL
 from ..._data.axes import leading
 from ..._data.containers import columns_of, is_a
-from ..._data.labels import Labelled, Labels, align, as_labelled, as_output
+from ..._data.labels import Labels, as_labelled, as_output
 from ..._data.points import Points, read_points
 from ..._numerics.posdef import ROUNDING, PosDef, least_squares
 from ..._numerics.special import LOG_2PI, quiet
@@ -24,8 +24,7 @@ from ..convert import as_distribution, convert
 from ..scalar.continuous import Normal
 from ..scalar.univariate import Univariate
 from .elliptical import Elliptical
-from .factored import MATRIX, VECTOR, matrix_property
-from .maps import read_map
+from .factored import MATRIX, VECTOR, matrix_property, read_map
 from .spread import mean_and_covariance
 
 
@@ -244,18 +243,11 @@ class MvNormal(Elliptical):
         ndarray or DataArray
         """
         plain, [z], labels = self._against(z=(z, 1))
-        return self._vectors(
-            plain.mu + times(plain.chol @ _rotation(plain.posdef, method).mT, z), labels
-        )
+        matrix = plain.chol @ _rotation(plain.posdef, method).mT
+        return self._vectors(plain.mu + times(matrix, z), labels)
 
     def _vectors(self, values: Array, labels: Labels | None) -> Values:
         return values if labels is None else labels.wrap(values, self.event_labels(1))
-
-    def _aligned(
-        self, parts: dict[str, Labelled]
-    ) -> tuple[MvNormal, dict[str, Array], Labels | None]:
-        arrays, labels, _ = align(self.parts() | parts)
-        return self.from_parts(arrays, self.names, "the distribution"), arrays, labels
 
     def _paired(self, other: Data) -> tuple[MvNormal, MvNormal, Labels | None, Names | None]:
         """This Gaussian and another, plain, over the same variables in the same order."""

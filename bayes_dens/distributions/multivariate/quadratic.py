@@ -57,10 +57,9 @@ class QuadraticForm(Immutable):
             raise ValueError(f"names must name the {size} columns of A in order, not be {names}.")
         arrays["A"] = arrays["A"] / 2 + arrays["A"].T / 2
         for key in "A", "b", "origin":
-            values = arrays[key].copy()
-            values.flags.writeable = False
-            object.__setattr__(self, key, values)
-        vars(self).update(c=float(arrays["c"]), names=names)
+            arrays[key] = arrays[key].copy()
+            arrays[key].flags.writeable = False
+        vars(self).update(arrays, c=float(arrays["c"]), names=names)
 
     @classmethod
     def from_gaussian(cls, gaussian: Data) -> QuadraticForm:
@@ -184,8 +183,8 @@ class QuadraticForm(Immutable):
         -------
         Axes
         """
-        from ..._plotting import text
-        from ..plots.gaussian import plot_isolines
+        from ..._plotting import COLORS, Style, one_axes, text
+        from ..plots.gaussian import draw_arrows, isoline_style
 
         if len(self.b) != 2:
             raise ValueError(f"Iso-lines need a form in two variables, not {len(self.b)}.")
@@ -198,9 +197,20 @@ class QuadraticForm(Immutable):
             window = middle.origin[:, None] + half[:, None] * [-1, 1]
         else:
             window = _read_extent(extent)
+        grid = np.stack(np.meshgrid(*np.linspace(window[:, 0], window[:, 1], 201).T), axis=-1)
+        values = middle(grid)
+        ax = one_axes(ax)
+        if reach := np.abs(values - middle.c).max():
+            look: Style = {"colors": COLORS[0], "linewidths": 1.2}
+            if "levels" not in style:
+                look |= isoline_style(middle.c, reach, self.kind == "hyperbolic")
+            ax.contour(grid[..., 0], grid[..., 1], values, **look | style)
         with_arrows = square if principal_axes is None else principal_axes
-        directions = self.eigen()[1] if with_arrows else None
-        ax = plot_isolines(middle, middle.origin, self.kind, window, directions, ax, style)
+        if with_arrows:
+            directions = self.eigen()[1]
+            lengths = np.hypot(*(directions / np.diff(window)))  # as shares of the window
+            draw_arrows(ax, middle.origin, directions / lengths / 4)
+        ax.set_title(self.kind)
         names = self.names or ("x[0]", "x[1]")
         ax.set(xlabel=text(names[0]), ylabel=text(names[1]), aspect="equal" if square else "auto")
         return ax

@@ -22,13 +22,29 @@ from ..scalar.univariate import Univariate
 from .factored import MATRIX, Factored, matrix_property
 
 
-class OverMatrices(Factored):
+class WithWishart(Factored):
+    """A distribution whose degrees of freedom ``nu`` must suffice for the size of its matrix."""
+
+    nu: Array
+
+    def _set_factored(self, names: Data, forms: dict[str, Data], **values: Data) -> None:
+        super()._set_factored(names, forms, **values)
+        if (nu := self.arrays["nu"].min(initial=np.inf)) <= self.size - 1:
+            raise ValueError(
+                f"nu of {type(self).__name__} must be above {self.size - 1} for {self.size} "
+                f"variables, not {nu:g}."
+            )
+
+    def _proper(self) -> Array:
+        return super()._proper() & (self.nu > self.size - 1)
+
+
+class OverMatrices(WithWishart):
     """A distribution over positive-definite matrices, with ``nu`` degrees of freedom."""
 
     parameters: ClassVar = {"nu": Parameter(POSITIVE), "chol": MATRIX}
     event_ndim = 2
     inverted: ClassVar[bool]
-    nu: Array
 
     def __getitem__(self, entry: tuple[Hashable, Hashable]) -> Univariate:
         """The marginal distribution of the entry ``[row, column]``, by names or positions."""
@@ -71,9 +87,8 @@ class OverMatrices(Factored):
         triangle = invert(chol) @ self.chol if self.inverted else invert(self.chol) @ chol
         law, powers = self.pivots()
         pivots = diagonal(triangle) ** 2
-        terms = (
-            law.raw.logpdf(pivots) - powers * np.log(pivots) - squares(np.tril(triangle, -1)) / 2
-        )
+        below = squares(np.tril(triangle, -1))
+        terms = law.raw.logpdf(pivots) - powers * np.log(pivots) - below / 2
         return terms.sum(axis=-1) - self._log_volume()
 
     def _logpdf(self, x: Array) -> Array:
@@ -112,9 +127,6 @@ class OverMatrices(Factored):
         variances = self.posdef.diagonal()
         return self.posdef.matrix() ** 2, variances[..., :, None] * variances[..., None, :]
 
-    def _proper(self) -> Array:
-        return super()._proper() & (self.nu > self.size - 1)
-
 
 class Wishart(OverMatrices):
     """Wishart distribution: density ∝ ``|X|^((nu - d - 1) / 2) exp(-tr(V⁻¹ X) / 2)``.
@@ -131,7 +143,6 @@ class Wishart(OverMatrices):
 
     def __init__(self, nu: Data, V: Data, names: Data = None) -> None:
         self._set_factored(names, {"V": V}, nu=nu)
-        require_degrees_of_freedom(self)
 
     V = matrix_property("The scale matrix.")
 
@@ -157,7 +168,6 @@ class InverseWishart(OverMatrices):
 
     def __init__(self, nu: Data, psi: Data, names: Data = None) -> None:
         self._set_factored(names, {"psi": psi}, nu=nu)
-        require_degrees_of_freedom(self)
 
     psi = matrix_property("The scale matrix.")
 
@@ -173,17 +183,6 @@ class InverseWishart(OverMatrices):
         entries, diagonals = self._products()
         spread = ((m + 1) * entries + (m - 1) * diagonals) / (m * (m - 1) ** 2 * (m - 3))
         return np.where(m > 3, spread, np.inf)
-
-
-def require_degrees_of_freedom(distribution: Factored) -> None:
-    """Refuse degrees of freedom too few for the size of the matrix."""
-    nu = distribution.arrays["nu"]
-    size = distribution.size
-    if (nu <= size - 1).any():
-        raise ValueError(
-            f"nu of {type(distribution).__name__} must be above {size - 1} for {size} variables, "
-            f"not {nu.min():g}."
-        )
 
 
 def supported(x: Array, log_density: Array) -> Array:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -101,38 +100,19 @@ def _draw(one: Elliptical, ax: Axes, probs: list[float], arrows: bool, style: St
     ax.plot(*one.mu, "+", color=line.get_color(), gid="centre")
     if arrows:
         variances, directions = one.principal_axes()
-        _arrows(ax, one.mu, directions * np.sqrt(variances))
+        draw_arrows(ax, one.mu, directions * np.sqrt(variances))
 
 
-def _arrows(ax: Axes, start: Array, columns: Array) -> None:
+def draw_arrows(ax: Axes, start: Array, columns: Array) -> None:
+    """An arrow from ``start`` along each column."""
     look = {"arrowstyle": "-|>", "color": COLORS[4], "shrinkA": 0, "shrinkB": 0, "linewidth": 1.5}
     for column in columns.T:
         ax.annotate("", tuple(start + column), tuple(start), arrowprops=look)
 
 
-def plot_isolines(
-    form: Callable[[Array], Array],
-    centre: Array,
-    kind: str,
-    window: Array,
-    directions: Array | None,
-    ax: Axes | None,
-    style: Style,
-) -> Axes:
-    """The iso-lines of a quadratic form within ``window``, and arrows along ``directions``."""
-    grid = np.stack(np.meshgrid(*np.linspace(window[:, 0], window[:, 1], 201).T), axis=-1)
-    values = form(grid)
-    base = form(centre[None])[0]
-    ax = one_axes(ax)
-    if reach := np.abs(values - base).max():
-        steps = np.arange(-7, 8) / 8  # squared below, so that the lines are evenly spaced
-        steps = steps if kind == "hyperbolic" else steps[steps != 0]
-        look: Style = {"colors": COLORS[0], "linewidths": 1.2}
-        if "levels" not in style:
-            look["levels"] = base + reach * steps * np.abs(steps)
-            look["linestyles"] = ["--" if step < 0 else "-" for step in steps]
-        ax.contour(grid[..., 0], grid[..., 1], values, **look | style)
-    if directions is not None:
-        _arrows(ax, centre, directions / np.hypot(*(directions / np.diff(window))) / 4)
-    ax.set_title(kind)
-    return ax
+def isoline_style(base: float, reach: float, is_saddle: bool) -> Style:
+    """Levels within ``reach`` of a quadratic form's central value, dashed below that ``base``."""
+    steps = np.arange(-7, 8) / 8  # squared below, so that the lines are evenly spaced
+    steps = steps if is_saddle else steps[steps != 0]
+    dashes = ["--" if step < 0 else "-" for step in steps]
+    return {"levels": base + reach * steps * np.abs(steps), "linestyles": dashes}

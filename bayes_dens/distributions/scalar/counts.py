@@ -20,6 +20,9 @@ from .univariate import Univariate
 #: Masses closer than this, relatively, count as equal, so rounding cannot move a quantile.
 _TOLERANCE = 1e-12
 
+#: Those of a beta distribution.
+type Shapes = tuple[Numbers, Numbers]
+
 
 class Discrete(Univariate):
     """A distribution over whole numbers. Intervals include both ends and hold at least ``prob``."""
@@ -165,8 +168,8 @@ class _BetaMixture(Discrete):
         prior = log_odds_density(self.alpha, self.beta, p, q)
         return log_mass(p, q) + prior - log_odds_density(a, b, p, q)
 
-    def _order(self, k: Numbers) -> tuple[Beta, Beta]:
-        """Two variables, of which the first is the larger just when ``X <= k``."""
+    def _order(self, k: Numbers) -> tuple[Shapes, Shapes]:
+        """Two beta variables, of which the first is the larger just when ``X <= k``."""
         raise NotImplementedError
 
     def _tail_at(self, k: Numbers, upper: bool) -> Array:
@@ -200,13 +203,11 @@ class Polya(_BetaMixture):
         return 0.0, self.n
 
     def _log_mass(self, k: Numbers) -> Array:
-        return self._log_average(
-            k, self.n - k, lambda p, q: exact.log_binomial(k, self.n - k, p, q)
-        )
+        rest = self.n - k
+        return self._log_average(k, rest, lambda p, q: exact.log_binomial(k, rest, p, q))
 
-    def _order(self, k: Numbers) -> tuple[Beta, Beta]:
-        threshold = Beta.from_arrays(alpha=k + 1, beta=np.maximum(self.n - k, 1))
-        return threshold, Beta.from_arrays(alpha=self.alpha, beta=self.beta)
+    def _order(self, k: Numbers) -> tuple[Shapes, Shapes]:
+        return (k + 1, np.maximum(self.n - k, 1)), (self.alpha, self.beta)
 
     def _mean(self) -> Array:
         return self.n * self.alpha / (self.alpha + self.beta)
@@ -243,9 +244,8 @@ class Waring(_BetaMixture):
         k = k - self.shift
         return self._log_average(self.n, k, lambda p, q: _log_negative_binomial(k, self.n, p, q))
 
-    def _order(self, k: Numbers) -> tuple[Beta, Beta]:
-        threshold = Beta.from_arrays(alpha=self.n, beta=k - self.shift + 1)
-        return Beta.from_arrays(alpha=self.alpha, beta=self.beta), threshold
+    def _order(self, k: Numbers) -> tuple[Shapes, Shapes]:
+        return (self.alpha, self.beta), (self.n, k - self.shift + 1)
 
     def _mean(self) -> Array:
         return self.shift + self.n * self.beta / np.maximum(self.alpha - 1, 0)
@@ -265,12 +265,10 @@ class Waring(_BetaMixture):
         return self.shift.astype(np.int64) + draw_failures(rng, self.n, np.exp(top - bottom))
 
 
-def _exceedance(first: Beta, second: Beta) -> Array:
+def _exceedance(first: Shapes, second: Shapes) -> Array:
     """``P(first > second) = ∫ F_second dF_first``, integrated over the log odds."""
-    shape = np.broadcast_shapes(first.batch_shape, second.batch_shape)
-    pair = first.flattened(shape), second.flattened(shape)
-    a = np.stack([each.alpha for each in pair], axis=1)[..., None]
-    b = np.stack([each.beta for each in pair], axis=1)[..., None]
+    shapes = np.stack(np.broadcast_arrays(*first, *second), axis=-1)
+    a, b = shapes.reshape(-1, 2, 2, 1).transpose(2, 0, 1, 3)  # each by cell, variable and node
 
     def curves(rows: Array, t: Array) -> Factors:
         x, y = (np.repeat(expit(side * t)[:, None], 2, axis=1) for side in (1, -1))
@@ -285,4 +283,5 @@ def _exceedance(first: Beta, second: Beta) -> Array:
     # Below the first break both CDFs are power laws. Above the last, at most one has any mass.
     below, _, measure = curves(np.arange(len(a)), breaks[:, [0, -1]])
     under = below[..., 0] * (1 + measure[..., 0]) * a[:, 0] / a.sum(axis=1)
-    return stieltjes(curves, breaks, under - below[..., 1] * measure[..., 1]).reshape(shape)
+    beyond = under - below[..., 1] * measure[..., 1]
+    return stieltjes(curves, breaks, beyond).reshape(shapes.shape[:-1])
