@@ -85,7 +85,7 @@ def find_modes(
         What each scan's search has found before.
     """
     axes = scale * np.eye(starts.shape[1])
-    heights = log_density(starts) if len(starts) else []
+    heights = log_density(starts) if len(starts) else np.empty(0)
     everyone = frozenset(range(len(scans)))
     origins = [Mode(*start, axes, scans=everyone) for start in zip(starts, heights, strict=True)]
     origins += chain(*_local_maxima(log_density, list(enumerate(scans)), scale))

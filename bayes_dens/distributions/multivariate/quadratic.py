@@ -204,7 +204,8 @@ class QuadraticForm(Immutable):
             look: Style = {"colors": COLORS[0], "linewidths": 1.2}
             if "levels" not in style:
                 look |= isoline_style(middle.c, reach, self.kind == "hyperbolic")
-            ax.contour(grid[..., 0], grid[..., 1], values, **look | style)
+            look.update(style)
+            ax.contour(grid[..., 0], grid[..., 1], values, **look)
         with_arrows = square if principal_axes is None else principal_axes
         if with_arrows:
             directions = self.eigen()[1]
