@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from .._data.arguments import Seed, generator, whole_number
+from .._data.axes import index_of
 from .._data.points import Points
 from .._types import Array, Data
 from .._waiting import with_progress
@@ -51,12 +52,11 @@ class DensityComparison(Table):
         """
         from .plots import plot_comparison
 
-        labels = [
-            f"{name} ({f'{gap:.0f} ± {error:.0f}'.replace('-', '−') if rank else 'best'})"
-            for name, rank, gap, error in self[["rank", "elpd_diff", "dse"]].itertuples()
-        ]
-        fits = [self.fits[name] for name in self.index]
-        return plot_comparison(fits, labels, self.points, ax, Histogram().fit)
+        labelled = {}
+        for name, rank, gap, error in self[["rank", "elpd_diff", "dse"]].itertuples():
+            score = f"{gap:.0f} ± {error:.0f}".replace("-", "−") if rank else "best"
+            labelled[f"{name} ({score})"] = self.fits[name]
+        return plot_comparison(labelled, self.points, ax, Histogram().fit)
 
 
 def compare_densities(
@@ -124,20 +124,17 @@ def compare_densities(
             stacklevel=2,
         )
 
-    order = np.argsort(-scores.sum(axis=1), kind="stable")
-    scores = scores[order]
-    differences = scores - scores[0]
-    names = list(fits)
-    table = DensityComparison(
-        {
-            "rank": np.arange(len(order)),
-            "elpd": scores.sum(axis=1),
-            "se": np.sqrt(count) * scores.std(axis=1),
-            "elpd_diff": differences.sum(axis=1),
-            "dse": np.sqrt(count) * differences.std(axis=1),
-        },
-        index=pd.Index([names[i] for i in order], tupleize_cols=False),
-    )
+    totals = scores.sum(axis=1)
+    differences = scores - scores[totals.argmax()]
+    columns = {
+        "elpd": totals,
+        "se": np.sqrt(count) * scores.std(axis=1),
+        "elpd_diff": differences.sum(axis=1),
+        "dse": np.sqrt(count) * differences.std(axis=1),
+    }
+    ranked = pd.DataFrame(columns, index_of(tuple(fits))).iloc[np.argsort(-totals, kind="stable")]
+    table = DensityComparison(ranked)
+    table.insert(0, "rank", range(len(table)))
     table.fits = fits
     table.points = replace(data, labels=None)
     return table

@@ -10,8 +10,8 @@ import numpy as np
 from .. import display
 from .._data.arguments import choice
 from .._data.arrays import NON_NEGATIVE, Domain, floats
-from .._data.labels import Labelled, Labels, arrange, as_labelled
-from .._data.points import Points
+from .._data.containers import open_container
+from .._data.points import Points, in_row_order
 from .._numerics.posdef import PosDef
 from .._numerics.special import quiet
 from .._types import Array, Data, Numbers
@@ -116,21 +116,18 @@ class KernelDensity:
             rows = rows[~far]
             shares = shares[~far]
         bulk = Kernels(rows, shares, _rule_of_thumb(rows, shares, data, rule), bounds)
-        if rule == "loo":
-            bulk = replace(bulk, cov=_cross_validated(bulk))
-        return KernelFit(data, bulk, outliers)
+        return KernelFit(data, _cross_validated(bulk) if rule == "loo" else bulk, outliers)
 
 
 def _read_weights(weights: Data, data: Points) -> Array:
-    part = as_labelled(weights, "weights")
-    if part.values.shape != data.shape:
+    container = open_container(weights, "weights")
+    values = floats(container, "weights")
+    if values.shape != data.shape:
         raise ValueError(
             f"weights needs one value for each of the {data.shape[0]:,} rows of X, "
-            f"but has shape {part.values.shape}."
+            f"but has shape {values.shape}."
         )
-    if part.labels and data.labels:
-        part = Labelled(part.values, Labels(data.labels.dims, part.labels.indexes))
-    values = arrange(part, data.labels, None, "weights")
+    values = in_row_order(values, container, data, "weights")
     values = values if data.kept is None else values[data.kept]
     NON_NEGATIVE.require(values, "weights")
     if not values.any():
@@ -156,8 +153,8 @@ def _rule_of_thumb(rows: Array, weights: Array, data: Points, rule: str) -> PosD
 
 
 @quiet  # too narrow a kernel gives an infinite loss
-def _cross_validated(kernels: Kernels) -> PosDef:
-    """The multiple of the kernels' covariance with the best leave-one-out likelihood (Duin 1976).
+def _cross_validated(kernels: Kernels) -> Kernels:
+    """The kernels, widened or narrowed to the best leave-one-out likelihood (Duin 1976).
 
     A repeated point would drive the width to zero. So rounded values are spread over their
     rounding intervals, and any other repeated point counts once.
@@ -170,10 +167,8 @@ def _cross_validated(kernels: Kernels) -> PosDef:
     spread = [c.values if c.step else x for c, x in zip(columns, rows.T, strict=True)]
     rows = np.column_stack(spread).clip(*kernels.bounds.T)
     weights = kernels.weights[order] * np.min([column.weights for column in columns], axis=0)
-    order = np.lexsort(rows.T[::-1])
-    starts = np.flatnonzero(np.diff(rows[order], axis=0, prepend=-np.inf).any(axis=1))
-    rows = rows[order[starts]]
-    weights = np.add.reduceat(weights[order], starts) / weights.sum()
+    rows, source = np.unique(rows, axis=0, return_inverse=True)
+    weights = np.bincount(source, weights) / weights.sum()
 
     held_out = np.arange(len(rows))
     shares = weights
@@ -199,7 +194,7 @@ def _cross_validated(kernels: Kernels) -> PosDef:
     factor = math.exp(minimize_scalar(loss, bounds=around, options={"xatol": 1e-3}).x)
     # Kernels narrower than half a rounding step would show the steps.
     narrowest = np.max([column.step / 2 for column in columns] / kernels.widths)
-    return PosDef(kernels.cov.chol * max(factor, narrowest))
+    return replace(kernels, cov=PosDef(kernels.cov.chol * max(factor, narrowest)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

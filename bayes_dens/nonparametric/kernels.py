@@ -2,13 +2,16 @@
 
 import functools
 import itertools
+import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.polynomial.hermite_e import hermeval
 from scipy import special
 
 from .._numerics.posdef import PosDef
 from .._numerics.special import LOG_2PI, quiet
+from .._numerics.threads import in_blocks
 from .._types import Array
 
 #: Up to this many pairs of a point and a centre, NumPy finishes before Numba has loaded.
@@ -23,7 +26,7 @@ _TERMS = 20
 #: A centre this many widths from a point counts wholly or not at all, as Φ(-8.5) is 1e-17.
 _REACH = 9
 #: The points whose series are summed at a time, which keeps them in the processor's cache.
-_POINTS = 2048
+_POINTS = 512
 
 
 class NormalSums:
@@ -51,8 +54,7 @@ class NormalSums:
 
     def below(self, x: Array) -> Array:
         """The sum at each of a flat array of points."""
-        pieces = np.array_split(x, len(x) // _POINTS + 1)
-        return np.concatenate([self._below(piece.clip(-1e307, 1e307)) for piece in pieces])
+        return in_blocks(lambda some: self._below(x[some].clip(-1e307, 1e307)), len(x), _POINTS, 0)
 
     def _below(self, x: Array) -> Array:
         """By Taylor's series, ``Φ(z - d) = Φ(z) - φ(z) Σ_k He_{k-1}(z) d^k / k!``."""
@@ -60,12 +62,7 @@ class NormalSums:
         window = np.arange(min(2 * _REACH + 1, len(self._bins)))
         near = np.minimum(first[:, None] + window, len(self._bins) - 1)
         z = np.clip(x[:, None] - self._bins[near], -40, 40)
-        series = np.zeros_like(z)
-        hermite = np.ones_like(z)
-        previous = np.zeros_like(z)
-        for k, moments in enumerate(self._moments[1:]):
-            series += hermite * moments[near]
-            hermite, previous = z * hermite - k * previous, hermite
+        series = hermeval(z, self._moments[1:].take(near, axis=1), tensor=False)
         density = np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
         each = self._moments[0, near] * special.ndtr(z) - density * series
         return self._before[first] + np.maximum(each, 0).sum(axis=1)
@@ -109,9 +106,8 @@ class Kernels:
             return self.weights.sum() * (x - low) / (high - low)
         ends = np.append(x, low) - self._middle
         below = self._cumulative.below
-        found = np.zeros(len(ends))
-        for sign, shift in self._reflections[0]:
-            found += sign * below((sign * ends + shift) / width)
+        images = [sign * below((sign * ends + by) / width) for sign, by in self._reflections[0]]
+        found = np.sum(images, axis=0)
         return found[:-1] - found[-1]
 
     def sample(self, rng: np.random.Generator, count: int) -> Array:
@@ -137,21 +133,18 @@ class Kernels:
     @functools.cached_property
     def _reflections(self) -> list[list[tuple[int, float]]]:
         """For each column, the ``(sign, shift)`` of each image of ``x - _middle``."""
-        spans = self.bounds[:, 1] - self.bounds[:, 0]
-        periods = np.ceil(5 * self.widths / spans)  # two bounds repeat the images without end
-        counts = np.where(np.isfinite(self.bounds).any(axis=1), 2 * (2 * periods + 1), 1)
-        if counts.prod() > MAX_IMAGES:
+        reflections = []
+        for ends, width in zip(self.bounds - self._middle[:, None], self.widths, strict=True):
+            images = [(1, 0.0), *((-1, 2 * end) for end in ends[np.isfinite(ends)][:1])]
+            span = ends[1] - ends[0]
+            periods = min(np.ceil(5 * width / span), MAX_IMAGES)  # two bounds repeat them for ever
+            shifts = 2 * span * np.arange(-periods, periods + 1) if periods else [0.0]
+            reflections.append([(sign, shift + by) for sign, shift in images for by in shifts])
+        if math.prod(map(len, reflections)) > MAX_IMAGES:
             raise ValueError(
                 f"These bounds reflect each kernel more than {MAX_IMAGES:,} times. Bound fewer "
                 "columns, or use a narrower bandwidth."
             )
-        reflections = []
-        for ends, count, span in zip(
-            self.bounds - self._middle[:, None], periods, spans, strict=True
-        ):
-            images = [(1, 0.0), *((-1, 2 * end) for end in ends[np.isfinite(ends)][:1])]
-            shifts = 2 * span * np.arange(-count, count + 1) if count else [0.0]
-            reflections.append([(sign, shift + by) for sign, shift in images for by in shifts])
         return reflections
 
     @functools.cached_property
@@ -170,21 +163,18 @@ def _log_sums(columns: Array, log_weights: Array, points: Array, skip: Array) ->
         from .kernel_sums import log_kernel_sums
 
         return log_kernel_sums(columns, log_weights, points, skip)
-    out = np.empty(len(points))
-    step = max(30_000 // len(log_weights), 1)
     columns = columns * 0.5**0.5
-    points = points * 0.5**0.5
-    for start in range(0, len(points), step):
-        some = slice(start, start + step)
+
+    def sums(some: slice) -> Array:
         terms = log_weights
-        for column, point in zip(columns, points[some].T, strict=True):
+        for column, point in zip(columns, points[some].T * 0.5**0.5, strict=True):
             gaps = column - point[:, None]
             terms = np.subtract(terms, np.square(gaps, out=gaps), out=gaps)
         skipping = np.flatnonzero(skip[some] >= 0)
         terms[skipping, skip[some][skipping]] = -np.inf
-        top = terms.max(axis=1, initial=-1e308)
-        terms -= top[:, None]
+        top = terms.max(axis=1)
+        terms -= np.maximum(top, -1e308)[:, None]
         # The floor avoids NumPy's slow path for underflow, and changes no sum that has a 1 in it.
-        sums = np.exp(np.maximum(terms, -700, out=terms), out=terms).sum(axis=1)
-        out[some] = np.where(sums < 0.5, -np.inf, top + np.log(sums))
-    return out
+        return top + np.log(np.exp(np.maximum(terms, -700, out=terms), out=terms).sum(axis=1))
+
+    return in_blocks(sums, len(points), max(30_000 // len(log_weights), 1), 0)

@@ -31,10 +31,9 @@ class Density(Protocol):
 class Binned(Protocol):
     """A density that is drawn as steps."""
 
-    @property
-    def grid(self) -> tuple[Array, ...]: ...
-    @property
-    def heights(self) -> Array: ...
+    grid: tuple[Array, ...]
+    heights: Array
+
     def band(self, X: Array) -> tuple[Array, Array]: ...
 
 
@@ -45,7 +44,7 @@ def plot_estimate(fit: Density, data: Points, title: str, ax: Axes | None) -> Ax
     if not is_flat:
         _map(ax, fit, data, _grid(data, [fit], 120), None)
         return ax
-    _curves(ax, data, [fit], [title])
+    _curves(ax, data, {title: fit})
     if isinstance(fit, Binned):
         [edges] = fit.grid
         lower, upper = fit.band((edges[:-1] + edges[1:]) / 2)
@@ -55,16 +54,13 @@ def plot_estimate(fit: Density, data: Points, title: str, ax: Axes | None) -> Ax
 
 
 def plot_comparison(
-    fits: Sequence[Density],
-    labels: list[str],
-    data: Points,
-    ax: Data,
-    backdrop: Callable[..., Binned],
+    labelled: dict[str, Density], data: Points, ax: Data, backdrop: Callable[[Points], Data]
 ) -> Axes | list[Axes]:
     """See `DensityComparison.plot`. ``backdrop`` bins the data if no estimate is a histogram."""
+    fits = list(labelled.values())
     if _is_flat(data):
         ax = one_axes(ax)
-        _curves(ax, data, fits, labels)
+        _curves(ax, data, labelled)
         if not any(isinstance(fit, Binned) for fit in fits):
             bars = backdrop(data)
             ax.stairs(bars.heights, *bars.grid, fill=True, color="0.9")
@@ -72,7 +68,7 @@ def plot_comparison(
     axes = panels(ax, len(fits))
     grid = _grid(data, fits, 80)
     top = max(np.quantile(fit.pdf(data.values[:_MOST_POINTS]), 0.99) for fit in fits)
-    for each, fit, label in zip(axes, fits, labels, strict=True):
+    for each, (label, fit) in zip(axes, labelled.items(), strict=True):
         _map(each, fit, data, grid, top)
         each.set_title(text(label), fontsize="medium")
     return axes
@@ -118,19 +114,19 @@ def _beyond(data: Points, *views: Array | tuple[float, float]) -> str:
     return f" ({count:,} of {len(data.values):,} {_BEYOND})" if count else ""
 
 
-def _curves(ax: Axes, data: Points, fits: Sequence[Density], labels: list[str]) -> None:
+def _curves(ax: Axes, data: Points, labelled: dict[str, Density]) -> None:
     """Draw each density in the next free style, over a rug of the data if the axes have none.
 
     The view leaves out far outliers, and keeps what the axes already show.
     """
-    [x] = _grid(data, fits, 600)
+    [x] = _grid(data, list(labelled.values()), 600)
     if _BEYOND in ax.get_xlabel() or (ax.get_autoscalex_on() and _beyond(data, x)):
         shown = np.append(x, ax.get_xlim() if ax.has_data() else [])
         ax.set_xlim(shown.min(), shown.max())
     if not ax.lines:
         rug = _some(data)[:, 0]
         ax.plot(rug, np.full(len(rug), 0.015), "k|", alpha=0.3, transform=ax.get_xaxis_transform())
-    for fit, label in zip(fits, labels, strict=True):
+    for label, fit in labelled.items():
         style = nth_style(sum(not str(line.get_label()).startswith("_") for line in ax.lines))
         if isinstance(fit, Binned):
             curve = fit.grid[0].repeat(2), np.pad(fit.heights.repeat(2), 1)
