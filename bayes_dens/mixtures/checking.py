@@ -14,8 +14,9 @@ from scipy import stats
 from scipy.special import betaln, gammaln, logsumexp, multigammaln
 
 from .. import display
-from .._data.axes import index_of
 from .._data.labels import Labels
+from .._numerics.posdef import PosDef
+from .._numerics.triangular import cholesky
 from .._types import Array
 from ..checking.methods.comparison import arviz_columns, blocks, judge, summary_table
 from ..checking.report import CheckReport
@@ -23,9 +24,9 @@ from ..conjugate.families.mvnormal import MvNormalMeanCovariance
 from ..distributions.multivariate.mvjoint import NormalInverseWishart
 from ..ppl.draws import Draws
 from ..results.export import Layout, frame_layouts
-from .background import BACKGROUND_SCALE, annotated
+from .background import BACKGROUND_SCALE
+from .estimates import MixtureEstimates
 from .fit import MixtureFit
-from .kernels.passes import log_densities
 from .prior import MixturePrior, for_columns
 from .problem import MixtureProblem
 from .sampling import sample
@@ -43,9 +44,6 @@ class PredictiveReport(CheckReport):
         keys = ["mean", "mcse_mean", "z_mean", "ess_bulk", "r_hat"]
         rows = [[name, *map(display.number, row)] for name, row in self.summary[keys].iterrows()]
         return ["", *keys], rows
-
-    def _omitted(self) -> list[str]:
-        return []
 
     def plot(self, ax: Axes | None = None) -> Axes:  # type: ignore[override]
         """Draw each sampled density over the exact one, with the error that chance allows."""
@@ -103,15 +101,14 @@ def against_enumeration(problem: MixtureProblem, thetas: Array, title: str) -> C
     units = problem.data.units
     points = problem.data.points
     places = np.unique(np.vstack([points, (points[::2] + points.mean(axis=0)) / 2]), axis=0)
-    rows = annotated(units.rows(places), problem.data.outliers)
-    logs = log_densities(rows, thetas.reshape(-1, *thetas.shape[2:]), problem.form.diagonal)
-    exact = enumerate_posterior(problem, rows.columns.T).log_predictive
-    ratios = np.exp(logs - exact).reshape(*thetas.shape[:2], -1)
+    logs = MixtureEstimates(problem.data, problem.covariance, thetas).mixtures.log_densities(places)
+    exact = enumerate_posterior(problem, units.rows(places).columns.T).log_predictive
+    ratios = np.exp(logs + np.log(units.scale).sum() - exact).reshape(*thetas.shape[:2], -1)
     names = [f"density{display.array(place)}" for place in places]
     table = pd.DataFrame(arviz_columns(ratios), index=names, dtype=float).assign(exact_mean=1.0)
     table["z_mean"] = (table["mean"] - 1) / table["mcse_mean"]
     draws = Draws({"density": ratios}, {})
-    axes = Labels(("place",), (index_of(range(len(places))),))
+    axes = Labels(("place",), (range(len(places)),))
     return PredictiveReport(
         title,
         f"the predictive density over all {_choices(problem).prod():,} assignments, scaled to 1",
@@ -198,9 +195,8 @@ def _given(problem: MixtureProblem, members: Array, places: Array) -> tuple[Arra
     alpha, mu0, kappa0, nu0, psi0 = (field[0] for field in problem.prior.fixed[:5])
     k, d = problem.k, problem.d
     size = 1 if problem.form.diagonal else d
-    x, places, mu0 = (
-        v.reshape(len(v), -1, size) for v in (problem.rows.columns.T, places, mu0[None])
-    )
+    x = problem.rows.columns.T.reshape(-1, d // size, size)
+    mu0 = mu0.reshape(-1, size)
     psi0 = np.diag(psi0)[:, None, None] if problem.form.diagonal else psi0[None]
 
     counts = members.sum(axis=2)
@@ -213,23 +209,18 @@ def _given(problem: MixtureProblem, members: Array, places: Array) -> tuple[Arra
     if problem.form.tied:
         scatter = scatter.sum(axis=1, keepdims=True)
         nu = nu0 + n[:, None, None]
-    values, vectors = np.linalg.eigh(psi0 + scatter)
-    log_det = np.log(values).sum(axis=-1)
+    psi = PosDef(cholesky(psi0 + scatter))
 
     before = multigammaln(nu0 / 2, size) - nu0 / 2 * np.linalg.slogdet(psi0)[1]
-    log_mass = (multigammaln(nu / 2, size) - nu / 2 * log_det - before).sum(axis=(1, 2))
+    log_mass = (multigammaln(nu / 2, size) - nu / 2 * psi.log_det() - before).sum(axis=(1, 2))
     log_mass += d / 2 * (np.log(kappa0 / kappa).sum(axis=(1, 2)) - n * math.log(math.pi))
     log_mass += (gammaln(alpha + counts) - gammaln(alpha)).sum(axis=1)
     log_mass += gammaln(k * alpha) - gammaln(k * alpha + n)
 
-    offsets = (places.swapaxes(0, 1) - mean[..., None, :]) @ vectors
-    distance = (offsets**2 / values[..., None, :]).sum(axis=-1)
-    shrink = kappa / (kappa + 1)
-    constant = gammaln((nu + 1) / 2) - gammaln((nu + 1 - size) / 2)
-    constant = constant + (size * np.log(shrink / np.pi) - log_det) / 2
-    log_t = constant[..., None] - (nu[..., None] + 1) / 2 * np.log1p(shrink[..., None] * distance)
+    posterior = NormalInverseWishart.from_arrays(mu=mean, kappa=kappa, nu=nu, chol=psi.chol)
+    log_t = posterior.student(1 + 1 / kappa).raw.logpdf(places.reshape(-1, 1, 1, *mu0.shape))
     weights = (alpha + counts) / (k * alpha + n[:, None])
-    return log_mass, np.einsum("ak,akm->am", weights, np.exp(log_t.sum(axis=2)))
+    return log_mass, np.einsum("ak,mak->am", weights, np.exp(np.einsum("makb->mak", log_t)))
 
 
 def _outer(vectors: Array) -> Array:

@@ -11,27 +11,23 @@ import numpy as np
 
 from .._data.arguments import CI_PROB, Seed, check_size_limit, generator, sample_shape
 from .._data.axes import index_of
-from .._data.containers import is_a
 from .._data.labels import Labels
 from .._data.points import Points, read_points
-from .._numerics.threads import in_threads
+from .._numerics.special import quiet
 from .._numerics.triangular import invert
 from .._types import Array, Data, Values
 from ..distributions.derived.mixture import Mixture, mixture_of
 from ..distributions.scalar.continuous import Normal
-from . import imputation
-from .background import BACKGROUND_SCALE, annotated
-from .estimates import MixtureEstimates
+from .background import BACKGROUND_SCALE
+from .containers import as_column, like
+from .estimates import VALUES_AT_ONCE, MixtureEstimates
 from .kernels.layout import unpack
-from .kernels.passes import BLOCK, mean_log_terms, memberships
-from .observations import distinct
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 #: So many independent draws give a probability to within 0.016.
 _ENOUGH_DRAWS = 1000
-_VALUES_AT_ONCE = 2**20
 #: The most Gauss-Legendre nodes over a rounding step, which a very narrow component would exceed.
 _MOST_NODES = 32
 #: A Cauchy is a normal whose precision is χ²(1). The trapezoid rule in its log is good to 1e-12.
@@ -51,59 +47,18 @@ class MixtureDensity(MixtureEstimates):
     def _read(self, X: Data) -> Points:
         return read_points(X, dim=self.data.d, names=self.names, gaps=True)
 
-    def _log_terms(self, X: Data) -> tuple[Points, Array, Array]:
-        """The points, and `_terms_at` them."""
-        points = self._read(X)
-        return points, *self._terms_at(points.values, self.data.outliers)
-
-    def _component_terms(self, X: Data) -> tuple[Points, Array]:
-        """The points, and the components' terms. A probable outlier's worst cell is left out."""
-        points = self._read(X)
-        values, d = points.values, self.data.d
-        if self.data.outliers and d > 1:
-            has_cells = np.isfinite(values).sum(axis=1) > 1
-            suspects = np.flatnonzero(has_cells & (self._outlier_shares(values) > 0.5))
-            values = values.copy()
-            if len(suspects):
-                cells = np.eye(d, dtype=bool)
-                shares = [
-                    self._outlier_shares(np.where(c, np.nan, values[suspects])) for c in cells
-                ]
-                values[suspects, np.argmin(shares, axis=0)] = np.nan
-        return points, self._terms_at(values, outliers=False)[1]
-
-    def _outlier_shares(self, values: Array) -> Array:
-        _, terms = self._terms_at(values, outliers=True)
-        return terms[:, -1] / terms.sum(axis=1)
-
-    def _terms_at(self, rows: Array, outliers: bool) -> tuple[Array, Array]:
-        """Each row's largest log E[wₖ Nₖ(x)], and all (N, K) terms over that one.
-
-        With ``outliers``, the background gives its term too, as the last.
-        """
-        thetas = self.thetas
-        units = self.data.units
-        k = self.n_components + outliers
-        check_size_limit(len(rows) * k, "The memberships of X", "Pass fewer rows at a time.")
-        # Finding equal rows repays only where each is evaluated under many draws.
-        values, places = distinct(rows, units) if len(thetas) > 1 else (rows, ...)
-        top = np.empty(len(values))
-        terms = np.empty((len(values), k))
-        size = BLOCK // 2
-
-        def work(first: int, stop: int) -> None:
-            piece = slice(first * size, stop * size)
-            own = annotated(units.rows(values[piece]), outliers)
-            logs = mean_log_terms(own, thetas, self.covariance == "diag")
-            top[piece] = logs.max(axis=0)
-            terms[piece] = np.exp(logs - top[piece]).T
-            top[piece] -= (
-                units.log_volumes(values[piece]) if own.has_gaps else np.log(units.scale).sum()
-            )
-
-        per_term = (1 + self.data.d**2 / 20) * (10 if units.resolution.any() else 1)
-        in_threads(work, math.ceil(len(values) / size), size * k * (len(thetas) * per_term + 10))
-        return top[places], terms[places]
+    def _memberships(self, points: Points) -> Array:
+        """The shares of the components alone. A probable outlier's worst cell is left out."""
+        values = points.values
+        shares = self.mixtures.shares
+        if self.data.outliers and self.data.d > 1:
+            suspects = (np.isfinite(values).sum(axis=1) > 1) & (shares(values)[:, -1] > 0.5)
+            if suspects.any():
+                cells = np.eye(self.data.d, dtype=bool)
+                without = [shares(np.where(c, np.nan, values[suspects]))[:, -1] for c in cells]
+                values = values.copy()
+                values[suspects, np.argmin(without, axis=0)] = np.nan
+        return self.mixtures._replace(outliers=False).shares(values)
 
     def logpdf(self, X: Data) -> Values:
         """The log density of each row; of a posterior, the posterior predictive one.
@@ -121,9 +76,10 @@ class MixtureDensity(MixtureEstimates):
         float, ndarray or DataArray
             One value a row, labelled if the rows are.
         """
-        points, top, terms = self._log_terms(X)
-        return points.per_row(top + np.log(terms.sum(axis=1)))
+        points = self._read(X)
+        return points.per_row(self.mixtures.predictive(points.values)[0])
 
+    @quiet  # a narrow density in many dimensions overflows
     def pdf(self, X: Data) -> Values:
         """The density of each row.
 
@@ -136,9 +92,8 @@ class MixtureDensity(MixtureEstimates):
         -------
         float, ndarray or DataArray
         """
-        points, top, terms = self._log_terms(X)
-        with np.errstate(over="ignore"):
-            return points.per_row(np.exp(top) * terms.sum(axis=1))
+        points = self._read(X)
+        return points.per_row(np.exp(self.mixtures.predictive(points.values)[0]))
 
     def mean(self) -> Array:
         """The mean of `pdf`: of the points, not of a component.
@@ -159,10 +114,8 @@ class MixtureDensity(MixtureEstimates):
 
     def _univariate(self, method: str) -> Mixture:
         """The same distribution as a mixture of normals, over a rounding step by quadrature."""
-        if self.data.d > 1:
-            raise ValueError(
-                f"{method} is for one column, but this fit has {self.data.d}. Fit one."
-            )
+        if (d := self.data.d) > 1:
+            raise ValueError(f"{method} is for one column, but this fit has {d}. Fit one.")
         units = self.data.units
         _, mu, cov = units.parameters(self.thetas)
         normals = np.c_[np.exp(unpack(self.thetas)[0]).ravel(), mu.ravel(), np.sqrt(cov).ravel()]
@@ -224,9 +177,9 @@ class MixtureDensity(MixtureEstimates):
         ndarray or DataArray
             K probabilities a row.
         """
-        points, terms = self._component_terms(X)
+        points = self._read(X)
         event = points.labels and Labels(("component",), (index_of(self.components),))
-        return points.per_row(terms / terms.sum(axis=1, keepdims=True), event)
+        return points.per_row(self._memberships(points), event)
 
     def predict(self, X: Data) -> Values:
         """The most probable component of each row.
@@ -241,11 +194,12 @@ class MixtureDensity(MixtureEstimates):
         label, ndarray, Series or DataArray
             One of `components` a row. For a wholly missing row, -1, or NaN if they are no integers.
         """
-        points, terms = self._component_terms(X)
+        points = self._read(X)
         is_numbered = all(type(name) is int for name in self.components)
         names = np.fromiter(self.components, int if is_numbered else object)
+        likeliest = names[self._memberships(points).argmax(axis=1)]
         fill = -1 if is_numbered else np.nan
-        return _as_column(X, points.per_row(names[terms.argmax(axis=1)], fill=fill), "component")
+        return as_column(X, points.per_row(likeliest, fill=fill), "component")
 
     def outlier_probability(self, X: Data) -> Values:
         """The probability that each row, as a new point, comes from the background.
@@ -264,8 +218,8 @@ class MixtureDensity(MixtureEstimates):
                 "This mixture has no outliers. Fit GaussianMixture(..., outliers=True)."
             )
         points = self._read(X)
-        shares = points.per_row(self._outlier_shares(points.values))
-        return _as_column(X, shares, "outlier_probability")
+        shares = points.per_row(self.mixtures.shares(points.values)[:, -1])
+        return as_column(X, shares, "outlier_probability")
 
     def impute(self, X: Data) -> Data:
         """``X`` with each missing cell at its posterior mean, given the rest of its row.
@@ -283,9 +237,8 @@ class MixtureDensity(MixtureEstimates):
         points = self._read(X)
         rows = np.full((math.prod(points.shape), self.data.d), np.nan)
         rows[... if points.kept is None else points.kept] = points.values
-        thetas = self._thinned(_ENOUGH_DRAWS)
-        values = imputation.filled(rows, self.data, thetas, self.covariance == "diag")
-        return imputation.like(X, values, np.isnan(rows).any(axis=0), self.names)
+        values = self.mixtures.thinned(_ENOUGH_DRAWS).imputed(rows)
+        return like(X, values, np.isnan(rows).any(axis=0), self.names)
 
     def coclustering(self, X: Data) -> Values:
         """The probability that two rows share a component, which does not depend on labels.
@@ -307,14 +260,10 @@ class MixtureDensity(MixtureEstimates):
             raise ValueError(f"X must be a table with a row a point, not of shape {points.shape}.")
         n = points.shape[0]
         check_size_limit(n * n, "The co-clustering matrix", "Pass fewer rows.")
-        rows = annotated(self.data.units.rows(points.values), self.data.outliers)
-        thetas = self._thinned(_ENOUGH_DRAWS)
-        step = max(_VALUES_AT_ONCE // (self.n_components * max(n, 1)), 1)
+        mixtures = self.mixtures.thinned(_ENOUGH_DRAWS)
         together = np.zeros((len(points.values),) * 2)
-        for first in range(0, len(thetas), step):
-            shares = memberships(rows, thetas[first : first + step], self.covariance == "diag")
-            flat = np.concatenate(shares[:, : self.n_components])
-            together += flat.T @ flat / len(thetas)
+        for shares in map(np.concatenate, mixtures.memberships(points.values)):
+            together += shares.T @ shares / len(mixtures.thetas)
         np.fill_diagonal(together, 1)
         if points.kept is not None:
             whole = np.full((len(together), n), np.nan)
@@ -347,7 +296,7 @@ class MixtureDensity(MixtureEstimates):
         chol = invert(root)
         odds = np.exp(log_weights).cumsum()
         points = rng.standard_normal((count // d, d))
-        step = _VALUES_AT_ONCE // d**2
+        step = VALUES_AT_ONCE // d**2
         for start in range(0, len(points), step):
             z = points[start : start + step]
             chosen = odds.searchsorted(odds[-1] * rng.random(len(z)))
@@ -387,13 +336,4 @@ class MixtureDensity(MixtureEstimates):
         """
         from .plots import plot_mixture
 
-        return plot_mixture(self.thetas, self.data, self.data, ax, variables, kind, ci_prob)
-
-
-def _as_column(X: Data, values: Values, name: str) -> Values:
-    """For pandas, a Series with the index of ``X``, since it takes no DataArray as a mask."""
-    if not (is_a(X, "pandas", "Series", "DataFrame") and np.ndim(values) == 1):
-        return values
-    import pandas as pd
-
-    return pd.Series(np.asarray(values), X.index, name=name)
+        return plot_mixture(self, None, ax, variables, kind, ci_prob)

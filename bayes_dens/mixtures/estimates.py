@@ -1,26 +1,109 @@
-"""The parameters of a fitted mixture, in the data's units, and their display."""
+"""The parameters of a fitted mixture: as the kernels take them, and in the data's units."""
 
 from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from .. import display
+from .._data.arguments import check_size_limit
 from .._data.axes import index_of
+from .._numerics.threads import in_threads
 from .._numerics.triangular import diagonal
 from .._types import Array, Names
 from .background import annotated, component_names
-from .kernels.layout import outlier_weight, unpack
-from .kernels.passes import mean_log_terms
-from .observations import MixtureData, Parameters
+from .kernels.cells import expected_cells
+from .kernels.layout import ScaledRows, outlier_weight, unpack
+from .kernels.passes import BLOCK, log_densities, mean_log_terms, memberships
+from .observations import MixtureData, Parameters, Scaling, distinct
 
 if TYPE_CHECKING:
     import xarray as xr
+
+VALUES_AT_ONCE = 2**20
+#: How far a draw of a mean may lie from its median, in interquartile ranges: 6.7 sds of a normal.
+_REACH = 5
+
+
+class PackedMixtures(NamedTuple):
+    """S standardised mixtures, to be evaluated at (N, D) points in the data's units."""
+
+    thetas: Array
+    units: Scaling
+    diagonal: bool
+    #: Whether they have a background, which then comes after the K components.
+    outliers: bool
+
+    def thinned(self, most: int) -> PackedMixtures:
+        return self._replace(thetas=self.thetas[:: math.ceil(len(self.thetas) / most)].copy())
+
+    def rows(self, points: Array, labels: Array | None = None, named: int = 0) -> ScaledRows:
+        return annotated(self.units.rows(points), self.outliers, labels, named)
+
+    def log_densities(self, points: Array, labels: Array | None = None, named: int = 0) -> Array:
+        """The (S, N) log densities under each mixture."""
+        logs = log_densities(self.rows(points, labels, named), self.thetas, self.diagonal)
+        return np.subtract(logs, self.units.log_volumes(points), out=logs)
+
+    def memberships(self, points: Array) -> Iterator[Array]:
+        """The (S, K, N) probabilities of the components, for a few mixtures at a time."""
+        rows = self.rows(points)
+        count, k = self.thetas.shape[:2]
+        step = max(VALUES_AT_ONCE // (k * max(len(points), 1)), 1)
+        for first in range(0, count, step):
+            yield memberships(rows, self.thetas[first : first + step], self.diagonal)[:, :k]
+
+    def predictive(self, points: Array) -> tuple[Array, Array]:
+        """The log of the mixtures' mean density, and each component's (N, K) share of it."""
+        count = len(self.thetas)
+        k = self.thetas.shape[1] + self.outliers
+        check_size_limit(len(points) * k, "The memberships of X", "Pass fewer rows at a time.")
+        # Finding equal rows repays only where each is evaluated under many draws.
+        values, places = distinct(points, self.units) if count > 1 else (points, ...)
+        log_density = np.empty(len(values))
+        shares = np.empty((len(values), k))
+        size = BLOCK // 2
+
+        def work(first: int, stop: int) -> None:
+            piece = slice(first * size, stop * size)
+            rows = self.rows(values[piece])
+            logs = mean_log_terms(rows, self.thetas, self.diagonal)
+            top = logs.max(axis=0)
+            terms = np.exp(logs - top, out=logs)
+            total = terms.sum(axis=0)
+            np.divide(terms, total, out=shares[piece].T)
+            # Rows without gaps all lose the same to the change of units.
+            some = values[piece] if rows.has_gaps else values[piece][:1]
+            log_density[piece] = top + np.log(total) - self.units.log_volumes(some)
+
+        per_term = (1 + points.shape[1] ** 2 / 20) * (10 if self.units.resolution.any() else 1)
+        in_threads(work, math.ceil(len(values) / size), size * k * (count * per_term + 10))
+        return log_density[places], shares[places]
+
+    def shares(self, points: Array) -> Array:
+        """The (N, K) probabilities that a new point comes from each component."""
+        return self.predictive(points)[1]
+
+    def imputed(self, points: Array) -> Array:
+        """The points with each NaN at its mean given the rest of the row, over all mixtures."""
+        # Where no row informs a component's mean it is Cauchy, and one draw could move the average.
+        thetas = self.thetas.copy()
+        mu = unpack(thetas)[1]
+        low, median, high = np.quantile(mu, [0.25, 0.5, 0.75], axis=0)
+        mu.clip(median - _REACH * (high - low), median + _REACH * (high - low), out=mu)
+
+        means = np.zeros(points.shape)
+        with_gaps = np.flatnonzero(np.isnan(points).any(axis=1))
+        for some in np.array_split(with_gaps, len(with_gaps) // BLOCK + 1):
+            rows = self.rows(points[some])
+            # The background's share adds nothing, since its centre is 0.
+            means[some] = expected_cells(rows, thetas, memberships(rows, thetas, self.diagonal)).T
+        return np.where(np.isnan(points), self.units.centre + self.units.scale * means, points)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,8 +122,11 @@ class MixtureEstimates(display.Displayed):
         """The packed mixtures of all chains, one after another."""
         return self.packed.reshape(-1, *self.packed.shape[2:])
 
-    def _thinned(self, most: int) -> Array:
-        return self.thetas[:: math.ceil(len(self.thetas) / most)].copy()
+    @property
+    def mixtures(self) -> PackedMixtures:
+        """`thetas`, with what it takes to evaluate them."""
+        data = self.data
+        return PackedMixtures(self.thetas, data.units, self.covariance == "diag", data.outliers)
 
     @property
     def n(self) -> int:
@@ -104,15 +190,10 @@ class MixtureEstimates(display.Displayed):
         import xarray as xr
 
         features = index_of(self.data.variables)
-        coords = {dim: np.arange(n) for dim, n in zip(leading, values.mu.shape, strict=False)}
-        axes = {
-            "component": index_of(self.components),
-            "feature": features,
-            "feature_bis": features,
-        }
-        dims = *leading, *axes
+        dims = *leading, "component", "feature", "feature_bis"
+        indexes = *map(np.arange, values.weights.shape[:-1]), index_of(self.components)
         arrays = {name: (dims[: v.ndim], v) for name, v in values._asdict().items()}
-        return xr.Dataset(arrays, coords | axes)
+        return xr.Dataset(arrays, dict(zip(dims, (*indexes, features, features), strict=True)))
 
     def _status(self) -> list[str]:
         return [f"Posterior predictive distribution, averaged over {len(self.thetas):,} draws"]
@@ -146,8 +227,9 @@ class MixtureEstimates(display.Displayed):
         data = self.data
         if self.n_components == 1 or self.weights.min() * self.n > 20:  # spares a pass over rows
             return []
-        rows = annotated(data.units.rows(data.points), False, data.labels)
-        owners = mean_log_terms(rows, self._thinned(50), self.covariance == "diag").argmax(axis=0)
+        owners = self.mixtures.thinned(50).shares(data.points).argmax(axis=1)
+        if data.labels is not None:
+            owners = np.where(data.labels < 0, owners, data.labels)
         sizes = np.bincount(owners, data.counts, self.n_components)
         return list(itertools.compress(self.components, (sizes > 0) & (sizes <= 2)))
 

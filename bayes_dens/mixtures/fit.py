@@ -14,10 +14,8 @@ from .._types import Array, Data
 from ..distributions.multivariate.mvjoint import NormalInverseWishart
 from ..results.base import Contents, Result
 from ..results.convergence import MAX_RHAT, MIN_ESS_PER_CHAIN
-from .background import annotated
 from .density import MixtureDensity
 from .kernels.layout import outlier_weight, unpack
-from .kernels.passes import log_densities
 from .observations import MixtureData, Scaling
 from .prior import AnyPrior, MixturePrior
 from .problem import MixtureProblem
@@ -146,12 +144,10 @@ class MixtureFit(MixtureDensity, Result):
         return np.unique(places, return_index=True)[1], places.repeat(self.data.counts)
 
     def _log_likelihood(self, chosen: Array) -> Array:
-        data, units = self.data, self.data.units
+        data = self.data
         points = data.points[chosen] + (0 if self.spread is None else self.spread[chosen])
         labels = None if data.labels is None else data.labels[chosen]
-        rows = annotated(units.rows(points), data.outliers, labels, len(data.label_names))
-        values = log_densities(rows, self.thetas, self.covariance == "diag")
-        values -= units.log_volumes(points)
+        values = self.mixtures.log_densities(points, labels, len(data.label_names))
         return values.reshape(*self.packed.shape[:2], -1)
 
     def log_likelihood(self, rows: slice = slice(None)) -> Array:
@@ -262,11 +258,8 @@ class MixtureFit(MixtureDensity, Result):
         """
         from .plots import plot_mixture
 
-        shown = self.data
-        if data is not None:
-            points = self._read(data).values
-            shown = replace(shown, points=points, counts=np.ones(len(points), int), labels=None)
-        return plot_mixture(self.thetas, self.data, shown, ax, variables, "contour", ci_prob)
+        shown = None if data is None else self._read(data).values
+        return plot_mixture(self, shown, ax, variables, "contour", ci_prob)
 
     def sel(self, **labels: object) -> NoReturn:
         """Refuse to select a group, since a mixture has none.

@@ -132,9 +132,8 @@ class MixtureData:
             values, places = np.unique(self.points[:, j], return_inverse=True)
             shares = np.bincount(places, self.counts) * ~np.isnan(values) / self.n
             least = max(_MASS_SHARE, _MASS_RATIO * np.sort(shares)[-3:][0])
-            is_mass = (shares >= least) & np.isin(
-                values, wide[widths > 2 * self.units.resolution[j]]
-            )
+            is_wide = np.isin(values, wide[widths > 2 * self.units.resolution[j]])
+            is_mass = is_wide & (shares >= least)
             found += [
                 f"Column {self.variables[j]!r} has a point mass at {value:.15g}, in {share:.0%} "
                 f"of the rows, taken as an interval {widths[wide == value][0]:.3g} wide."
@@ -224,20 +223,17 @@ def _location_and_unit(column: Array, counts: Array) -> tuple[float, float]:
 def _refuse_collinear(rows: ScaledRows, names: Names | None) -> None:
     """Refuse exact columns that lie on a plane, where the likelihood has no bound."""
     d, n = rows.columns.shape
+    fix = "Or use covariance='diag', or fit with a prior=."
     if n <= d:
-        fault = f"X has only {n} rows for {d} columns. Use more rows."
-    else:
-        z = rows.columns[:, ~np.isnan(rows.columns).any(axis=0)]
-        if d == 1 or z.shape[1] <= d:
-            return
+        raise ValueError(f"X has only {n} rows for {d} columns. Use more rows. {fix}")
+    z = rows.columns[:, ~np.isnan(rows.columns).any(axis=0)]
+    if 1 < d < z.shape[1]:
         # Weighting rows leaves a plane a plane, and keeps a far outlier from looking like one.
         cov = np.cov(z, aweights=1 / (1 + squares(z.T)), bias=True) + np.diag(rows.steps**2 / 12)
         try:
             PosDef.checked(cov, "The covariance of X", names)
-            return
         except ValueError as error:
-            fault = str(error)
-    raise ValueError(f"{fault} Or use covariance='diag', or fit with a prior=.")
+            raise ValueError(f"{error} {fix}") from None
 
 
 def read_resolution(resolution: Data, d: int, names: Names | None) -> Array:

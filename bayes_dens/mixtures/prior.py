@@ -10,7 +10,7 @@ from .. import display
 from .._data.arrays import MEASUREMENT, POSITIVE
 from .._data.axes import Axis, put_in_order
 from .._data.labels import Labelled, align, as_labelled, names_from
-from .._types import Array, Data, Names
+from .._types import Data, Names
 from ..distributions.convert import convert
 from ..distributions.multivariate.joint import NormalGamma, NormalInverseGamma
 from ..distributions.multivariate.mvjoint import NormalInverseWishart
@@ -62,10 +62,8 @@ class MixturePrior:
 
     def __repr__(self) -> str:
         names = f", names={list(self.names)}" if self.names else ""
-        location = display.array(np.array(self.location), min(self.unit))
-        return (
-            f"MixturePrior(location={location}, unit={display.array(np.array(self.unit))}{names})"
-        )
+        location = display.array(self.location, min(self.unit))
+        return f"MixturePrior(location={location}, unit={display.array(self.unit)}{names})"
 
 
 type AnyPrior = MixturePrior | NormalInverseWishart
@@ -98,5 +96,5 @@ def for_columns(prior: AnyPrior, d: int, names: Names | None) -> AnyPrior:
     order = put_in_order(np.arange(d), 0, have, Axis.of_names(names, d), "the variables of prior")
     if isinstance(prior, MixturePrior):
         return MixturePrior(np.take(prior.location, order), np.take(prior.unit, order), names)
-    psi: Array = prior.psi[np.ix_(order, order)]
+    psi = prior.psi[np.ix_(order, order)]
     return NormalInverseWishart(prior.mu[order], prior.kappa, prior.nu, psi, names=names)

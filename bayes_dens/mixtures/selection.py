@@ -1,14 +1,13 @@
 """Choosing the number of components."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import islice
-from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
+from arviz_stats import compare
 from scipy.special import softmax
 
 from .._data.arguments import Seed, generator
@@ -16,9 +15,6 @@ from .._types import Data
 from ..display import listing
 from .model import MAX_COMPONENTS, GaussianMixture, read_problem
 from .tuning import TUNE
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 def select_components(
@@ -58,8 +54,6 @@ def select_components(
         also raise warnings: ``converged``, which is judged on the density rather than on the
         components, and ``high_pareto_k``, the number of rows of ``X`` at which PSIS is unreliable.
     """
-    from arviz_stats import compare
-
     from .sampling import sample
     from .scores import LogEstimate, log_bayes_factor, pooled
 

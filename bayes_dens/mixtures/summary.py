@@ -13,11 +13,9 @@ from .._numerics.triangular import squares
 from .._types import Array
 from ..results.convergence import autocorrelation_times
 from ..results.summary import Table, interval_columns
-from .background import annotated
-from .density import MixtureDensity
+from .estimates import MixtureEstimates
 from .kernels.labels import align
 from .kernels.layout import outlier_weight
-from .kernels.passes import memberships
 from .problem import form_of, free_entries
 
 #: The pairs of rows that describe a draw, the draws that are clustered, and those assigned to the
@@ -28,7 +26,7 @@ _PAIRS, _LANDMARKS, _MOST_DRAWS = 500, 400, 4000
 _STEP, _LEAST_REGROUPED = 2.5, 0.03
 
 
-def _scalars(fit: MixtureDensity) -> dict[str, Array]:
+def _scalars(fit: MixtureEstimates) -> dict[str, Array]:
     """The (chain, draw) values of each weight, mean and distinct covariance entry, by name."""
     values = fit.data.units.parameters(fit.packed)
     names = fit.data.variables
@@ -45,7 +43,7 @@ def _scalars(fit: MixtureDensity) -> dict[str, Array]:
     return rows
 
 
-def summarise(fit: MixtureDensity, ci_prob: float, ci_kind: str) -> Table:
+def summarise(fit: MixtureEstimates, ci_prob: float, ci_kind: str) -> Table:
     """Draws are standardised first, because ArviZ's Monte Carlo errors depend on their units."""
     ci_prob = probability(ci_prob, "ci_prob")
     ci_kind = choice(ci_kind, "ci_kind", ("eti", "hdi"))
@@ -66,7 +64,7 @@ def summarise(fit: MixtureDensity, ci_prob: float, ci_kind: str) -> Table:
     return Table(table.set_axis(list(rows)))
 
 
-def modes(fit: MixtureDensity) -> Table:
+def modes(fit: MixtureEstimates) -> Table:
     """A row for each mode, with its share of the draws and its weights and means; largest first."""
     thetas = fit.packed[:, :: math.ceil(len(fit.thetas) / _MOST_DRAWS)]
     labels = _group(fit, np.concatenate(thetas)).reshape(thetas.shape[:2])
@@ -77,9 +75,8 @@ def modes(fit: MixtureDensity) -> Table:
         mass = inside.mean()
         tau = autocorrelation_times(inside[..., None] * 1.0)[0] if inside.shape[1] > 3 else 1
         own = thetas[inside]
-        weights, mu, _ = fit.data.units.parameters(
-            align(own, own[-1], len(fit.data.label_names))[0]
-        )
+        aligned = align(own, own[-1], len(fit.data.label_names))[0]
+        weights, mu, _ = fit.data.units.parameters(aligned)
         row = {"mass": mass, "mcse": math.sqrt(mass * (1 - mass) * tau / inside.size)}
         row |= {f"weights[{components[k]}]": w for k, w in enumerate(weights.mean(axis=0))}
         medians = np.ndenumerate(np.median(mu, axis=0))
@@ -89,16 +86,11 @@ def modes(fit: MixtureDensity) -> Table:
     return Table(rows, index=pd.RangeIndex(len(rows), name="mode"))
 
 
-def _group(fit: MixtureDensity, thetas: Array) -> Array:
+def _group(fit: MixtureEstimates, thetas: Array) -> Array:
     """The mode of each draw, judged without labels by its co-clustering of pairs of rows."""
     rng = np.random.default_rng(0)
     chosen = rng.choice(len(fit.data.points), _PAIRS + 1, p=fit.data.counts / fit.n)
-    rows = annotated(fit.data.units.rows(fit.data.points[chosen]), fit.data.outliers)
-    pieces = np.array_split(thetas, math.ceil(thetas[..., 0, 0].size / 2000))
-    shares = (
-        memberships(rows, piece, fit.covariance == "diag")[:, : fit.n_components]
-        for piece in pieces
-    )
+    shares = fit.mixtures._replace(thetas=thetas).memberships(fit.data.points[chosen])
     together = np.vstack([(each[..., 1:] * each[..., :-1]).sum(axis=1) for each in shares])
 
     landmarks = slice(None, None, math.ceil(len(thetas) / _LANDMARKS))

@@ -78,7 +78,7 @@ BASES = "Distribution, Univariate, Joint, ConjugateModel, BaseException"
 #: Members that only the package itself needs.
 PLUMBING = (
     "aligned, at_cells, by_row, digest, event_labels, from_parts, groups, map_batch, parts, raw, "
-    "relabel, setting, variables_axis, moments, require_proper"
+    "relabel, setting, variables_axis, moments, require_proper, mixtures"
 )
 
 

@@ -1,42 +1,12 @@
-"""Filling the missing cells of a table, and giving it back as it came."""
+"""Results by row or by cell, given back in the container that the rows came in."""
 
-import math
 from collections.abc import Mapping
 
 import numpy as np
 
 from .._data.axes import Axis, put_in_order
 from .._data.containers import as_variables, is_a, is_narwhals, open_container
-from .._types import Array, Data, Names
-from .background import annotated
-from .kernels.cells import expected_cells
-from .kernels.layout import unpack
-from .kernels.passes import BLOCK, memberships
-from .observations import MixtureData
-
-#: How far a draw of a mean may lie from its median, in interquartile ranges: 6.7 sds of a normal.
-_REACH = 5
-
-
-def filled(points: Array, data: MixtureData, thetas: Array, diagonal: bool) -> Array:
-    """(N, D) points with each NaN at its mean given the rest of the row, averaged over draws."""
-    # Where no row informs a component's mean, it is Cauchy, and one draw could move the average.
-    thetas = thetas.copy()
-    mu = unpack(thetas)[1]
-    low, median, high = np.quantile(mu, [0.25, 0.5, 0.75], axis=0)
-    mu.clip(median - _REACH * (high - low), median + _REACH * (high - low), out=mu)
-
-    points = points.copy()
-    units = data.units
-    with_gaps = np.flatnonzero(np.isnan(points).any(axis=1))
-    for some in np.array_split(with_gaps, math.ceil(len(with_gaps) / BLOCK) or 1):
-        rows = annotated(units.rows(points[some]), data.outliers)
-        # The background's share adds nothing, since its centre is 0.
-        means = expected_cells(rows, thetas, memberships(rows, thetas, diagonal)).T
-        points[some] = np.where(
-            np.isnan(points[some]), units.centre + units.scale * means, points[some]
-        )
-    return points
+from .._types import Array, Data, Names, Values
 
 
 def like(X: Data, values: Array, changed: Array, names: Names | None) -> Data:
@@ -70,3 +40,12 @@ def like(X: Data, values: Array, changed: Array, names: Names | None) -> Data:
         nw.new_series(held.columns[j], values[:, j], backend=held.implementation)
         for j in np.flatnonzero(changed).tolist()
     ).to_native()
+
+
+def as_column(X: Data, values: Values, name: str) -> Values:
+    """For pandas, a Series with the index of ``X``, since it takes no DataArray as a mask."""
+    if not (is_a(X, "pandas", "Series", "DataFrame") and np.ndim(values) == 1):
+        return values
+    import pandas as pd
+
+    return pd.Series(np.asarray(values), X.index, name=name)
