@@ -22,12 +22,13 @@ class Derivation(NamedTuple):
     likelihood : str
         Its product over the data, in terms of the statistics.
     collected : tuple of str
-        Likelihood times prior with like terms together, and then with any square completed.
+        Likelihood times prior with like terms together, and then with any square completed. By
+        default, the posterior's kernel with the rule's steps in place of its parameters.
     """
 
     one: str
     likelihood: str
-    collected: tuple[str, ...]
+    collected: tuple[str, ...] = ()
 
 
 class Rule(NamedTuple):
@@ -58,10 +59,6 @@ class Rule(NamedTuple):
     derivation: Derivation | None = None
 
 
-_GAMMA = "{u}**(alpha_{i} - 1) * exp(-beta_{i} * {u})"
-_INVERSE_GAMMA = "{u}**(-alpha_{i} - 1) * exp(-beta_{i} / {u})"
-
-
 def _square(vector: str, matrix: str) -> str:
     return f"({vector}).T @ {matrix} @ ({vector})"
 
@@ -70,8 +67,8 @@ def _square(vector: str, matrix: str) -> str:
 KERNELS = {
     "Beta": "p**(alpha_{i} - 1) * (1 - p)**(beta_{i} - 1)",
     "Dirichlet": "prod(p**(a_{i} - 1))",
-    "Gamma": _GAMMA,
-    "InverseGamma": _INVERSE_GAMMA,
+    "Gamma": "{u}**(alpha_{i} - 1) * exp(-beta_{i} * {u})",
+    "InverseGamma": "{u}**(-alpha_{i} - 1) * exp(-beta_{i} / {u})",
     "Pareto": "upper**(-alpha_{i} - 1) * (upper >= m_{i})",
     "VonMises": "exp(kappa_{i} * cos(mu - mu_{i}))",
     "Normal": "exp(-(mu - mu_{i})**2 / (2 * sigma_{i}**2))",
@@ -85,30 +82,16 @@ KERNELS = {
 }
 
 
-def binary(one: str) -> Derivation:
-    """Successes and failures."""
-    collected = "p**(alpha_0 + s - 1) * (1 - p)**(beta_0 + f - 1)"
-    return Derivation(one, "p**s * (1 - p)**f", (collected,))
-
-
 def rate(one: str, events: str = "d", exposure: str = "t") -> Derivation:
     """So many events in so much exposure."""
-    likelihood = f"{{u}}**({events}) * exp(-{{u}} * {exposure})"
-    collected = f"{{u}}**(alpha_0 + {events} - 1) * exp(-(beta_0 + {exposure}) * {{u}})"
-    return Derivation(one, likelihood, (collected,))
+    return Derivation(one, f"{{u}}**({events}) * exp(-{{u}} * {exposure})")
 
 
 WEIBULL = Derivation(
-    "theta**(censored - 1) * exp(-x**alpha / theta)",
-    "theta**(-d) * exp(-t / theta)",
-    ("theta**(-(alpha_0 + d) - 1) * exp(-(beta_0 + t) / theta)",),
+    "theta**(censored - 1) * exp(-x**alpha / theta)", "theta**(-d) * exp(-t / theta)"
 )
-CATEGORIES = Derivation("prod(p**x)", "prod(p**c)", ("prod(p**(a_0 + c - 1))",))
-BOUND = Derivation(
-    "(upper >= x) / upper",
-    "upper**(-n) * (upper >= x_max)",
-    ("upper**(-(alpha_0 + n) - 1) * (upper >= max(m_0, x_max))",),
-)
+CATEGORIES = Derivation("prod(p**x)", "prod(p**c)")
+BOUND = Derivation("(upper >= x) / upper", "upper**(-n) * (upper >= x_max)")
 ANGLES = Derivation(
     "exp(kappa * (cos(x) * cos(mu) + sin(x) * sin(mu)))",
     "exp(kappa * (C * cos(mu) + S * sin(mu)))",
@@ -129,7 +112,6 @@ PRECISION = rate("tau**(1 / 2) * exp(-tau * (x - mu)**2 / 2)", "n / 2", "S / 2")
 VARIANCE = Derivation(
     "sigma2**(-1 / 2) * exp(-(x - mu)**2 / (2 * sigma2))",
     "sigma2**(-n / 2) * exp(-S / (2 * sigma2))",
-    ("sigma2**(-(alpha_0 + n / 2) - 1) * exp(-(beta_0 + S / 2) / sigma2)",),
 )
 # Two squares in mu, and the same as one square and a remainder.
 _SQUARES = (
@@ -163,9 +145,7 @@ PRECISION_MATRIX = Derivation(
     ("det(tau)**((nu_0 + n - D - 1) / 2) * exp(-tr((inv(V_0) + S) @ tau) / 2)",),
 )
 COVARIANCE = Derivation(
-    f"det(cov)**(-1 / 2) * {VECTOR_MEAN.one}",
-    "det(cov)**(-n / 2) * exp(-tr(S @ inv(cov)) / 2)",
-    ("det(cov)**(-(nu_0 + n + D + 1) / 2) * exp(-tr((psi_0 + S) @ inv(cov)) / 2)",),
+    f"det(cov)**(-1 / 2) * {VECTOR_MEAN.one}", "det(cov)**(-n / 2) * exp(-tr(S @ inv(cov)) / 2)"
 )
 _OUTER_PRODUCTS = (
     "psi_0 + S + n * outer(xbar - mu, xbar - mu) + kappa_0 * outer(mu - mu_0, mu - mu_0)",

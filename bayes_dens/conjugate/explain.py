@@ -138,12 +138,20 @@ def _spread(marginal: Any) -> Any:
     return np.array(widths) if marginal.event_ndim else widths[0]
 
 
+def _substituted(expression: str, steps: tuple[str, ...]) -> str:
+    """``expression`` with each symbol that a step assigns written out."""
+    for name, value in (step.split(" = ") for step in reversed(steps)):
+        expression = re.sub(rf"\b{name}\b", f"({value})", expression)
+    return ast.unparse(ast.parse(expression)).replace(" ** ", "**")
+
+
 def _derive(rule: Rule, family: str, unknown: str) -> tuple[Line, ...]:
     """The lines that lead from one observation's density to the posterior's kernel."""
     if rule.derivation is None or family not in KERNELS:
         raise TypeError("This model's rule states no derivation.")
     one, likelihood, collected = rule.derivation
-    prior = KERNELS[family].replace("{i}", "0")
+    prior, posterior = (KERNELS[family].format(i=i, u=unknown) for i in "0n")
+    collected = collected or (_substituted(posterior, rule.steps),)
     headings = ("Collect terms", "Complete the square" if "Normal" in family else "Abbreviate")
     lines = [
         Line("One observation", "observation", one),
@@ -151,7 +159,7 @@ def _derive(rule: Rule, family: str, unknown: str) -> tuple[Line, ...]:
         Line("The prior", "prior", prior),
         Line("Multiply", "posterior", f"{likelihood} * {prior}"),
         *(Line(name, "posterior", step) for name, step in zip(headings, collected, strict=False)),
-        Line("Recognise", "posterior", KERNELS[family].replace("{i}", "n")),
+        Line("Recognise", "posterior", posterior),
     ]
     return tuple(line._replace(expression=line.expression.format(u=unknown)) for line in lines)
 

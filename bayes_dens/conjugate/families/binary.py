@@ -13,7 +13,7 @@ from ...distributions.scalar.continuous import Beta
 from ...distributions.scalar.counts import Polya, Waring, draw_failures
 from ...distributions.scalar.positive import BetaPrime
 from ...statistics import Counts, Statistics, Tally
-from .. import Column, ConjugateModel, Parameter, Rows, Rule, derivations
+from .. import Column, ConjugateModel, Derivation, Parameter, Rows, Rule
 from ..family import Parts, Quantity, Summary, Symbols, Tensor
 
 _UNIFORM = Beta(1, 1)
@@ -21,13 +21,8 @@ _UNIFORM = Beta(1, 1)
 
 def _rule(likelihood: str, one: str) -> Rule:
     steps = ("alpha_n = alpha_0 + s", "beta_n = beta_0 + f")
-    return Rule(
-        likelihood,
-        steps,
-        worth="alpha_0 + beta_0",
-        unit="trials",
-        derivation=derivations.binary(one),
-    )
+    derivation = Derivation(one, "p**s * (1 - p)**f")
+    return Rule(likelihood, steps, "alpha_0 + beta_0", unit="trials", derivation=derivation)
 
 
 class _BetaModel(ConjugateModel[Beta]):

@@ -12,6 +12,8 @@ from ...statistics import Counts, Statistics, Tally
 from .. import COUNT, Column, ConjugateModel, Rows, Rule, derivations
 from ..family import Parts, Symbols, Tensor
 
+_RULE = Rule("Categorical(p)", ("a_n = a_0 + c",), "sum(a_0)", derivation=derivations.CATEGORIES)
+
 
 class _DirichletModel(ConjugateModel[Dirichlet]):
     family = Dirichlet
@@ -52,9 +54,7 @@ class DirichletCategorical(_DirichletModel):
     data = Column(COUNT, kind="category")
     #: The default of 0 stands for one observation, as a label.
     future: ClassVar = {"trials": Column(COUNT, default=0)}
-    rule = Rule(
-        "Categorical(p)", ("a_n = a_0 + c",), worth="sum(a_0)", derivation=derivations.CATEGORIES
-    )
+    rule = _RULE
 
     def statistics(self, rows: Rows, x: Array) -> Parts:
         return {"categories": Counts(rows.tabulate(x, self.size or 0))}
@@ -86,13 +86,7 @@ class DirichletMultinomial(_DirichletModel):
 
     data = Column(COUNT, ndim=1, kind="category")
     future: ClassVar = {"trials": Column(COUNT, default=1)}
-    rule = Rule(
-        "Multinomial(trials, p)",
-        ("a_n = a_0 + c",),
-        worth="sum(a_0)",
-        unit="trials",
-        derivation=derivations.CATEGORIES,
-    )
+    rule = _RULE._replace(likelihood="Multinomial(trials, p)", unit="trials")
 
     def statistics(self, rows: Rows, x: Array) -> Parts:
         trials = x @ np.ones(x.shape[-1])

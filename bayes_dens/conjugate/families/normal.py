@@ -16,7 +16,7 @@ from ...distributions.multivariate.joint import NormalGamma, NormalInverseGamma
 from ...distributions.scalar.continuous import Gamma, InverseGamma, Normal, StudentT
 from ...statistics import Moments, Statistics, ratio
 from ...statistics.scatter import Scatter
-from .. import MEASUREMENT, POSITIVE, Column, ConjugateModel, Rows, Rule, derivations
+from .. import MEASUREMENT, POSITIVE, Column, ConjugateModel, Derivation, Rows, Rule, derivations
 from ..family import Parts, Quantity, Summary, Symbols, Tensor
 from .rates import RateModel
 
@@ -146,7 +146,9 @@ class _KnownMean(_NormalData[Gamma | InverseGamma], RateModel):
         return rng.normal(self.mu, self._as_rate(spread) ** -0.5)
 
 
-_SPREAD = ("alpha_n = alpha_0 + n / 2", "beta_n = beta_0 + S / 2")
+def _spread_rule(likelihood: str, derivation: Derivation) -> Rule:
+    steps = ("alpha_n = alpha_0 + n / 2", "beta_n = beta_0 + S / 2")
+    return Rule(likelihood, steps, worth="2 * alpha_0", derivation=derivation)
 
 
 class NormalPrecision(_KnownMean):
@@ -160,9 +162,7 @@ class NormalPrecision(_KnownMean):
     """
 
     unknowns = ("tau",)
-    rule = Rule(
-        "Normal(mu, 1 / sqrt(tau))", _SPREAD, worth="2 * alpha_0", derivation=derivations.PRECISION
-    )
+    rule = _spread_rule("Normal(mu, 1 / sqrt(tau))", derivations.PRECISION)
 
     @staticmethod
     def twin(x: Tensor, tau: Tensor, mu: Tensor) -> None:
@@ -176,9 +176,7 @@ class NormalVariance(_KnownMean):
 
     family = InverseGamma
     unknowns = ("sigma2",)
-    rule = Rule(
-        "Normal(mu, sqrt(sigma2))", _SPREAD, worth="2 * alpha_0", derivation=derivations.VARIANCE
-    )
+    rule = _spread_rule("Normal(mu, sqrt(sigma2))", derivations.VARIANCE)
 
     @staticmethod
     def twin(x: Tensor, sigma2: Tensor, mu: Tensor) -> None:
@@ -187,12 +185,14 @@ class NormalVariance(_KnownMean):
         pm.Normal("x", mu, pm.math.sqrt(sigma2), observed=x, dims="obs")
 
 
-_BOTH = (
-    "kappa_n = kappa_0 + n",
-    "mu_n = (kappa_0 * mu_0 + n * xbar) / kappa_n",
-    "alpha_n = alpha_0 + n / 2",
-    "beta_n = beta_0 + S / 2 + kappa_0 * n * (xbar - mu_0)**2 / (2 * kappa_n)",
-)
+def _joint_rule(likelihood: str, derivation: Derivation) -> Rule:
+    steps = (
+        "kappa_n = kappa_0 + n",
+        "mu_n = (kappa_0 * mu_0 + n * xbar) / kappa_n",
+        "alpha_n = alpha_0 + n / 2",
+        "beta_n = beta_0 + S / 2 + kappa_0 * n * (xbar - mu_0)**2 / (2 * kappa_n)",
+    )
+    return Rule(likelihood, steps, worth="kappa_0", derivation=derivation)
 
 
 class _MeanAndSpread(_NormalData[NormalGamma | NormalInverseGamma]):
@@ -250,12 +250,7 @@ class NormalMeanPrecision(_MeanAndSpread):
 
     family = NormalGamma
     unknowns = ("mu", "tau")
-    rule = Rule(
-        "Normal(mu, 1 / sqrt(tau))",
-        _BOTH,
-        worth="kappa_0",
-        derivation=derivations.MEAN_AND_PRECISION,
-    )
+    rule = _joint_rule("Normal(mu, 1 / sqrt(tau))", derivations.MEAN_AND_PRECISION)
     twin = staticmethod(NormalPrecision.twin)
 
 
@@ -268,9 +263,7 @@ class NormalMeanVariance(_MeanAndSpread):
 
     family = NormalInverseGamma
     unknowns = ("mu", "sigma2")
-    rule = Rule(
-        "Normal(mu, sqrt(sigma2))", _BOTH, worth="kappa_0", derivation=derivations.MEAN_AND_VARIANCE
-    )
+    rule = _joint_rule("Normal(mu, sqrt(sigma2))", derivations.MEAN_AND_VARIANCE)
     twin = staticmethod(NormalVariance.twin)
 
 
@@ -279,9 +272,7 @@ class LogNormalMeanVariance(NormalMeanVariance):
 
     data = Column(POSITIVE)
     from_summary = None
-    rule = Rule(
-        "LogNormal(mu, sqrt(sigma2))", _BOTH, worth="kappa_0", derivation=derivations.LOG_NORMAL
-    )
+    rule = _joint_rule("LogNormal(mu, sqrt(sigma2))", derivations.LOG_NORMAL)
 
     def statistics(self, rows: Rows, x: Array) -> Parts:
         return super().statistics(rows, np.log(x))

@@ -44,10 +44,14 @@ class _KnownShape(_Positive):
         super().__init__(prior, alpha=alpha)
 
 
-def _rule(likelihood: str, derivation: Derivation, worth: str = "alpha_0") -> Rule:
-    return Rule(
-        likelihood, ("alpha_n = alpha_0 + d", "beta_n = beta_0 + t"), worth, derivation=derivation
-    )
+def _rule(likelihood: str, derivation: Derivation) -> Rule:
+    steps = ("alpha_n = alpha_0 + d", "beta_n = beta_0 + t")
+    return Rule(likelihood, steps, worth="alpha_0", derivation=derivation)
+
+
+def _shape_rule(likelihood: str, one: str) -> Rule:
+    """The rule where each observation counts as ``alpha`` events."""
+    return _rule(likelihood, derivations.rate(one))._replace(worth="alpha_0 / alpha")
 
 
 def observe_weibull(
@@ -122,11 +126,7 @@ class GammaRate(_KnownShape):
     """
 
     unknowns = ("rate",)
-    rule = _rule(
-        "Gamma(alpha, rate)",
-        derivations.rate("rate**alpha * exp(-rate * x)"),
-        worth="alpha_0 / alpha",
-    )
+    rule = _shape_rule("Gamma(alpha, rate)", "rate**alpha * exp(-rate * x)")
     _meanings = ("n times the known shape", "the sum of x")
     from_summary: ClassVar[Summary | None] = Summary(POSITIVE, has_evidence=False)
 
@@ -177,11 +177,7 @@ class InverseGammaScale(GammaRate):
     """
 
     unknowns = ("scale",)
-    rule = _rule(
-        "InverseGamma(alpha, scale)",
-        derivations.rate("scale**alpha * exp(-scale / x)"),
-        worth="alpha_0 / alpha",
-    )
+    rule = _shape_rule("InverseGamma(alpha, scale)", "scale**alpha * exp(-scale / x)")
     _meanings = ("n times the known shape", "the sum of 1 / x")
     from_summary = None
 
