@@ -16,7 +16,6 @@ from .._data.keys import Outcomes
 from .._data.labels import select
 from .._types import Array, Data, Names, Values
 from ..distributions.base import Distribution
-from ..distributions.multivariate.joint import marginals
 from ..statistics import Statistics
 from . import estimates
 from .binding import Aligned
@@ -68,13 +67,13 @@ class Fit[D: Distribution](Fitted):
 
     @property
     def names(self) -> Names | None:
-        """The names of the variables or categories."""
-        return self.digest.names
+        """The names of the variables, categories or coefficients."""
+        return self.aligned.digest.names
 
     @property
     def size(self) -> int:
-        """The number of variables or categories; 1 for a model of scalars."""
-        return self.digest.size
+        """The number of variables, categories or coefficients; 1 for a model of scalars."""
+        return self.aligned.digest.size
 
     @property
     def outcomes(self) -> Outcomes:
@@ -97,7 +96,7 @@ class Fit[D: Distribution](Fitted):
     @property
     def marginals(self) -> dict[str, Distribution]:
         """The posterior of each unknown, by name."""
-        return marginals(self.posterior, self.model.unknowns)
+        return self.aligned.marginals()
 
     @property
     def log_evidence(self) -> Values:

@@ -72,16 +72,6 @@ class RegressionFit(Fit[MvNormalInverseGamma]):
         kept = set(self.names or ())
         return tuple(name for name in self.digest.names or () if name not in kept)
 
-    @property
-    def names(self) -> Names | None:
-        """The names of the coefficients."""
-        return self.aligned.digest.names
-
-    @property
-    def size(self) -> int:
-        """The number of coefficients."""
-        return self.aligned.digest.size
-
     def predictive(self, X: Data = None, **future: Data) -> Distribution:
         """The distribution of a new observation at each point.
 
@@ -98,7 +88,7 @@ class RegressionFit(Fit[MvNormalInverseGamma]):
         X = self._matrix(X)
         if self._aliasing and X is not None:
             self._estimable(self._points(X))
-            X = _without(X, self.aliased)
+            X = X.drop(list(self.aliased), axis=X.ndim - 1)
         return super().predictive(X=X, **future)
 
     def mean_response(self, X: Data) -> StudentT:
@@ -158,7 +148,7 @@ class RegressionFit(Fit[MvNormalInverseGamma]):
         if not self._aliasing:
             return design
         holds = self._aliasing.holds(design.X.to_numpy(float)).all(axis=0)
-        return design._replace(X=_without(design.X, tuple(compress(self.aliased, holds))))
+        return design._replace(X=design.X.drop(columns=list(compress(self.aliased, holds))))
 
     def update(self, data: Data, **options: Data) -> Self:
         """A new fit that also has ``data``.
@@ -282,9 +272,8 @@ class RegressionFit(Fit[MvNormalInverseGamma]):
         if self.formula is None or X is None:
             return X
         matrix = self.formula.matrix(X)
-        if isinstance(X, Mapping) and not any(map(is_run, X.values())):
-            return matrix.iloc[0].to_dict()
-        return matrix
+        is_point = isinstance(X, Mapping) and not any(map(is_run, X.values()))
+        return matrix.iloc[0] if is_point else matrix
 
     def _points(self, X: Data) -> Labelled:
         """The rows of a design as weights on all columns."""
@@ -340,13 +329,6 @@ class RegressionFit(Fit[MvNormalInverseGamma]):
         if not self._aliasing:
             return np.ones(len(table), dtype=bool)
         return self._aliasing.holds(self._matrix(table).to_numpy()).all(axis=-1)
-
-
-def _without(X: Data, names: Names) -> Data:
-    """A design, or a dict of one row of it, without some columns."""
-    if isinstance(X, Mapping):
-        return {name: value for name, value in X.items() if name not in names}
-    return X.drop(columns=list(names))
 
 
 @quiet

@@ -8,13 +8,13 @@ import math
 import re
 import warnings
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-import formulaic
 import numpy as np
 import pandas as pd
+from formulaic import ModelSpec, SimpleFormula
 from formulaic.errors import DataMismatchWarning, FormulaicError
 from formulaic.parser.types import Factor
 
@@ -24,7 +24,7 @@ from .._data.axes import Axis
 from .._data.keys import Coded
 from .._data.request import WEIGHTS, Column, Expected, Request
 from .._numerics.special import quiet
-from .._types import Array, Data
+from .._types import Data
 from ..conjugate.fitting import observe
 from ..display import listing
 from ..results.netcdf import Header
@@ -35,19 +35,14 @@ from .terms import QUOTED, FormulaTerms, parse, refuse_column_called_one
 #: The most columns that a formula may expand to.
 MAX_COLUMNS = 10_000
 
+type Levels = dict[str, list[Hashable]]
+
 
 class Design(NamedTuple):
     """A table as `LinearRegression` takes it. ``y`` is missing wherever a used column is."""
 
     y: pd.Series
     X: pd.DataFrame
-
-
-class _Side(NamedTuple):
-    """The columns of one side of a formula, and formulaic's account of them."""
-
-    values: Array
-    spec: formulaic.ModelSpec
 
 
 @dataclass(frozen=True)
@@ -66,7 +61,7 @@ class Formula:
 
     text: str
     columns: list[str]
-    levels: dict[str, list[Hashable]]
+    levels: Levels
     state: Header
 
     def __post_init__(self) -> None:
@@ -90,16 +85,16 @@ class Formula:
             raise ValueError(f"The table has no row with all of {listing(columns)}.")
         _check_size(terms, complete)
         states: dict[str, Any] = {call: {} for call in terms.transforms()}
-        y = _evaluate(formulaic.ModelSpec(formula=terms.response), complete, terms, states)
-        X = _evaluate(formulaic.ModelSpec(formula=terms.predictors), complete, terms, states)
-        if y.values.shape[1] > 1 or _levels(y.spec):
+        y, response_levels = _evaluate(terms.response, complete, terms, states, {})
+        X, levels = _evaluate(terms.predictors, complete, terms, states, {})
+        if y.shape[1] > 1 or response_levels:
             raise TypeError(f"The response {terms.response} must be one column of numbers.")
-        formula = cls(text, columns, _levels(X.spec), _plain(states))
+        formula = cls(text, columns, levels, _plain(states))
         formula.require_known_levels(complete)
         if weights is not None and states:  # center, scale and the like count each copy
             formula = replace(formula, state=cls.learn(text, _repeated(frame, weights))[0].state)
             return formula, formula.design(table)
-        return formula, _design(y, X, frame, complete)
+        return formula, _design(y, X, frame)
 
     @classmethod
     def restored(cls, fields: Header) -> Formula:
@@ -118,7 +113,7 @@ class Formula:
         return self.terms.columns(self.terms.predictors)
 
     @property
-    def categories(self) -> dict[str, list[Hashable]]:
+    def categories(self) -> Levels:
         """The levels of each column that is a categorical factor, in the order of the terms."""
         found = {self.terms.reads[factor][0]: levels for factor, levels in self.levels.items()}
         return {name: found[name] for name in self.predictors if name in found}
@@ -137,7 +132,7 @@ class Formula:
         frame = self.read(table, self.columns)
         complete = _complete(frame)
         y = self._evaluate(self.terms.response, complete)
-        return _design(y, self._evaluate(self.terms.predictors, complete), frame, complete)
+        return _design(y, self._evaluate(self.terms.predictors, complete), frame)
 
     def matrix(self, table: Data) -> pd.DataFrame:
         """The design matrix of new points, which need no response."""
@@ -148,7 +143,7 @@ class Formula:
                 f"Column {frame.columns[column]!r} is missing at row {row}. Fill or drop that row."
             )
         X = self._evaluate(self.terms.predictors, frame.reset_index(drop=True))
-        return pd.DataFrame(X.values, frame.index, X.spec.column_names, copy=False)
+        return X.set_axis(frame.index)
 
     def require_known_levels(self, frame: pd.DataFrame) -> None:
         """Refuse a level that has no coefficient, which formulaic would take for the baseline."""
@@ -162,15 +157,10 @@ class Formula:
                     f"or listed as in C({name}, levels=[...])."
                 )
 
-    def _evaluate(self, side: formulaic.SimpleFormula, frame: pd.DataFrame) -> _Side:
+    def _evaluate(self, side: SimpleFormula, frame: pd.DataFrame) -> pd.DataFrame:
         self.require_known_levels(frame)
         _check_size(self.terms, frame, self.levels)
-        encoders = {
-            factor: (Factor.Kind.CATEGORICAL, {"categories": levels})
-            for factor, levels in self.levels.items()
-        }
-        spec = formulaic.ModelSpec(formula=side, encoder_state=encoders)
-        return _evaluate(spec, frame, self.terms, _restored(self.state))
+        return _evaluate(side, frame, self.terms, _restored(self.state), self.levels)[0]
 
     def __reduce__(self) -> tuple[object, ...]:
         return Formula, (self.text, self.columns, self.levels, self.state)
@@ -200,9 +190,7 @@ def _complete(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.reset_index(drop=True).dropna()
 
 
-def _check_size(
-    terms: FormulaTerms, frame: pd.DataFrame, levels: Mapping[str, list[Hashable]] | None = None
-) -> None:
+def _check_size(terms: FormulaTerms, frame: pd.DataFrame, levels: Levels | None = None) -> None:
     def width(factor: str) -> int:
         if levels is not None:
             return len(levels.get(factor, [factor]))
@@ -225,18 +213,23 @@ def _check_size(
 
 @quiet
 def _evaluate(
-    spec: formulaic.ModelSpec, frame: pd.DataFrame, terms: FormulaTerms, states: dict[str, Any]
-) -> _Side:
-    """One side of a formula on complete rows. Empty ``states`` of transforms are filled in."""
+    side: SimpleFormula, frame: pd.DataFrame, terms: FormulaTerms, states: Header, levels: Levels
+) -> tuple[pd.DataFrame, Levels]:
+    """One side of a formula on complete rows, and the levels of its factors.
+
+    Empty ``states`` of transforms are filled in, and factors without ``levels`` get those found.
+    """
     frame = frame.copy(deep=False)
     for name, column in frame.items():
-        if isinstance(values := column.array, pd.Categorical):
-            used = Coded(values.codes, Axis(name, values.categories)).without_unused()
-            if len(used.labels) < len(values.categories):  # those could not be estimated
+        if isinstance(labels := column.array, pd.Categorical):
+            used = Coded(labels.codes, Axis(name, labels.categories)).without_unused()
+            if len(used.labels) < len(labels.categories):  # those could not be estimated
                 frame[name] = pd.Categorical.from_codes(used.codes, used.labels.index)
         elif column.dtype == np.float32:
             frame[name] = column.astype(float)
-    factors = {factor.expr for term in spec.formula for factor in term.factors}
+    factors = {factor.expr for term in side for factor in term.factors}
+    encoders = {key: (Factor.Kind.CATEGORICAL, {"categories": levels[key]}) for key in levels}
+    spec = ModelSpec(formula=side, encoder_state=encoders)
     try:
         computed = {
             factor: evaluate(node, frame, states)
@@ -245,37 +238,26 @@ def _evaluate(
         }
         with warnings.catch_warnings(action="ignore", category=DataMismatchWarning):
             matrix = spec.get_model_matrix(frame, computed, output="pandas", na_action="ignore")
-        side = _Side(matrix.to_numpy(float), matrix.model_spec)
+        values, names = matrix.to_numpy(float), matrix.model_spec.column_names
     except (FormulaicError, ValueError, TypeError, LookupError, ArithmeticError) as error:
         raise ValueError(f"The formula does not fit this table: {error}") from None
-    if twice := [name for name, count in Counter(side.spec.column_names).items() if count > 1]:
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(f"Two columns of the design are called {listing(twice)}. Rename yours.")
-    if not (is_finite := np.isfinite(side.values)).all():
+    if not (is_finite := np.isfinite(values)).all():
         row, place = np.unravel_index(is_finite.argmin(), is_finite.shape)
         raise ValueError(
-            f"The term {side.spec.column_names[place]!r} is {side.values[row, place]} at row "
-            f"{frame.index[row]}. Correct or drop that row."
+            f"The term {names[place]!r} is {values[row, place]} at row {frame.index[row]}. "
+            "Correct or drop that row."
         )
-    return side
+    found = {key.expr: list(own.levels) for key, own in matrix.model_spec.factor_contrasts.items()}
+    return pd.DataFrame(values, frame.index, names, copy=False), dict(sorted(found.items()))
 
 
-def _levels(spec: formulaic.ModelSpec) -> dict[str, list[Hashable]]:
-    states = spec.factor_contrasts.items()
-    return dict(sorted((factor.expr, list(state.levels)) for factor, state in states))
-
-
-def _design(y: _Side, X: _Side, frame: pd.DataFrame, complete: pd.DataFrame) -> Design:
-    """The values for the ``complete`` rows, put back among all rows of ``frame``."""
-
-    def whole(values: Array, fill: float) -> Array:
-        if len(complete) == len(frame):
-            return values
-        filled = np.full((len(frame), values.shape[1]), fill, order="F")
-        filled[complete.index] = values
-        return filled
-
-    response = pd.Series(whole(y.values, np.nan)[:, 0], frame.index, name=y.spec.column_names[0])
-    table = pd.DataFrame(whole(X.values, 0.0), frame.index, X.spec.column_names, copy=False)
+def _design(y: pd.DataFrame, X: pd.DataFrame, frame: pd.DataFrame) -> Design:
+    """The values for the `_complete` rows, put back among all rows of ``frame``."""
+    rows = pd.RangeIndex(len(frame))
+    response, table = y.iloc[:, 0].reindex(rows), X.reindex(rows, fill_value=0.0)
+    response.index = table.index = frame.index
     # Collinearity is judged by the precision in which a column was held.
     narrow = {name: np.float32 for name in frame.select_dtypes(np.float32) if name in table}
     return Design(response, table.astype(narrow) if narrow else table)
