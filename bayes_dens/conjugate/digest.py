@@ -131,17 +131,23 @@ def _merged(first: Digest, second: Digest, open_categories: bool) -> Digest:
     groups = _groups(first, second)
     shape = tuple(len(each.labels) for each in groups) or first.shape
     if first.variables is not None and second.variables is not None:
-        variables = _variables(first.variables, second.variables, open_categories)
+        name = "the list of columns or categories"
+        variables = _united(first.variables, second.variables, name, open_categories)
         check_group_limits(shape, len(variables.labels))
         first = first.with_variables(variables.labels, variables.first)
         second = second.with_variables(variables.labels, variables.second)
     if first.groups is None or second.groups is None:
         return replace(first, statistics=first.statistics.merge(second.statistics))
-    _check_size(first, shape)
+
+    check_group_limits(shape)
     order = [second.groups.dims.index(dim) for dim in first.groups.dims]
     theirs = second.statistics.map(lambda v: v.transpose(*order, *range(len(order), v.ndim)))
-    ours = _embedded(first.statistics, [each.first for each in groups], shape)
-    _add(ours, [each.second for each in groups], theirs)
+    ours = first.statistics.map(lambda values: _embedded(values, groups, shape))
+    # Merging in place leaves the groups without new rows unread.
+    cells = np.ix_(*(each.second for each in groups))
+    merged = taken(ours, cells).merge(theirs).arrays()
+    for path, values in ours.arrays().items():
+        values[cells] = merged[path]
     labels = Labels(first.groups.dims, (each.labels for each in groups))
     return replace(first, statistics=ours, groups=labels)
 
@@ -165,30 +171,20 @@ def _groups(first: Digest, second: Digest) -> list[Union]:
             f"The groups differ: {one} against {two}. Give both the same by= or dim=, with the "
             "same names."
         )
-    found = []
-    for axis in ours.axes:
-        other, name = theirs.axes[theirs.dims.index(axis.dim)], f"by key {axis.dim!r}"
-        labelled = axis.is_labelled and other.is_labelled
-        found.append(union(axis, other, name) if labelled else _matched(axis, other, name))
-    return found
+    others = {axis.dim: axis for axis in theirs.axes}
+    return [_united(axis, others[axis.dim], f"by key {axis.dim!r}") for axis in ours.axes]
 
 
-def _variables(first: Axis, second: Axis, open_categories: bool) -> Union:
-    if open_categories and first.is_labelled and second.is_labelled:
-        return union(first, second, "data")
-    return _matched(first, second, "the columns or categories")
-
-
-def _matched(first: Axis, second: Axis, name: str) -> Union:
-    """Two axes that must have the same entries."""
+def _united(first: Axis, second: Axis, name: str, may_grow: bool = True) -> Union:
+    """The entries of both axes, which must be the same unless they have labels and ``may_grow``."""
+    if may_grow and first.is_labelled and second.is_labelled:
+        return union(first, second, name)
     if len(first) != len(second):
         raise ValueError(
             f"The fits differ in {name}: {listing(first.labels)} against {listing(second.labels)}."
         )
-    labels, places = leading(first, second), np.arange(len(first))
-    orders = (
-        put_in_order(places, 0, axis, labels, f"One fit's {name}") for axis in (first, second)
-    )
+    labels, places, title = leading(first, second), np.arange(len(first)), f"In one fit, {name}"
+    orders = (put_in_order(places, 0, axis, labels, title) for axis in (first, second))
     return Union(labels, *map(np.argsort, orders))
 
 
@@ -210,30 +206,12 @@ def _outcomes(first: Digest, second: Digest) -> Outcomes:
     return Outcomes(*(b if a is None else a for a, b in labels))
 
 
-def _check_size(digest: Digest, shape: Shape) -> None:
-    check_group_limits(shape)
-    for values in digest.statistics.arrays().values():
-        event = np.shape(values)[len(shape) :]
-        if len(event) == 2:
-            count = math.prod(shape + event)
-            check_size_limit(count, "The groups' matrices", "Use fewer groups.", MAX_VALUES // 4)
-
-
-def _embedded(statistics: Statistics, places: list[Array], shape: Shape) -> Statistics:
-    """A copy of the statistics at ``places`` along each axis of a batch, with zeros elsewhere."""
-    cells = np.ix_(*places)
-
-    def embed(values: Array) -> Array:
-        whole = np.zeros(shape + values.shape[len(shape) :])
-        whole[cells] = values
-        return whole
-
-    return statistics.map(embed)
-
-
-def _add(whole: Statistics, places: list[Array], more: Statistics) -> None:
-    """Merge ``more`` into ``whole`` in place, which leaves the other groups unread."""
-    cells = np.ix_(*places)
-    merged = taken(whole, cells).merge(more).arrays()
-    for path, values in whole.arrays().items():
-        values[cells] = merged[path]
+def _embedded(values: Array, groups: list[Union], shape: Shape) -> Array:
+    """The first digest's ``values`` among the groups of both, with zeros for the others."""
+    whole = shape + values.shape[len(shape) :]
+    if len(whole) == len(shape) + 2:
+        count = math.prod(whole)
+        check_size_limit(count, "The groups' matrices", "Use fewer groups.", MAX_VALUES // 4)
+    embedded = np.zeros(whole)
+    embedded[np.ix_(*(each.first for each in groups))] = values
+    return embedded

@@ -139,11 +139,16 @@ class Counts(Statistic):
         return self.map(lambda values: factor * values)
 
     def rearranged(self, places: Array, size: int, batch_ndim: int) -> Self:
-        return type(self)(_placed(self.counts, places, size))
+        """Any other categories have a count of 0. Counts without categories stay as they are."""
+        if np.ndim(self.counts) == batch_ndim:
+            return self
+        wider = np.zeros((*self.counts.shape[:-1], size))
+        wider[..., places] = self.counts
+        return replace(self, counts=wider)
 
 
 @dataclass(frozen=True, eq=False)
-class Tally(Statistic):
+class Tally(Counts):
     """Total ``counts`` over total ``exposure``, with the Poisson likelihood of the rows.
 
     ``peak`` is the maximised log likelihood; at any other rate, half the deviance is subtracted
@@ -151,7 +156,6 @@ class Tally(Statistic):
     counts in the billions. ``counts`` may have a last axis of categories.
     """
 
-    counts: Array
     exposure: Array
     peak: Array
 
@@ -183,21 +187,6 @@ class Tally(Statistic):
         vector = np.ndim(counts) > np.ndim(exposure)
         rate = ratio(counts, exposure[..., None] if vector else exposure)
         return type(self)(counts, exposure, self.log_likelihood(rate) + other.log_likelihood(rate))
-
-    def discounted(self, factor: float) -> Self:
-        return self.map(lambda values: factor * values)
-
-    def rearranged(self, places: Array, size: int, batch_ndim: int) -> Self:
-        if np.ndim(self.counts) == batch_ndim:
-            return self
-        return replace(self, counts=_placed(self.counts, places, size))
-
-
-def _placed(counts: Array, places: Array, size: int) -> Array:
-    """The counts at ``places`` among ``size`` categories; the others have none."""
-    wider = np.zeros((*counts.shape[:-1], size))
-    wider[..., places] = counts
-    return wider
 
 
 @dataclass(frozen=True, eq=False)
