@@ -2,7 +2,6 @@
 
 import math
 import numbers
-import operator
 import os
 from collections.abc import Collection, Hashable
 from pathlib import Path
@@ -40,7 +39,7 @@ def whole_number(value: object, name: str, least: int = 0, most: float = math.in
         value = int(value)
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise TypeError(f"{name} must be a whole number, not {value!r}.")
-    if not least <= (whole := operator.index(value)) <= most:
+    if not least <= (whole := int(value)) <= most:
         limit = f"at least {least}" if whole < least else f"at most {most:,.0f}"
         raise ValueError(f"{name} must be {limit}, not {whole:,}.")
     return whole

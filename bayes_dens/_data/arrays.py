@@ -179,7 +179,7 @@ class Domain:
     def holds(self, values: np.ndarray) -> bool:
         """Whether all values are inside, in as few passes as possible."""
         size = values.size
-        if size == 0 or (size > 1 and self._holds_in_one_pass(values)):
+        if size == 0 or (size >= 1000 and self._holds_norm(values)):  # fewer do not repay it
             return True
         for end in (values.item(),) if size == 1 else (values.min().item(), values.max().item()):
             above = end >= self.low if self.closed else end > self.low
@@ -188,22 +188,15 @@ class Domain:
         fractional = self.whole and values.dtype.kind == "f"
         return not fractional or bool((values == np.floor(values)).all())
 
-    def _holds_in_one_pass(self, values: np.ndarray) -> bool:
-        """A sufficient test for the commonest inputs: the norm, if finite, bounds each value."""
-        is_symmetric = values.dtype == np.float64 and self.low == -self.high and not self.whole
-        if not values.flags.c_contiguous:  # such as some rows of a DataFrame
-            is_table = is_symmetric and values.ndim == 2
-            with np.errstate(all="ignore"):
-                return is_table and bool(np.einsum("ij,ij->", values, values) ** 0.5 < self.high)
-        flat = values.ravel()
-        if flat.dtype == np.int64 and self.low == 0 and self.closed:  # negative numbers wrap round
-            return bool(flat.view(np.uint64).max() <= min(self.high, 2**62))
-        if is_symmetric:
-            if flat.size < 1000:  # too few to repay a change of NumPy's error state
-                return bool(np.abs(flat).max() < self.high)
-            with np.errstate(all="ignore"):
-                return bool(dot(flat, flat) ** 0.5 < self.high)
-        return False
+    def _holds_norm(self, values: np.ndarray) -> bool:
+        """A sufficient test that takes one pass: the norm, if finite, bounds each value."""
+        if values.dtype != np.float64 or self.low != -self.high or self.whole:
+            return False
+        with np.errstate(all="ignore"):
+            if values.flags.c_contiguous:
+                return bool(dot(values.ravel(), values.ravel()) ** 0.5 < self.high)
+            is_table = values.ndim == 2  # such as some rows of a DataFrame
+            return is_table and bool(np.einsum("ij,ij->", values, values) ** 0.5 < self.high)
 
     def require(
         self, values: np.ndarray, name: str, where: Callable[[int], str] | None = None

@@ -84,7 +84,7 @@ def factorize(value: Data, name: str) -> Coded:
             return Coded(np.asarray(codes, dtype=np.intp), labels, False).without_unused()
     try:
         codes, found = _hashed(flat)
-        return Coded(codes.reshape(content.shape), _found_axis(found))
+        return Coded(codes.reshape(content.shape), sorted_axis(found))
     except (TypeError, ValueError, OverflowError, NotImplementedError):
         raise TypeError(
             f"{name} must hold one label a row, all of one kind, such as text, numbers or dates."
@@ -153,24 +153,19 @@ def _as_array(content: Data, name: str) -> Array:
     return array.astype(float if kind == "f" else array.dtype.newbyteorder("="), copy=False)
 
 
-def _found_axis(found: Data) -> Axis:
+def sorted_axis(labels: Data, dim: Hashable = ANONYMOUS) -> Axis:
+    """The axis of labels that we sorted. Text stays in an array, which is cheap to extend."""
     import pandas as pd
 
-    if isinstance(found, np.ndarray) and found.dtype.kind in "biufmM":
-        return Axis(ANONYMOUS, _one_zero(pd.Index(found)), Order.SORTED)
-    return sorted_axis(found.tolist())
-
-
-def sorted_axis(labels: list[Hashable], dim: Hashable = ANONYMOUS) -> Axis:
-    """The axis of labels that we sorted. Text stays in an array, which is cheap to extend."""
-    if set(map(type, labels)) == {str}:
-        return Axis(dim, np.array(labels, dtype=object), Order.SORTED)
-    return Axis(dim, _one_zero(index_of(labels)), Order.SORTED)
-
-
-def _one_zero(labels: Data) -> Data:
-    """An index with -0.0 as 0.0, so that a label does not depend on which came first."""
-    return labels + 0.0 if labels.dtype.kind == "f" else labels
+    if isinstance(labels, np.ndarray) and labels.dtype.kind in "biufmM":
+        index = pd.Index(labels)
+    else:
+        labels = labels if isinstance(labels, list) else labels.tolist()
+        if set(map(type, labels)) == {str}:
+            return Axis(dim, np.array(labels, dtype=object), Order.SORTED)
+        index = index_of(labels)
+    # -0.0 becomes 0.0, so that a label does not depend on which came first.
+    return Axis(dim, index + 0.0 if index.dtype.kind == "f" else index, Order.SORTED)
 
 
 def _spelling(label: Hashable) -> str:
