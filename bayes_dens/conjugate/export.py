@@ -48,18 +48,15 @@ def to_arviz(
         groups["constant_data"][f"obs_{axis.dim}"] = np.asarray(axis.index)[places]
         axes[f"obs_{axis.dim}"] = rows
 
-    # A log density has its variable's name but other axes, so it comes from a tree of its own.
-    densities: dict[str, xr.DataTree] = {}
     if pointwise:
         replicates, log_likelihood = _pointwise(aligned, table, groups["posterior"], size, rng)
         groups["posterior_predictive"] = {"x": replicates}
-        densities |= to_tree({"log_likelihood": {"x": log_likelihood}}, {"x": rows}).children
-    if not family.improper:
+        groups["log_likelihood"] = {"x": log_likelihood}
+    tree = to_tree(groups, axes)
+    if not family.improper:  # ArviZ drops a vector's axis from a log likelihood, but not from this
         by_cell = dict.fromkeys(family.unknowns, Labels.of(batch))
         log_prior = _log_prior(family, groups["posterior"])
-        densities |= to_tree({"log_prior": log_prior}, by_cell).children
-    tree = to_tree(groups, axes)
-    tree.update(densities)
+        tree.update(to_tree({"log_prior": log_prior}, by_cell).children)
     return tree
 
 

@@ -158,7 +158,10 @@ class Fitted(Result):
         -------
         Axes
         """
-        return self._plot_forest(var_name, ci_prob, ci_kind, ax)
+        from .posterior_plots import draw_forest
+
+        drawn = self._variable(var_name, stand_ins=True)
+        return draw_forest(var_name or self._names[0], drawn, ci_prob, ci_kind, ax, self._proper)
 
     # What each kind of fit states
 
@@ -191,14 +194,6 @@ class Fitted(Result):
         from ..results.summary import summarize
 
         return summarize(shown, ci_prob, ci_kind, self._proper, keys=True)
-
-    def _plot_forest(
-        self, var_name: str | None, ci_prob: float, ci_kind: str, ax: Axes | None
-    ) -> Axes:
-        from .posterior_plots import draw_forest
-
-        drawn = self._variable(var_name, stand_ins=True)
-        return draw_forest(var_name or self._names[0], drawn, ci_prob, ci_kind, ax, self._proper)
 
     def _title(self, model: str, *remarks: str) -> str:
         n = round(float(np.sum(self.digest.statistics.n)), 1)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from .._data.arrays import UNIT
-from .._data.labels import Labels, as_output
+from .._data.labels import as_output
 from .._numerics.special import quiet
 from .._types import Array, Data, Numbers, Shape, Values
 from ..distributions.base import Parameter
@@ -106,21 +106,15 @@ class ZeroInflated(Univariate):
         p, amount = self.p_nonzero, self.amount.raw
         return p * (amount.var() + (1 - p) * amount.mean() ** 2)
 
-    def __reduce__(self) -> tuple[object, ...]:
-        return _restore, (self.amount_family, self.labels, self.arrays)
-
 
 def zero_inflated(p_nonzero: Array, amount: Univariate) -> ZeroInflated:
     """The `ZeroInflated` distribution of a plain ``amount``."""
-    return _restore(type(amount), None, {"p_nonzero": p_nonzero, **amount.arrays})
-
-
-def _restore(family: type, labels: Labels | None, arrays: dict[str, Array]) -> ZeroInflated:
-    return _subclass(family).from_arrays(labels, None, **arrays)
+    return _subclass(type(amount)).from_arrays(p_nonzero=p_nonzero, **amount.arrays)
 
 
 @functools.cache
 def _subclass(family: type[Univariate]) -> type[ZeroInflated]:
     parameters = {"p_nonzero": Parameter(UNIT)} | family.parameters
     members = {"amount_family": family, "parameters": parameters, "is_discrete": family.is_discrete}
-    return type(f"ZeroInflated{family.__name__}", (ZeroInflated,), members)
+    recipe = {"recipe": staticmethod(functools.partial(_subclass, family))}  # for pickling
+    return type(f"ZeroInflated{family.__name__}", (ZeroInflated,), members | recipe)
