@@ -16,6 +16,7 @@ from .._data.keys import Outcomes
 from .._data.labels import select
 from .._types import Array, Data, Names, Values
 from ..distributions.base import Distribution
+from ..distributions.multivariate.joint import marginals
 from ..statistics import Statistics
 from . import estimates
 from .binding import Aligned
@@ -96,7 +97,7 @@ class Fit[D: Distribution](Fitted):
     @property
     def marginals(self) -> dict[str, Distribution]:
         """The posterior of each unknown, by name."""
-        return self.aligned.marginals()
+        return marginals(self.posterior, self.model.unknowns)
 
     @property
     def log_evidence(self) -> Values:
