@@ -57,12 +57,6 @@ class Nodes(NamedTuple):
         stacked = {name: np.reshape(rows, shape + rows[0].shape) for name, rows in at.items()}
         return cls(weights.reshape(*shape, count), stacked)
 
-    def above(self, least: float) -> Nodes:
-        """The nodes with more than this weight."""
-        kept = self.weights > least
-        weights = self.weights[kept]
-        return Nodes(weights / weights.sum(), {name: v[kept] for name, v in self.at.items()})
-
 
 class NumericalJoint(Joint):
     """A joint distribution of scalars whose parameters are tables, too long to show."""
@@ -133,6 +127,9 @@ class ConditionalFit(Fitted):
 
         def predictive(self) -> Distribution: ...
 
+        def _draw(self, rng: np.random.Generator, count: int) -> dict[str, Array]:
+            """Joint draws, along a first axis, of the unknowns and any shared hyperparameters."""
+
     @property
     def groups(self) -> Labels | None:
         """The labels of the groups."""
@@ -171,19 +168,9 @@ class ConditionalFit(Fitted):
     def _unknowns(self) -> dict[str, Distribution]:
         return self.marginals
 
-    def _draw(self, rng: np.random.Generator, count: int) -> dict[str, Array]:
-        """Joint draws, along a first axis, of the unknowns and of any shared hyperparameters."""
-        raise NotImplementedError
-
-    @property
-    def _shared_axes(self) -> tuple[int, ...]:
-        """The axes of the groups along which the shared hyperparameters differ."""
-        return ()
-
-    @property
-    def _shared_entries(self) -> Labels | None:
-        """The entries of a shared hyperparameter that is a vector, unless they are categories."""
-        return None
+    def _shared_labels(self, drawn: dict[str, Array], of_groups: Labels) -> dict[str, Labels]:
+        """The axes of the draws of any hyperparameters that the groups share."""
+        return {}
 
     def _to_arviz(self, size: tuple[int, int], rng: np.random.Generator) -> xr.DataTree:
         layouts = frame_layouts(self.posterior, self._names)
@@ -193,11 +180,6 @@ class ConditionalFit(Fitted):
         drawn = self._draw(rng, math.prod(size))
 
         axes = {name: layout.axes for name, layout in layouts.items()}
-        of_groups = axes[self._names[0]].axes
-        shared = [of_groups[axis] for axis in self._shared_axes]
-        entries = self._shared_entries.axes if self._shared_entries else of_groups[-1:]
-        for name in drawn.keys() - axes.keys():
-            is_vector = drawn[name].ndim - 1 > len(shared)
-            axes[name] = Labels.of([*shared, *entries] if is_vector else shared)
+        axes = self._shared_labels(drawn, axes[self._names[0]]) | axes
         posterior = {name: v.reshape(size + v.shape[1:]) for name, v in drawn.items()}
         return to_tree({"posterior": posterior}, axes)

@@ -14,12 +14,10 @@ from ..conjugate.binding import Aligned, under_prior
 from ..conjugate.family import Family
 from ..distributions.base import Distribution
 from ..statistics import Statistics
+from . import means, rates, shares
 from .hyperpriors import Hyperprior
-from .means import NormalGammaPopulation, NormalInverseGammaPopulation, NormalPopulation
 from .population import Likelihoods, Population
 from .quadrature import GridHyperposterior
-from .rates import GammaPopulation, InverseGammaPopulation
-from .shares import BetaPopulation, DirichletPopulation
 
 if TYPE_CHECKING:
     from .sampled import SampledHyperposterior
@@ -28,22 +26,33 @@ if TYPE_CHECKING:
 type Hyperposterior = GridHyperposterior | SampledHyperposterior
 
 _POPULATIONS: tuple[type[Population], ...] = (
-    *(BetaPopulation, DirichletPopulation, GammaPopulation, InverseGammaPopulation),
-    *(NormalPopulation, NormalGammaPopulation, NormalInverseGammaPopulation),
+    *(shares.BetaPopulation, shares.DirichletPopulation),
+    *(rates.GammaPopulation, rates.InverseGammaPopulation),
+    *(means.NormalPopulation, means.NormalGammaPopulation, means.NormalInverseGammaPopulation),
 )
 
 
-def population_class(model: type[Family[Any]]) -> type[Population]:
+def population_class(
+    model: type[Family[Any]], shares_sigma: bool = False, has_moderators: bool = False
+) -> type[Population]:
     """The kind of population that the model's prior calls for."""
-    for kind in _POPULATIONS:
-        if kind.family is model.family:
-            return kind
-    families = ", ".join(kind.family.__name__ for kind in _POPULATIONS)
-    raise TypeError(
-        f"Groups can be pooled in models whose prior is one of {families}; "
-        f"{model.__name__}'s is a {model.family.__name__}. For other hierarchies, such as a "
-        "regression by group, write the model in PyMC and use bd.sample."
-    )
+    by_family = {kind.family: kind for kind in _POPULATIONS}
+    if model.family not in by_family:
+        families = ", ".join(family.__name__ for family in by_family)
+        raise TypeError(
+            f"Groups can be pooled in models whose prior is one of {families}; "
+            f"{model.__name__}'s is a {model.family.__name__}. For other hierarchies, such as a "
+            "regression by group, write the model in PyMC and use bd.sample."
+        )
+    if not has_moderators:
+        return means.SharedSigmaPopulation if shares_sigma else by_family[model.family]
+    if by_family[model.family] is not means.NormalPopulation:
+        raise TypeError(
+            f"X= needs a normal population, as NormalMean has, not {model.__name__}'s "
+            f"{model.family.__name__}. Give each group's estimate, such as its log odds, with "
+            "sigma=; or write the model in PyMC or Bambi and use bd.sample."
+        )
+    return means.ModeratedSharedSigmaPopulation if shares_sigma else means.ModeratedPopulation
 
 
 @quiet
@@ -88,5 +97,5 @@ def matched_prior(aligned: Aligned, hyperprior: Data, random_seed: Seed) -> Dist
     groups = likelihoods(family, aligned.statistics, aligned.shape)
     rng = generator(random_seed, repeatable=True)
     found = solve(kind, groups, kind.read_hyperprior(hyperprior), rng)
-    member = quiet(kind.matching)(kind.mixture(found.smooth_nodes(), found.population.no_data()))
+    member = quiet(kind.matching)(kind.mixture(found.smooth_nodes(), {}))
     return member.from_arrays(None, family.names if member.event_ndim else None, **member.arrays)

@@ -18,10 +18,9 @@ from ..conjugate.conditional import ConditionalFit, Nodes
 from ..conjugate.result import cells_of
 from ..display import MAX_ROWS, Cells, listing
 from ..distributions.base import Distribution
-from .by_row import ByRow
+from .evidence import log_bayes_factors, log_evidence
 from .hierarchy import Hierarchy
 from .hyperpriors import as_entry
-from .means import SharedSigmaPopulation
 from .summaries import PopulationPosterior, describe_population
 
 if TYPE_CHECKING:
@@ -104,12 +103,10 @@ class HierarchicalFit(ConditionalFit):
             With ``within=``, one for each population.
         """
         hierarchy = self._hierarchy
-        if X is not None:
-            return hierarchy.at_moderators(hierarchy.smooth_nodes, X)
-        if hierarchy.moderators:
+        if X is None and hierarchy.moderators:
             columns = listing(hierarchy.moderators.indexes[0])
             raise TypeError(f"A new group depends on its moderators. Give X=, with {columns}.")
-        return hierarchy.labelled(hierarchy.of_new_group(hierarchy.smooth_nodes), hierarchy.labels)
+        return hierarchy.new_group(hierarchy.smooth_nodes, X)
 
     @functools.cached_property
     def mle(self) -> Distribution:
@@ -124,7 +121,7 @@ class HierarchicalFit(ConditionalFit):
         if hierarchy.moderators:
             at_best, labels = hierarchy.of_groups(nodes, with_data=False), self.groups
         else:
-            at_best, labels = hierarchy.of_new_group(nodes), hierarchy.labels
+            at_best, labels = hierarchy.kind.mixture(nodes, {}), hierarchy.labels
         axis = len(at_best.batch_shape)
         member = at_best.components().map_batch(lambda values: values.squeeze(axis))
         return hierarchy.labelled(member, labels)
@@ -136,7 +133,7 @@ class HierarchicalFit(ConditionalFit):
         It needs proper hyperpriors. After `sel`, it is still that of all the population's groups.
         """
         populations = self.whole.select_populations(self.selection)
-        return as_output(self.whole.log_evidence()[populations], self._hierarchy.labels)
+        return as_output(log_evidence(self.whole)[populations], self._hierarchy.labels)
 
     def predictive(self, **future: Data) -> Distribution:
         """The distribution of the next observation of each group.
@@ -168,30 +165,21 @@ class HierarchicalFit(ConditionalFit):
         if not cells.size:
             raise ValueError("The selection has no groups.")
         assert self.groups is not None
-        first = zip(
-            self.groups.axes, np.unravel_index(cells.flat[0], self.groups.shape), strict=True
-        )
-        chosen = {axis.dim: axis.tolist()[position] for axis, position in first}
+        first = np.unravel_index(cells.flat[0], self.groups.shape)
+        chosen = {axis.dim: axis.tolist()[first[i]] for i, axis in enumerate(self.groups.axes)}
         chosen |= {axis.dim: axis.tolist() for axis in (kept.axes if kept else ())}
         return replace(self, selection=self.selection | chosen)
 
     # More data
 
-    def update(
-        self,
-        data: Data,
-        *,
-        by: Data = None,
-        dim: Hashable = None,
-        discount: float = 1.0,
-        **extras: Data,
-    ) -> HierarchicalFit:
+    def update(self, data: Data, **options: Data) -> HierarchicalFit:
         """A new fit that also has ``data``. Groups that are new are added.
 
         Parameters
         ----------
-        data, by, dim, discount, **extras
-            As in `Fit.update`. Known values and ``X`` are given as they were to ``fit``.
+        data, **options
+            As in `Fit.update`, such as ``by``, ``dim`` and ``discount``. Known values and ``X`` are
+            given as they were to ``fit``.
 
         Returns
         -------
@@ -199,7 +187,7 @@ class HierarchicalFit(ConditionalFit):
         """
         if self.selection:
             raise ValueError("The population rests on all groups. Update the whole fit, then sel.")
-        grouped = self.whole.grouped.update(data, by=by, dim=dim, discount=discount, **extras)
+        grouped = self.whole.grouped.update(data, **options)
         return replace(self, whole=replace(self.whole, grouped=grouped))
 
     # Decisions
@@ -219,9 +207,7 @@ class HierarchicalFit(ConditionalFit):
         -------
         float or DataArray
         """
-        from .bayes_factor import log_bayes_factors
-
-        logs = log_bayes_factors(self.whole, null)[self.whole.select_populations(self.selection)]
+        logs = log_bayes_factors(self._hierarchy, null)
         return as_output(logs if log else quiet(np.exp)(logs), self._hierarchy.labels)
 
     def ranks(
@@ -258,9 +244,9 @@ class HierarchicalFit(ConditionalFit):
             The mean ``rank``, ``rank_lower``, ``rank_upper`` and ``p_first``. A group without rows,
             or without a rival, has NaN.
         """
-        from .ranking import ranks
+        from .ranking import Compared
 
-        return ranks(self._hierarchy, over, var_name, ci_prob, best, draws, random_seed)
+        return Compared(self._hierarchy, var_name).ranks(over, ci_prob, best, draws, random_seed)
 
     # Output
 
@@ -307,9 +293,9 @@ class HierarchicalFit(ConditionalFit):
         -------
         Axes
         """
-        from .plots import plot_forest
+        from .plots import Forest
 
-        return plot_forest(self, var_name, ci_prob, ci_kind, ax, transform, no_effect)
+        return Forest(self, var_name, ci_prob, ci_kind).draw(ax, transform, no_effect)
 
     def plot_funnel(
         self,
@@ -345,13 +331,11 @@ class HierarchicalFit(ConditionalFit):
     def _proper(self) -> Array:
         return np.ones(self._aligned.shape, dtype=bool)
 
-    @property
-    def _shared_axes(self) -> tuple[int, ...]:
-        return self._hierarchy.axes
-
-    @property
-    def _shared_entries(self) -> Labels | None:
-        return self._hierarchy.moderators
+    def _shared_labels(self, drawn: dict[str, Array], of_groups: Labels) -> dict[str, Labels]:
+        """A vector's entries are the moderators, or else the categories."""
+        shared = [of_groups.axes[axis] for axis in self._hierarchy.axes]
+        axes = [*shared, *(self._hierarchy.moderators or of_groups).axes[-1:]]
+        return {name: Labels.of(axes[: values.ndim - 1]) for name, values in drawn.items()}
 
     @property
     def _listed(self) -> Array | None:
@@ -376,24 +360,22 @@ class HierarchicalFit(ConditionalFit):
         return self._hierarchy.draw(rng, count)
 
     def _compare(self, over: Hashable, var_name: str | None, **options: Any) -> Comparison:
-        from .ranking import compare_pooled
+        from .ranking import Compared
 
-        return compare_pooled(self._hierarchy, over, var_name, **options)
+        return Compared(self._hierarchy, var_name).between_groups(over, **options)
 
     def _contents(self) -> Contents:
         """All groups' statistics and the hyperprior, from which `bd.load` integrates again."""
         from ..conjugate.saving import describe
 
-        grouped = self.whole.grouped
-        known = "rows" if isinstance(grouped.model, ByRow) else "model"
-        hyperprior = self.whole.hyperprior
+        grouped, hyperprior = self.whole.grouped, self.whole.hyperprior
         from_book = [name for name, prior in hyperprior.items() if isinstance(prior, str)]
         pooling = {
             "is_class": isinstance(self.model.model, type),
             "hyperprior": {k: as_entry(v) for k, v in hyperprior.items() if k not in from_book},
             "from_book": from_book,
-            "known": "estimated" if issubclass(self.whole.kind, SharedSigmaPopulation) else known,
-            "has_moderators": self.whole.moderators is not None,
+            "known": self.whole.reading.known,
+            "has_moderators": self.whole.reading.has_moderators,
             "within": self.within,
             "seed": self.whole.seed,
             "selection": list(self.selection.items()),

@@ -15,7 +15,7 @@ from .._data.labels import Labelled, Labels, align, select
 from .._data.request import with_defaults
 from .._numerics.special import quiet
 from .._types import Array, Data, Shape
-from ..conjugate.binding import Aligned, at_cells, bind, under_prior
+from ..conjugate.binding import Aligned, at_cells, bind
 from ..conjugate.conditional import Nodes, Parameters, predictive_mixture
 from ..conjugate.estimates import read_future
 from ..conjugate.family import Family, as_tuple
@@ -23,15 +23,13 @@ from ..conjugate.fit import Fit
 from ..display import listing
 from ..distributions.base import Distribution
 from ..distributions.derived.mixture import Mixture, OverNodes
-from ..errors import ImproperError
 from ..results.export import by_position
 from .engine import Hyperposterior, likelihoods, solve
 from .hyperpriors import Hyperprior
-from .means import SharedSigmaPopulation
-from .moderators import MODERATORS, Moderated, without_moderators
 from .pooled import of_population
 from .population import Likelihoods, Population
 from .quadrature import GridHyperposterior
+from .readers import MODERATORS, Reading
 
 MAX_POPULATIONS = 1000
 
@@ -42,7 +40,7 @@ class Hierarchy:
 
     #: The conjugate fit that read the data. Only its statistics, labels and known values count.
     grouped: Fit[Any]
-    kind: type[Population]
+    reading: Reading
     hyperprior: Hyperprior
     within: tuple[Hashable, ...]
     #: For a population that PyMC samples. It is kept, so that a loaded fit has the same draws.
@@ -51,22 +49,26 @@ class Hierarchy:
     inherited: list[Hyperposterior] | None = None
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Hierarchy, (self.grouped, self.kind, self.hyperprior, self.within, self.seed)
+        return Hierarchy, (self.grouped, self.reading, self.hyperprior, self.within, self.seed)
 
     # The groups and their populations
 
     @functools.cached_property
+    def kind(self) -> type[Population]:
+        return self.reading.population()
+
+    @functools.cached_property
     def aligned(self) -> Aligned:
         """The groups' own model, to which moderators are no variables."""
-        model, digest = self.grouped.model, self.grouped.digest
-        if not isinstance(model, Moderated):
+        if not self.reading.has_moderators:
             return self.grouped.aligned
-        return Aligned.of(without_moderators(model), replace(digest, variables=None))
+        model = self.reading._replace(has_moderators=False).model(self.grouped.model.setting)
+        return Aligned.of(model, replace(self.grouped.digest, variables=None))
 
     @property
     def moderators(self) -> Labels | None:
         """The labels of the columns of ``X``, if there is one. ``groups["X"]`` has the values."""
-        if not isinstance(self.grouped.model, Moderated):
+        if not self.reading.has_moderators:
             return None
         taken = self.aligned.labels.dims if self.aligned.labels else ()
         columns = self.grouped.names or range(self.grouped.size)
@@ -100,7 +102,7 @@ class Hierarchy:
         """What a population of this kind needs of each group."""
         aligned = self.aligned
         groups = likelihoods(aligned.family, aligned.statistics, aligned.shape)
-        if issubclass(self.kind, SharedSigmaPopulation):
+        if self.reading.known == "estimated":
             groups["squares"] = np.broadcast_to(aligned.statistics.x.squares, aligned.shape)
         if self.moderators:
             groups["X"] = self._moderator_values(self.moderators)
@@ -123,21 +125,27 @@ class Hierarchy:
         average = found.values[seen[..., 0]].sum(axis=0) / max(seen.sum(), 1)
         return np.broadcast_to(np.where(seen, found.values, average), shape)
 
+    @property
+    def cells(self) -> Array:
+        """The flat position of each group."""
+        return np.arange(math.prod(self.aligned.shape)).reshape(self.aligned.shape)
+
     @functools.cached_property
     def members(self) -> list[Array]:
         """For each population, the flat positions of its groups that have data."""
-        cells = np.arange(math.prod(self.aligned.shape)).reshape(self.aligned.shape)
-        rows = np.moveaxis(cells, self.axes, range(len(self.axes)))
+        rows = np.moveaxis(self.cells, self.axes, range(len(self.axes)))
         has_data = self.kind.has_data(self.groups).ravel()
         return [row[has_data[row]] for row in rows.reshape(math.prod(self.shape), -1)]
 
-    def _groups_at(self, cells: Array) -> Likelihoods:
+    def groups_at(self, cells: Array) -> Likelihoods:
+        """The `groups` at these flat positions."""
         ndim = len(self.aligned.shape)
         return {key: v.reshape(-1, *v.shape[ndim:])[cells] for key, v in self.groups.items()}
 
-    def _solve(self, cells: Array, rng: np.random.Generator, context: str) -> Hyperposterior:
+    def solve(self, cells: Array, rng: np.random.Generator, context: str) -> Hyperposterior:
+        """The posterior of the population of these groups. An error starts with ``context``."""
         try:
-            return solve(self.kind, self._groups_at(cells), self.hyperprior, rng)
+            return solve(self.kind, self.groups_at(cells), self.hyperprior, rng)
         except ValueError as error:
             raise type(error)(f"{context}{error}") from None
 
@@ -153,9 +161,14 @@ class Hierarchy:
         rng = np.random.default_rng(self.seed)
         names = self.labels.cells() if self.labels else [()]
         return [
-            self._solve(cells, rng, f"In the population {listing(name)}: " if name else "")
+            self.solve(cells, rng, f"In the population {listing(name)}: " if name else "")
             for cells, name in zip(self.members, names, strict=True)
         ]
+
+    @property
+    def is_sampled(self) -> bool:
+        """Whether the posteriors are draws, as there are too many hyperparameters for a grid."""
+        return not isinstance(self.posteriors[0], GridHyperposterior)
 
     def select_populations(self, indexers: Mapping[Hashable, Data]) -> Array:
         """The flat positions of the populations whose groups ``indexers`` chooses."""
@@ -182,18 +195,16 @@ class Hierarchy:
         """Each group's plain posterior, over the nodes of its population; or else its prior."""
         others = tuple(set(range(len(self.aligned.shape))) - set(self.axes)) if self.axes else ()
         at = {name: np.expand_dims(values, others) for name, values in nodes.at.items()}
-        groups = self.groups if with_data else self._no_data(self.groups.get("X"))
+        groups = {key: v for key, v in self.groups.items() if with_data or key == "X"}
         return self.kind.mixture(Nodes(np.expand_dims(nodes.weights, others), at), groups)
 
-    def _no_data(self, X: Array | None) -> Likelihoods:
-        return self.posteriors[0].population.no_data() | ({} if X is None else {"X": X})
+    def new_group(self, nodes: Nodes, X: Data = None) -> Distribution:
+        """The labelled distribution of a new group in each population, for each row of ``X``.
 
-    def of_new_group(self, nodes: Nodes, X: Array | None = None) -> OverNodes:
-        """The plain distribution of a new group in each population; without ``X``, at X = 0."""
-        return self.kind.mixture(nodes, self._no_data(X))
-
-    def at_moderators(self, nodes: Nodes, X: Data) -> Distribution:
-        """The labelled distribution of a new group in each population, for each row of ``X``."""
+        Without ``X``, any moderators are 0.
+        """
+        if X is None:
+            return self.labelled(self.kind.mixture(nodes, {}), self.labels)
         if not self.moderators:
             raise TypeError("This fit has no moderators, so it takes no X=.")
         part = read_future(X, "X", MODERATORS, self.grouped.aligned)
@@ -207,17 +218,17 @@ class Hierarchy:
             return values.reshape(count, *values.shape[len(self.axes) :])[arrays["the populations"]]
 
         nodes = Nodes(chosen(nodes.weights), {name: chosen(v) for name, v in nodes.at.items()})
-        return self.labelled(self.of_new_group(nodes, arrays["X"]), labels)
+        return self.labelled(self.kind.mixture(nodes, {"X": arrays["X"]}), labels)
 
     def labelled(self, plain: Distribution, labels: Labels | None) -> Distribution:
         """A distribution with these labels and, if it is over categories, their names."""
         names = self.aligned.family.names if plain.event_ndim else None
         return plain.from_arrays(labels, names, **plain.arrays)
 
-    def _family_at(self, cells: Array, at: Mapping[str, Array]) -> Family[Any]:
+    def family_at(self, cells: Array, at: Mapping[str, Array]) -> Family[Any]:
         """The bound family of some groups along a last axis of nodes, whose sigma it may take."""
         family = at_cells(self.aligned.family, self.aligned.shape, cells[..., None])
-        known = {"sigma": at["sigma"]} if issubclass(self.kind, SharedSigmaPopulation) else {}
+        known = {"sigma": at["sigma"]} if self.reading.known == "estimated" else {}
         return bind(family, known, family.names, self.aligned.digest.size)
 
     @quiet
@@ -227,8 +238,7 @@ class Hierarchy:
         columns = model.future | getattr(model, "known_by_row", {})
         given = with_defaults(f"{type(model).__name__}'s predictive", columns, future)
         parts = {key: read_future(given[key], key, columns[key], aligned) for key in given}
-        cells = np.arange(math.prod(aligned.shape)).reshape(aligned.shape)
-        arrays, labels, _ = align({"the groups": Labelled(cells, aligned.labels)} | parts)
+        arrays, labels, _ = align({"the groups": Labelled(self.cells, aligned.labels)} | parts)
         cells = arrays["the groups"]
         arguments = {key: np.expand_dims(arrays[key], -1 - parts[key].event_ndim) for key in parts}
 
@@ -237,7 +247,7 @@ class Hierarchy:
         count = np.broadcast(cells, *arrays.values()).size * nodes.weights.shape[-1]
         check_size_limit(4 * count, "The predictive", "Choose fewer groups with sel().")
         pooled = self.of_groups(nodes).at_cells(aligned.shape, cells)
-        components = self._family_at(cells, pooled.arrays).predict(pooled.components(), **arguments)
+        components = self.family_at(cells, pooled.arrays).predict(pooled.components(), **arguments)
         mixture = predictive_mixture(pooled.weights, components)
         if isinstance(mixture, Mixture) and not mixture.is_discrete:
             mixture = of_population(mixture, pooled.arrays["centre"])
@@ -288,76 +298,6 @@ class Hierarchy:
         for index, posterior in zip(np.ndindex(self.shape), self.posteriors, strict=True):
             total += posterior.population.log_density({name: v[index] for name, v in at.items()})
         return np.where(possible, total, -np.inf)
-
-    # Evidence
-
-    def log_evidence(self) -> Array:
-        """The log probability of each population's data, in C order."""
-        if not self.aligned.digest.has_evidence:
-            raise ValueError(
-                "There is no evidence, as the rows were discounted, or came as a summary that "
-                "lacks the likelihood's constants."
-            )
-        parameters = self.kind.with_priors(self.hyperprior)
-        if improper := [name for name, each in parameters.items() if not each.is_proper]:
-            raise ImproperError(
-                f"The default hyperprior of {listing(improper)} is improper, so there is no "
-                "evidence. Give a proper one with hyperprior=, or compare models with model.loo."
-            )
-        return np.array(list(map(self._log_integral, self.members, self.posteriors)))
-
-    def _log_integral(self, cells: Array, posterior: Hyperposterior) -> float:
-        """Of the hyperprior times these groups' marginal likelihoods, constants included."""
-        if not isinstance(posterior, GridHyperposterior):
-            raise ValueError(
-                "The evidence and leave-one-out need a population of at most three "
-                "hyperparameters, which is integrated. This one has more, and is sampled."
-            )
-        # The constants are the same for all hyperparameters, so one value of those gives them.
-        at = posterior.mode()
-        total = self._log_marginal_likelihoods(cells, at).sum()
-        if np.isnan(total):
-            raise ValueError(
-                "There is no evidence: the model states no log_likelihood, or the fit comes from "
-                "a file that lacks the likelihood's constants. For the latter, fit the data again."
-            )
-        [kernel] = posterior.population.log_marginal_likelihood(at)
-        return posterior.log_normaliser + total - kernel
-
-    @quiet
-    def _log_marginal_likelihoods(self, cells: Array, at: Parameters) -> Array:
-        """With a row for each of these groups, and a column for each value of ``at``."""
-        nodes = Nodes(np.ones(len(at[self.kind.location])), at)
-        groups = self._groups_at(cells)
-        prior = self.of_new_group(nodes, groups.get("X")).components()
-        posterior = self.kind.mixture(nodes, groups).components()
-        family = under_prior(self._family_at(cells, at), prior)
-        try:
-            return family.evidence(self.aligned.at(cells[:, None])[1], posterior)
-        except NotImplementedError:
-            return np.array(np.nan)
-
-    def leave_one_group_out(self, cells: Array, posterior: Hyperposterior) -> Array:
-        """`scores_on_grid` for the groups of one population."""
-        from ..results.loo import scores_on_grid
-
-        if len(cells) < 2:
-            raise ValueError("Leave-one-group-out needs two groups with data in each population.")
-        whole = self._log_integral(cells, posterior)
-        assert isinstance(posterior, GridHyperposterior)
-        (weights, at), log_density = posterior.nodes_and_probes()
-
-        def conditional(some: slice) -> tuple[Array, Array]:
-            values = self._log_marginal_likelihoods(cells[some], at)
-            return posterior.population.predictive_scores(values, some, at)
-
-        def refit(unit: int) -> float:
-            others = np.delete(cells, unit)
-            context = f"Without the group {listing([self.group_names[cells[unit]]])}: "
-            without = self._solve(others, np.random.default_rng(self.seed), context)
-            return whole - self._log_integral(others, without)
-
-        return scores_on_grid(weights, log_density, len(cells), conditional, refit)
 
     @functools.cached_property
     def group_names(self) -> Array:

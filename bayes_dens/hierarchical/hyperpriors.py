@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from math import lgamma
 from typing import Any, Literal, NamedTuple
 
@@ -18,6 +18,8 @@ from ..distributions.scalar.univariate import Univariate
 
 #: The priors that the user gave, by hyperparameter: each a distribution, or ``"bda"``.
 type Hyperprior = dict[str, Any]
+#: In ``hyperprior=``, the prior of Gelman et al., Bayesian Data Analysis, chapter 5.
+BDA = "bda"
 
 #: The families that a hyperprior may come from, for each range. On a positive parameter, a Normal
 #: or a StudentT that is centred on 0 stands for its positive half.
@@ -66,17 +68,27 @@ class Hyperparameter(NamedTuple):
         return self.prior * np.log(values) if self.prior else 0.0
 
 
-def read_priors(given: Mapping[str, Data], parameters: Mapping[str, Hyperparameter]) -> Hyperprior:
-    """The distributions of a ``hyperprior=`` argument, for a population with these parameters."""
+def read_priors(
+    given: Data, parameters: Mapping[str, Hyperparameter], scales: Collection[str]
+) -> Hyperprior:
+    """A ``hyperprior=`` argument, for a population with these parameters."""
     names = [name for name, each in parameters.items() if _FAMILIES[each.range]]
     if not isinstance(given, Mapping):
         raise TypeError(
             f"hyperprior must be a dict of distributions for some of {listing(names)}, or 'bda', "
             f"not {given!r:.80}."
         )
-    if strays := [name for name in given if name not in names]:
+    from_book = [name for name, prior in given.items() if isinstance(prior, str) and prior == BDA]
+    if strays := [k for k in given if k not in (parameters if k in from_book else names)]:
         raise ValueError(f"hyperprior can name {listing(names)}, but not {listing(strays)}.")
-    return {name: _read_one(given[name], name, parameters[name]) for name in names if name in given}
+    named = [name for name in parameters if name in given]
+    priors = {k: BDA if k in from_book else _read_one(given[k], k, parameters[k]) for k in named}
+    if bounded := [k for k, v in priors.items() if isinstance(v, Uniform) and k not in scales]:
+        raise TypeError(
+            f"Only {listing(scales)} can have a uniform hyperprior, not {listing(bounded)}. "
+            "A Gamma or a log-normal can cover about the same range."
+        )
+    return priors
 
 
 def _read_one(value: Data, name: str, parameter: Hyperparameter) -> Univariate:

@@ -1,4 +1,9 @@
-"""Populations of normal means: with known errors, one unknown sigma, or a sigma for each group."""
+"""Populations of normal means: with known errors, one unknown sigma, or a sigma for each group.
+
+In a meta-regression the population's mean is linear in the groups' moderators. Given the scales,
+the intercept and the slopes have the normal posterior of weighted least squares, so they integrate
+out exactly.
+"""
 
 from __future__ import annotations
 
@@ -10,12 +15,13 @@ import numpy as np
 from scipy.special import ndtri
 
 from .._data.groups import Rows
-from .._numerics.special import quiet
+from .._numerics.special import TINY, quiet
 from .._types import Array
 from ..conjugate.conditional import Nodes, Parameters
 from ..distributions.derived.mixture import Mixture, OverNodes
 from ..distributions.multivariate.joint import NormalGamma, NormalInverseGamma
 from ..distributions.scalar.continuous import Normal, StudentT
+from ..errors import ImproperError
 from ..statistics import Moments
 from .hyperpriors import Hyperparameter, Hyperprior
 from .pooled import PooledNormal, PooledNormalGamma, PooledNormalInverseGamma
@@ -25,6 +31,9 @@ from .rates import CV, MATCHED, SCALE, GammaPopulation, InverseGammaPopulation
 #: Both flat (Gelman et al., Bayesian Data Analysis, section 5.4).
 _MEAN = Hyperparameter("real")
 _SPREAD = Hyperparameter("positive")
+_COEF = Hyperparameter("real", is_vector=True)
+#: A column is collinear if less than this share of its length is its own. R's ``lm`` has the same.
+_COLLINEAR = 1e-7
 #: The sd of the prior with zero pseudo-counts. It is finite, as users' formulas may need.
 _VAGUE = 1e120
 
@@ -114,10 +123,6 @@ class NormalPopulation(_Means):
         return groups["sigma"] < _VAGUE / 2
 
     @classmethod
-    def estimates(cls, groups: Likelihoods) -> list[Array]:
-        return [np.where(cls.has_data(groups), groups["mu"], np.nan)]
-
-    @classmethod
     def summaries(cls) -> dict[str, tuple[float, float]]:
         return super().summaries() | {"i2": (0.0, 1.0)}
 
@@ -126,9 +131,6 @@ class NormalPopulation(_Means):
         """Those of estimates with these standard errors about the population's mean, as columns."""
         errors = at["sigma"][:, None] * errors if "sigma" in at else errors
         return at["sd"][:, None] ** 2 + errors**2
-
-    def _variances(self, at: Parameters) -> Array:
-        return self.variances_for(at, self.errors)
 
     def to_parameters(self, coordinates: Array) -> tuple[Parameters, Array]:
         logs = coordinates[:, : -self.exact]
@@ -144,7 +146,7 @@ class NormalPopulation(_Means):
 
     def locations(self, at: Parameters, scores: Array) -> tuple[Parameters, Array]:
         """The mean at these normal ``scores`` given the scales, and the log Jacobian."""
-        best, error = self.best_mean(self.means, self._variances(at))
+        best, error = self.best_mean(self.means, self.variances_for(at, self.errors))
         return {"mean": best + error * scores[:, 0], "mean_error": error}, np.log(error)
 
     def predictive_scores(self, given: Array, units: slice, at: Parameters) -> tuple[Array, Array]:
@@ -160,13 +162,14 @@ class NormalPopulation(_Means):
         return left_out, given + (squares * leverage / (1 + leverage) - np.log1p(leverage)) / 2
 
     def log_marginal_likelihood(self, at: Parameters) -> Array:
-        variances = self._variances(at)
+        variances = self.variances_for(at, self.errors)
         squares = self.means.squares_about(at["mean"][:, None]) / variances
         return -(np.log(variances) @ self.means.n + squares.sum(axis=1)) / 2
 
     @classmethod
     def mixture(cls, nodes: Nodes, groups: Likelihoods) -> OverNodes:
         at = {"sigma": np.ones(nodes.weights.shape)} | nodes.at
+        groups = cls.zero_counts | groups
         errors = np.where(cls.has_data(groups), groups["sigma"], np.inf)
         return super().mixture(Nodes(nodes.weights, at), groups | {"sigma": errors})
 
@@ -210,6 +213,82 @@ class SharedSigmaPopulation(NormalPopulation):
         return super().log_marginal_likelihood(at) - within
 
 
+def _with_intercept(X: Array) -> Array:
+    return np.insert(X, 0, 1.0, axis=-1)
+
+
+class ModeratedPopulation(NormalPopulation):
+    """``mu ~ Normal(mean + X @ coef, sd)``. The likelihoods have ``X``, each group's moderators."""
+
+    defaults: ClassVar = NormalPopulation.defaults | {"coef": _COEF}
+
+    def __init__(self, groups: Likelihoods, hyperprior: Hyperprior) -> None:
+        X = groups["X"]
+        self.exact = 1 + X.shape[1]
+        super().__init__(groups, hyperprior)
+        self.size = len(self.scales) + self.exact
+        self.terms = self.transform_terms = len(X) * self.exact
+        self.table = np.column_stack([_with_intercept(X), groups["mu"]])
+
+        # A normal prior is one more observation of its coefficient. A flat one has weight 0.
+        self.prior_rows = np.zeros((self.exact, self.exact + 1))
+        for name, places in ("mean", [0]), ("coef", range(1, self.exact)):
+            if name in hyperprior:
+                prior = hyperprior[name].arrays
+                self.prior_rows[places, places] = 1 / prior["sigma"]
+                self.prior_rows[places, -1] = prior["mu"] / prior["sigma"]
+
+        centred = _with_intercept(X - X[0])
+        centred /= np.maximum(np.linalg.norm(centred, axis=0), TINY)
+        own = np.abs(np.diag(np.linalg.qr(centred, mode="r")))
+        independent = np.pad(own, (0, self.exact - len(own))) > _COLLINEAR
+        if "coef" not in hyperprior and not independent.all():
+            raise ImproperError(
+                f"Over the {len(X):,} groups with data, column {independent.argmin()} of X "
+                "(counting from 1) is constant, or collinear with those before it and the "
+                "intercept, which is always added. Drop it, or give a proper prior, as in "
+                "hyperprior={'coef': bd.Normal(0, 1)}."
+            )
+        basis = np.linalg.qr(centred[:, independent] / groups["sigma"][:, None]).Q
+        self.set_typical_variance(np.sum(basis**2, axis=1))
+
+    def count_flat_locations(self) -> int:
+        slopes = 0 if "coef" in self.hyperprior else self.exact - 1
+        return super().count_flat_locations() + slopes
+
+    def locations(self, at: Parameters, scores: Array) -> tuple[Parameters, Array]:
+        """The coefficients are ``best + root @ scores``, from a QR decomposition at each scale."""
+        errors = np.sqrt(self.variances_for(at, self.groups["sigma"]).clip(1e-300, 1e300))
+        priors = np.broadcast_to(self.prior_rows, (len(scores), *self.prior_rows.shape))
+        rows = np.concatenate([priors, self.table / errors[..., None]], axis=1)
+        triangle = np.linalg.qr(rows, mode="r")[:, : self.exact]
+        root = np.linalg.inv(triangle[..., :-1] + TINY * np.eye(self.exact))
+        values = np.vecdot(root, (triangle[..., -1] + scores)[:, None])
+        found = {"mean": values[:, 0], "coef": values[:, 1:], "root": root}
+        found["mean_error"] = np.linalg.norm(root[:, 0], axis=1)
+        return found, np.log(np.abs(np.diagonal(root, axis1=1, axis2=2))).sum(axis=1)
+
+    def log_marginal_likelihood(self, at: Parameters) -> Array:
+        variances = self.variances_for(at, self.groups["sigma"])
+        residuals = self.groups["mu"] - at["mean"][:, None] - at["coef"] @ self.groups["X"].T
+        return -np.sum(np.log(variances) + residuals**2 / variances, axis=1) / 2
+
+    @classmethod
+    def mixture(cls, nodes: Nodes, groups: Likelihoods) -> OverNodes:
+        X = groups.get("X", np.zeros(nodes.at["coef"].shape[-1]))[..., None, :]
+        at = nodes.at | {"shift": np.vecdot(nodes.at["coef"], X)}
+        if "mean_kernel" in at:  # the coefficients are integrated out
+            loadings = np.vecdot(at["root"].mT, _with_intercept(X)[..., None, :])
+            at["mean_kernel"] = np.sum(loadings**2, axis=-1)
+        return super().mixture(Nodes(nodes.weights, at), groups)
+
+
+class ModeratedSharedSigmaPopulation(SharedSigmaPopulation, ModeratedPopulation):
+    """The same, where all rows share one unknown ``sigma``."""
+
+    defaults: ClassVar = SharedSigmaPopulation.defaults | {"coef": _COEF}
+
+
 class _Precisions(GammaPopulation):
     location = "precision"
     defaults: ClassVar = {location: SCALE, "cv": CV}
@@ -240,11 +319,6 @@ class NormalGammaPopulation(_Means):
         self.terms = max(len(groups["mu"]), self.precisions.terms)
         self.transform_terms = max(len(self.sizes), self.transform_terms)
         self.events = CountTable.of(groups["alpha"])
-
-    @classmethod
-    def estimates(cls, groups: Likelihoods) -> list[Array]:
-        means = np.where(cls.has_data(groups), groups["mu"], np.nan)
-        return [means, *cls.second.estimates(groups)]
 
     def to_parameters(self, coordinates: Array) -> tuple[Parameters, Array]:
         ratio = np.exp(coordinates[:, 0])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from operator import length_hint
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,20 +18,12 @@ from ..conjugate.families.normal import NormalMean
 from ..conjugate.fit import Fit, fit_with_rows
 from ..conjugate.model import ConjugateModel
 from ..display import listing
-from .by_row import ByRow, by_row, placeholder
-from .engine import population_class
+from ..distributions.scalar.continuous import Normal
+from .evidence import leave_one_group_out
 from .fit import HierarchicalFit
 from .hierarchy import Hierarchy
-from .hyperpriors import Hyperprior, from_entry
-from .means import NormalPopulation, SharedSigmaPopulation
-from .moderators import (
-    ModeratedPopulation,
-    ModeratedSharedSigmaPopulation,
-    moderated_class,
-    with_moderators,
-)
-from .population import BDA, Population
-from .quadrature import GridHyperposterior
+from .hyperpriors import BDA, from_entry
+from .readers import Reading, reader_class
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -41,17 +33,11 @@ if TYPE_CHECKING:
     from ..results.loo import ExactElpd
     from .twin import HierarchicalTwin
 
-#: The form with moderators of each kind of population that has one.
-_MODERATED: dict[type[Population], type[Population]] = {
-    NormalPopulation: ModeratedPopulation,
-    SharedSigmaPopulation: ModeratedSharedSigmaPopulation,
-}
-
 #: The longest table whose order is kept. A forest plot of more sorts them by their medians.
 _MAX_STUDIES = 60
 
 
-@dataclass(frozen=True, repr=False, init=False)
+@dataclass(frozen=True, repr=False)
 class Hierarchical:
     """A conjugate model in which the groups' unknowns come from one unknown population.
 
@@ -77,53 +63,40 @@ class Hierarchical:
     """
 
     model: ConjugateModel[Any] | type[ConjugateModel[Any]]
-    hyperprior: Hyperprior
+    hyperprior: Data = None
 
-    def __init__(
-        self, model: ConjugateModel[Any] | type[ConjugateModel[Any]], hyperprior: Data = None
-    ) -> None:
-        kind = model if isinstance(model, type) else type(model)
+    def __post_init__(self) -> None:
+        kind = self.model if isinstance(self.model, type) else type(self.model)
         if not issubclass(kind, ConjugateModel) or not hasattr(kind, "family"):
             raise TypeError(
-                f"model must be a conjugate model, such as bd.BetaBinomial, not {model!r:.80}."
+                f"model must be a conjugate model, such as bd.BetaBinomial, not {self.model!r:.80}."
             )
-        may_lack_sigma = model is kind and issubclass(kind, NormalMean)
-        population = SharedSigmaPopulation if may_lack_sigma else population_class(kind)
-        population = _MODERATED.get(population, population)
-        object.__setattr__(self, "model", model)
-        object.__setattr__(self, "hyperprior", population.read_hyperprior(hyperprior))
+        # The fullest population that arguments of `fit` could call for.
+        fullest = self._reading({})[0]._replace(has_moderators=kind.family is Normal).population()
+        object.__setattr__(self, "hyperprior", fullest.read_hyperprior(self.hyperprior))
 
-    def _for_arguments(self, extras: Data) -> tuple[ConjugateModel[Any], type[Population]]:
-        """The model that computes the sufficient statistics, and the kind of population."""
-        model, kind = self._for_known(extras)
-        if (X := extras.get("X")) is None:
-            return model, kind
-        if kind not in _MODERATED:
-            raise TypeError(
-                f"X= needs a normal population, as NormalMean has, not {type(model).__name__}'s "
-                f"{kind.family.__name__}. Give each group's estimate, such as its log odds, with "
-                "sigma=; or write the model in PyMC or Bambi and use bd.sample."
-            )
-        if not is_lazy(X):
-            _require_numbers(X)
-        return with_moderators(model), _MODERATED[kind]
-
-    def _for_known(self, extras: Data) -> tuple[ConjugateModel[Any], type[Population]]:
-        """The same without moderators."""
-        model = self.model
+    def _reading(self, extras: Data) -> tuple[Reading, ConjugateModel[Any]]:
+        """How to read rows with these arguments, and the model that computes their statistics."""
+        model, X = self.model, extras.get("X")
         if isinstance(model, ConjugateModel):
-            return model, population_class(type(model))
-        if issubclass(model, NormalMean) and extras.get("sigma") is None:
-            return placeholder(model, sigma=1.0), SharedSigmaPopulation
-        kind = by_row(cast("type", model)) if model.known else model
-        return placeholder(kind), population_class(model)
+            reading = Reading(type(model), "model", X is not None)
+        elif issubclass(model, NormalMean) and extras.get("sigma") is None:
+            reading = Reading(model, "estimated", X is not None)
+        else:
+            reading = Reading(model, "rows" if model.known else "model", X is not None)
+        reading.population()  # which refuses what cannot be pooled, before any row is read
+        try:
+            if X is not None and not is_lazy(X):
+                numeric(X, "X")
+        except (TypeError, ValueError) as error:
+            advice = "To encode categories, use pd.get_dummies(X, drop_first=True)."
+            raise type(error)(f"{error} {advice}") from None
+        return reading, reading.model(getattr(model, "setting", None))
 
-    def _hierarchy(
-        self, grouped: Fit[Any], kind: type[Population], within: Data, random_seed: Seed
-    ) -> Hierarchy:
-        hyperprior = kind.read_hyperprior(self.hyperprior)
-        seed = int(generator(random_seed, repeatable=True).integers(2**53))
-        whole = Hierarchy(grouped, kind, hyperprior, _read_within(within, grouped), seed)
+    def _hierarchy(self, grouped: Fit[Any], reading: Reading, within: Data, rng: Seed) -> Hierarchy:
+        hyperprior = reading.population().read_hyperprior(self.hyperprior)
+        seed = int(generator(rng, repeatable=True).integers(2**53))
+        whole = Hierarchy(grouped, reading, hyperprior, _read_within(within, grouped), seed)
         if whole.moderators and "coef" in hyperprior and hyperprior["coef"].batch_shape:
             columns = Labelled(np.zeros(whole.moderators.shape), whole.moderators)
             arrays = align({"the columns of X": columns} | hyperprior["coef"].parts("coef"))[0]
@@ -165,13 +138,14 @@ class Hierarchical:
         -------
         HierarchicalFit
         """
-        model, kind = self._for_arguments(extras | {"X": X})
+        reading, model = self._reading(extras | {"X": X})
         if is_lazy(data) or not 0 < length_hint(data) <= _MAX_STUDIES:
             grouped, order = model.fit(data, by=by, dim=dim, X=X, **extras), {}
         else:
             grouped, table = fit_with_rows(model, data, by, dim, extras | {"X": X})
             order = _row_order(grouped, table.cells)
-        return HierarchicalFit(self, self._hierarchy(grouped, kind, within, random_seed), {}, order)
+        whole = self._hierarchy(grouped, reading, within, random_seed)
+        return HierarchicalFit(self, whole, {}, order)
 
     def fit_summary(
         self,
@@ -197,17 +171,17 @@ class Hierarchical:
         -------
         HierarchicalFit
         """
-        model, kind = self._for_known({})
+        reading, model = self._reading({})
         name = type(model).__name__
-        if isinstance(model, ByRow):
+        if reading.known == "rows":
             raise TypeError(
                 f"fit_summary takes no known values. Pool a model that has them, as in "
-                f"Hierarchical({name}('reference', {next(iter(model.known_by_row))}=...))."
+                f"Hierarchical({name}('reference', {next(iter(reading.original.known))}=...))."
             )
-        if kind is SharedSigmaPopulation and std is None:
+        if reading.known == "estimated" and std is None:
             raise TypeError(f"fit_summary needs std=, to estimate the sigma of {name}.")
         grouped = model.fit_summary(n=n, mean=mean, std=std, by=by)
-        return HierarchicalFit(self, self._hierarchy(grouped, kind, within, random_seed), {})
+        return HierarchicalFit(self, self._hierarchy(grouped, reading, within, random_seed), {})
 
     def loo(self, data: Data, **options: Data) -> ExactElpd:
         """Exact leave-one-group-out cross-validation, for ``az.compare``.
@@ -227,7 +201,8 @@ class Hierarchical:
         from ..results.loo import ExactElpd
 
         whole = self.fit(data, **options).whole
-        scores = np.hstack(list(map(whole.leave_one_group_out, whole.members, whole.posteriors)))
+        populations = zip(whole.members, whole.posteriors, strict=True)
+        scores = np.hstack([leave_one_group_out(whole, *each) for each in populations])
         cells = np.concatenate(whole.members)
         left_out, kept_in = scores[:, cells.argsort()]
         return ExactElpd.of(left_out, kept_in, whole.group_names[np.sort(cells)], "group")
@@ -244,21 +219,15 @@ class Hierarchical:
         -------
         pm.Model
         """
-        return self._with_twin(data, **options)[1].build()
+        return self._twin(data, **options).build()
 
-    def _with_twin(
-        self, data: Data, random_seed: Seed = None, **extras: Data
-    ) -> tuple[Hierarchy, HierarchicalTwin]:
-        from ..conjugate.twin import Twin
-        from .twin import HierarchicalTwin
+    def _twin(self, data: Data, random_seed: Seed = None, **extras: Data) -> HierarchicalTwin:
+        from .twin import twin_of
 
         by, dim, within = (extras.pop(key, None) for key in ("by", "dim", "within"))
-        model, kind = self._for_arguments(extras)
+        reading, model = self._reading(extras)
         grouped, table = fit_with_rows(model, data, by, dim, extras)
-        whole = self._hierarchy(grouped, kind, within, random_seed)
-        twin = Twin.of(Fit(whole.aligned.model, whole.aligned.digest), table)
-        population = kind, whole.hyperprior, whole.axes, whole.groups, whole.moderators
-        return whole, HierarchicalTwin(twin.family, twin.prior, twin.data, *population)
+        return twin_of(self._hierarchy(grouped, reading, within, random_seed), table)
 
     def check(
         self,
@@ -291,11 +260,12 @@ class Hierarchical:
         from ..checking.claims import Claim
 
         rng = generator(random_seed)
-        whole, twin = self._with_twin(data, rng, **options)
+        twin = self._twin(data, rng, **options)
+        whole = twin.hierarchy
         fit = HierarchicalFit(self, whole, {})
         hyperparameters = {f"population_{name}": name for name in whole.kind.defaults}
         marginals: dict[str, Any] = {}
-        if isinstance(whole.posteriors[0], GridHyperposterior):
+        if not whole.is_sampled:
             for variable, name in hyperparameters.items():
                 if whole.kind.defaults[name].range != "simplex":
                     marginals[variable] = fit.population[name].plain
@@ -319,26 +289,20 @@ class Hierarchical:
         from ..conjugate.saving import model_class, restore
 
         tree, _, header = contents
-        original: Any = model_class(header, model)
         pooling = header["pooling"]
-        is_by_row = pooling["known"] == "rows"
-        if is_by_row and "log_constant" not in tree["statistics"]:  # it is unknown in older files
+        original = model_class(header, model)
+        reading = Reading(original, pooling["known"], pooling.get("has_moderators", False))
+        if reading.known == "rows" and "log_constant" not in tree["statistics"]:  # an older file
             tree["statistics/log_constant"] = tree["statistics/n"] * np.nan
-        reader: Any = by_row(original) if is_by_row else original
-        has_moderators = pooling.get("has_moderators", False)
-        reader = moderated_class(reader) if has_moderators else reader
-        grouped: Fit = Fit(*restore(tree, header, reader))
-        is_shared = pooling["known"] == "estimated"
-        kind = SharedSigmaPopulation if is_shared else population_class(original)
-        kind = _MODERATED[kind] if has_moderators else kind
+        grouped: Fit = Fit(*restore(tree, header, reader_class(reading)))
+        kind = reading.population()
         own_priors = {name: from_entry(*entry) for name, entry in pooling["hyperprior"].items()}
         from_book = pooling.get("from_book", kind.book or ())  # the defaults of formats 1 and 2
         hyperprior = kind.read_hyperprior(dict.fromkeys(from_book, BDA) | own_priors)
-        whole = Hierarchy(grouped, kind, hyperprior, pooling["within"], pooling["seed"])
+        whole = Hierarchy(grouped, reading, hyperprior, pooling["within"], pooling["seed"])
         given: Any = original if pooling["is_class"] else whole.aligned.model
-        own = cls(given, hyperprior)
         selection, order = (dict(pooling.get(key, ())) for key in ("selection", "row_order"))
-        return HierarchicalFit(own, whole, selection, order)
+        return HierarchicalFit(cls(given, hyperprior), whole, selection, order)
 
     def __hash__(self) -> int:
         return hash((self.model, tuple(self.hyperprior.items())))
@@ -349,14 +313,6 @@ class Hierarchical:
         shown = BDA if is_book else self.hyperprior
         hyperprior = f", hyperprior={shown!r}" if shown else ""
         return f"Hierarchical({model}{hyperprior})"
-
-
-def _require_numbers(X: Data) -> None:
-    try:
-        numeric(X, "X")
-    except (TypeError, ValueError) as error:
-        advice = "To encode categories, use pd.get_dummies(X, drop_first=True)."
-        raise type(error)(f"{error} {advice}") from None
 
 
 def _row_order(grouped: Fit[Any], cells: Array) -> dict[Hashable, list[Hashable]]:

@@ -19,9 +19,9 @@ import numpy as np
 
 from .._data.arrays import NON_NEGATIVE, REAL
 from .._numerics.special import TINY
-from .._types import Array, Numbers
+from .._types import Array
 from ..conjugate.conditional import EventMixture, NumericalJoint
-from ..distributions.base import Parameter
+from ..distributions.base import parameter
 from ..distributions.derived.mixture import Mixture, mixture_of
 from ..distributions.derived.numerical import expectation
 from ..distributions.multivariate.dirichlet import Dirichlet, OverCategories
@@ -29,25 +29,26 @@ from ..distributions.multivariate.joint import NormalGamma, NormalInverseGamma
 from ..distributions.scalar.continuous import Beta, Gamma, InverseGamma, Normal, StudentT
 from ..distributions.scalar.univariate import Univariate
 
-_BY_NODE = Parameter(REAL, 1)
-
-
-def _parameters(by_node: tuple[str, ...], *by_group: str) -> dict[str, Parameter]:
-    """Those that describe a group come in the order of `Population.zero_counts`."""
-    return dict.fromkeys(by_node, _BY_NODE) | dict.fromkeys(by_group, Parameter(REAL))
+_BY_NODE = parameter(REAL, 1)
+#: The parameters that describe a group come in the order of `Population.zero_counts`.
+_BY_GROUP = parameter(REAL)
 
 
 class _OfPopulation(Mixture):
-    """A mixture that is derived from a group's posterior, and keeps its population's ``centres``.
+    """A mixture that keeps its population's ``centre``; as ``centres``, if it has one of its own.
 
     Two with the same centres share their uncertain population, so they are not independent.
     """
 
-    original: ClassVar[type[Mixture]]
-
     def depends_on(self, other: Univariate) -> bool:
-        theirs = other.arrays.get("centres", other.arrays.get("centre", ()))
-        return other != self and np.array_equal(self.arrays["centres"], theirs)
+        ours, theirs = (d.arrays.get("centres", d.arrays.get("centre", ())) for d in (self, other))
+        return super().depends_on(other) or (other != self and np.array_equal(ours, theirs))
+
+
+class _Derived(_OfPopulation):
+    """An ``original`` mixture that is derived from a group's posterior."""
+
+    original: ClassVar[type[Mixture]]
 
     def __reduce__(self) -> tuple[object, ...]:
         mixture = self.original.from_arrays(self.labels, None, **self.arrays)
@@ -62,17 +63,22 @@ def of_population(mixture: Mixture, centres: Array) -> Mixture:
 
 @functools.cache
 def _with_centres(original: type[Mixture]) -> type[Mixture]:
-    kind: type[Mixture] = type(original.__name__, (_OfPopulation, original), {"original": original})
+    kind: type[Mixture] = type(original.__name__, (_Derived, original), {"original": original})
     kind.parameters = original.parameters | {"centres": _BY_NODE}
     kind.by_node = (*original.by_node, "centres")
     return kind
 
 
-class _Pooled(Mixture):
+class _Pooled(_OfPopulation):
     """A mixture whose outer nodes stand for the far tails of the population's posterior."""
 
-    centre: Array
-    kernel: Array
+    weights: Array = _BY_NODE
+    centre: Array = _BY_NODE
+    kernel: Array = _BY_NODE
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls.by_node = tuple(key for key, each in cls.parameters.items() if each.ndim)
 
     def has_data(self) -> Array:
         """For each cell of the batch, whether the group has any."""
@@ -90,24 +96,14 @@ class PooledNormal(_Pooled):
     is ``error × sigma``.
     """
 
-    by_node: ClassVar = ("weights", "centre", "kernel", "shift", "sd", "sigma")
-    parameters: ClassVar = _parameters(by_node, "estimate", "error")
-    shift: Array
-    sd: Array
-    sigma: Array
-    estimate: Array
-    error: Array
+    shift: Array = _BY_NODE
+    sd: Array = _BY_NODE
+    sigma: Array = _BY_NODE
+    estimate: Array = _BY_GROUP
+    error: Array = _BY_GROUP
 
     def has_data(self) -> Array:
         return np.isfinite(self.error)
-
-    def depends_on(self, other: Univariate) -> bool:
-        """Groups of one population have the same centres, whatever their moderators."""
-        theirs = other.arrays.get("centre", ())
-        return other != self and np.array_equal(self.arrays["centre"], theirs)
-
-    def _support(self) -> tuple[Numbers, Numbers]:
-        return -np.inf, np.inf
 
     def components(self) -> Normal:
         odds = (self.sd / (self.sigma * self.error[..., None])) ** 2
@@ -120,17 +116,12 @@ class PooledNormal(_Pooled):
 class PooledBeta(_Pooled):
     """A probability from the Beta population with mean ``centre`` and ``concentration``."""
 
-    by_node: ClassVar = ("weights", "centre", "kernel", "concentration")
-    parameters: ClassVar = _parameters(by_node, "successes", "failures")
-    concentration: Array
-    successes: Array
-    failures: Array
+    concentration: Array = _BY_NODE
+    successes: Array = _BY_GROUP
+    failures: Array = _BY_GROUP
 
     def has_data(self) -> Array:
         return self.successes + self.failures > 0
-
-    def _support(self) -> tuple[Numbers, Numbers]:
-        return 0.0, 1.0
 
     def components(self) -> Beta:
         a = self.concentration * self.centre + self.successes[..., None]
@@ -148,17 +139,12 @@ class PooledGamma(_Pooled):
     """A rate from the Gamma population with mean ``centre`` and coefficient of variation ``cv``."""
 
     family: ClassVar[type[Gamma | InverseGamma]] = Gamma
-    by_node: ClassVar = ("weights", "centre", "kernel", "cv")
-    parameters: ClassVar = _parameters(by_node, "events", "exposure")
-    cv: Array
-    events: Array
-    exposure: Array
+    cv: Array = _BY_NODE
+    events: Array = _BY_GROUP
+    exposure: Array = _BY_GROUP
 
     def has_data(self) -> Array:
         return self.exposure > 0
-
-    def _support(self) -> tuple[Numbers, Numbers]:
-        return 0.0, np.inf
 
     def components(self) -> Gamma | InverseGamma:
         shape = self.cv**-2
@@ -182,16 +168,11 @@ class PooledDirichlet(EventMixture, OverCategories):
     """Probabilities from the Dirichlet population with mean ``centre`` and ``concentration``."""
 
     by_node: ClassVar = ("weights", "centre", "kernel", "concentration")
-    parameters: ClassVar = {
-        "counts": Parameter(NON_NEGATIVE, 1),
-        "weights": _BY_NODE,
-        "centre": Parameter(REAL, 2),
-        "kernel": Parameter(REAL, 2),
-        "concentration": _BY_NODE,
-    }
-    counts: Array
-    centre: Array
-    concentration: Array
+    counts: Array = parameter(NON_NEGATIVE, 1)
+    weights: Array = _BY_NODE
+    centre: Array = parameter(REAL, 2)
+    kernel: Array = parameter(REAL, 2)
+    concentration: Array = _BY_NODE
 
     def components(self) -> Dirichlet:
         a = self.concentration[..., None] * self.centre + self.counts[..., None, :]
@@ -221,7 +202,8 @@ class PooledNormalGamma(EventMixture, NumericalJoint):
     family: ClassVar[type[NormalGamma | NormalInverseGamma]] = NormalGamma
     second: ClassVar[type[PooledGamma]] = PooledGamma
     by_node: ClassVar = (*PooledGamma.by_node, "ratio", "precision", "precision_kernel")
-    parameters: ClassVar = _parameters(by_node, "estimate", "count", "events", "exposure")
+    parameters = dict.fromkeys(by_node, _BY_NODE)
+    parameters |= dict.fromkeys(["estimate", "count", "events", "exposure"], _BY_GROUP)
 
     def components(self) -> NormalGamma | NormalInverseGamma:
         own = self.arrays

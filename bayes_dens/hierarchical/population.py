@@ -9,21 +9,20 @@ marginal likelihood under any member is then a ratio of normalising constants, w
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 from scipy.special import expit, log_expit
 
+from .._data.groups import Rows
 from .._numerics.special import log_rising, quiet
 from .._types import Array, Data, Numbers
 from ..conjugate.conditional import Nodes, Parameters
-from ..display import listing
 from ..distributions.base import Distribution
 from ..distributions.derived.mixture import OverNodes
 from ..distributions.derived.scale_priors import Uniform
 from ..errors import ImproperError
-from .hyperpriors import Hyperparameter, Hyperprior, read_priors
+from .hyperpriors import BDA, Hyperparameter, Hyperprior, read_priors
 
 #: The likelihoods of a batch of groups, by the names of the family's parameters.
 type Likelihoods = dict[str, Array]
@@ -35,8 +34,6 @@ EXTREME = 1e3
 _BLOCK = 2**17
 #: The step of the numerical gradient, in standard errors. It trades truncation against rounding.
 _STEP = 0.002
-#: In ``hyperprior=``, the prior of Gelman et al., Bayesian Data Analysis, chapter 5.
-BDA = "bda"
 
 
 class Population:
@@ -52,8 +49,8 @@ class Population:
     pooled: ClassVar[type[OverNodes]]
     #: The hyperparameters, with their default priors.
     defaults: ClassVar[dict[str, Hyperparameter]]
-    #: Those of the book that differ from them; None if it does not treat this population.
-    book: ClassVar[dict[str, Hyperparameter] | None] = None
+    #: The exponents of the book's priors that differ from them; None if it lacks this population.
+    book: ClassVar[dict[str, float] | None] = None
     #: The hyperparameter that each scale coordinate sets, as ``exp(power × coordinate)``.
     scales: ClassVar[dict[str, float]]
     #: The prior with zero pseudo-counts, which is also the likelihood of no data.
@@ -83,11 +80,6 @@ class Population:
         self.parameters = self.with_priors(hyperprior)
 
     # What each kind of population states
-
-    @classmethod
-    def estimates(cls, groups: Likelihoods) -> list[Array]:
-        """Each group's estimate of each unknown, from its own data."""
-        raise NotImplementedError
 
     def to_parameters(self, coordinates: Array) -> tuple[Parameters, Array]:
         """The hyperparameters at each row of ``coordinates``, and the log Jacobian of that map."""
@@ -129,12 +121,9 @@ class Population:
     def with_priors(cls, hyperprior: Hyperprior) -> dict[str, Hyperparameter]:
         """The hyperparameters, with the user's priors in place of the defaults."""
         parameters = dict(cls.defaults)
-        for name, prior in hyperprior.items():
-            if isinstance(prior, str):
-                assert cls.book is not None
-                parameters[name] = cls.book[name]
-            else:
-                parameters[name] = parameters[name]._replace(prior=prior, on_log_odds=False)
+        for name, given in hyperprior.items():
+            prior = cls.book[name] if cls.book and isinstance(given, str) else given
+            parameters[name] = parameters[name]._replace(prior=prior, on_log_odds=False)
         return parameters
 
     @classmethod
@@ -142,20 +131,11 @@ class Population:
         """A ``hyperprior=`` argument. `BDA` stays only where the book's is not the default."""
         if isinstance(given, str) and given == BDA:
             given = dict.fromkeys(cls.defaults, BDA)
-        if not isinstance(given, Mapping):
-            return read_priors({} if given is None else given, cls.defaults)
-        from_book = [k for k in cls.defaults if isinstance(given.get(k), str) and given[k] == BDA]
-        own = read_priors({k: v for k, v in given.items() if k not in from_book}, cls.defaults)
-        if bounded := [k for k, v in own.items() if isinstance(v, Uniform) and k not in cls.scales]:
-            raise TypeError(
-                f"Only {listing(cls.scales)} can have a uniform hyperprior, not "
-                f"{listing(bounded)}. A Gamma or a log-normal can cover about the same range."
-            )
-        if cls.book is not None:
-            return own | {k: BDA for k in from_book if k in cls.book}
-        if from_book:
+        hyperprior = read_priors({} if given is None else given, cls.defaults, cls.scales)
+        from_book = [name for name, prior in hyperprior.items() if isinstance(prior, str)]
+        if from_book and cls.book is None:
             raise ValueError(f"The book has no hyperprior for a {cls.family.__name__} population.")
-        return own
+        return {k: v for k, v in hyperprior.items() if k not in from_book or k in (cls.book or ())}
 
     @classmethod
     def summaries(cls) -> dict[str, tuple[float, float]]:
@@ -175,18 +155,15 @@ class Population:
 
     @classmethod
     def mixture(cls, nodes: Nodes, groups: Likelihoods) -> OverNodes:
-        """The plain posterior of ``groups``, over these nodes."""
+        """The plain posterior of ``groups`` over these nodes. Without counts, it is a new one's."""
         centre = nodes.at[cls.location]
-        at = nodes.at | {"weights": nodes.weights, "centre": centre}
-        at["kernel"] = at.get(f"{cls.location}_kernel", np.zeros(centre.shape))
-        arrays = {name: at.get(name, np.zeros(centre.shape)) for name in cls.pooled.by_node}
-        by_group = [name for name in cls.pooled.parameters if name not in arrays]
-        arrays |= zip(by_group, map(groups.__getitem__, cls.zero_counts), strict=True)
+        arrays = dict.fromkeys(cls.pooled.by_node, np.zeros(centre.shape)) | nodes.at
+        arrays |= {"weights": nodes.weights, "centre": centre}
+        arrays["kernel"] = arrays.get(f"{cls.location}_kernel", arrays["kernel"])
+        by_group = [name for name in cls.pooled.parameters if name not in cls.pooled.by_node]
+        for name, (key, nothing) in zip(by_group, cls.zero_counts.items(), strict=True):
+            arrays[name] = groups.get(key, np.full(centre.shape[nodes.weights.ndim :], nothing))
         return cls.pooled.from_arrays(None, None, **arrays)
-
-    def no_data(self) -> Likelihoods:
-        """The likelihood of a new group."""
-        return {k: np.full(self.groups[k].shape[1:], v) for k, v in self.zero_counts.items()}
 
     def log_density(self, at: Parameters) -> Array:
         """The log posterior density of the hyperparameters, up to a constant."""
@@ -227,11 +204,6 @@ class Population:
         parts = [self.to_parameters(rows)[0] for rows in blocks]
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
-    @staticmethod
-    def limits_for(count: float) -> Array:
-        """The `limits` of a relative spread, such as a cv, for data with this ``count`` in all."""
-        return np.log([[1 / (EXTREME * max(count, 1)), EXTREME]]) / 2
-
     def probe_points(self) -> Array:
         """Coordinates that span the `limits` of the scales, each with about its best location."""
         step = 0.5 * len(self.limits)
@@ -267,19 +239,18 @@ class Population:
         return Nodes(np.ones(1), quiet(self.to_parameters)((start + unit * found.x)[None])[0])
 
     @quiet
-    def kernel_smoothed(self, nodes: Nodes, starts: Array, shares: Array) -> Nodes:
+    def kernel_smoothed(self, nodes: Nodes, sets: Array, shares: Array) -> Nodes:
         """Nodes that each stand for a kernel over the locations, and not for a point.
 
-        The nodes come in sets, which begin at ``starts``. For each set, ``shares`` of the variance
-        of its locations moves into their ``<name>_kernel``. The locations shrink so that the set's
-        mean and variance stay as they were (Liu and West 2001).
+        ``sets`` numbers the set of each node. For each set, ``shares`` of the variance of its
+        locations moves into their ``<name>_kernel``. The locations shrink so that the set's mean
+        and variance stay as they were (Liu and West 2001).
         """
-        lengths = np.diff(starts, append=len(nodes.weights))
-        weights = nodes.weights / np.repeat(np.add.reduceat(nodes.weights, starts), lengths)
-        share = np.repeat(shares, lengths)
+        rows = Rows(len(sets), shares.shape, sets, weights=nodes.weights)
+        share = shares[sets]
 
         def average(values: Array) -> Array:
-            return np.repeat(np.add.reduceat(weights * values, starts, axis=-1), lengths, axis=-1)
+            return (rows.sum(values.T).T / rows.count)[..., sets]
 
         at = dict(nodes.at)
         variances = {}
@@ -316,6 +287,11 @@ class CountTable(NamedTuple):
     def log_rising(self, a: Array) -> Array:
         """``Σ log Γ(a + count) - log Γ(a)`` for each of ``a``. Each term is good to 5e-10."""
         return log_rising(a[:, None], self.counts, direct_below=1e5) @ self.copies
+
+
+def relative_limits(count: float) -> Array:
+    """The `limits` of a relative spread, such as a cv, for data with this ``count`` in all."""
+    return np.log([[1 / (EXTREME * max(count, 1)), EXTREME]]) / 2
 
 
 def in_bins(sizes: Array, *values: Array) -> list[Array]:

@@ -53,7 +53,7 @@ _COARSE = Resolution(error=1e-3, least=1e-6, step=0.6)
 
 
 class LocationRule(NamedTuple):
-    """A quadrature over the location at one scale: weights that sum to 1, and coordinates."""
+    """A quadrature over the location at one scale: relative weights, and coordinates."""
 
     weights: Array
     points: Array
@@ -91,22 +91,17 @@ class GridHyperposterior:
         kept = np.isfinite(log_density)
         return Nodes(weights[kept], self.population.at(points[kept])), log_density[kept]
 
-    def _with_locations(self, weights: Array, points: Array, count: int) -> tuple[Array, Array]:
-        """Points of the grid as coordinates, with a Gauss-Hermite rule for a normal location."""
-        if not self.population.normal_location:
-            return weights, points
-        locations, shares = hermegauss(count)
-        points = np.column_stack([points.repeat(count, axis=0), np.tile(locations, len(points))])
-        return np.outer(weights, shares / shares.sum()).ravel(), points
-
     def _whole(self, points: Array) -> Array:
         """Points of the grid as coordinates, with a normal location at its mean."""
-        if not self.population.normal_location:
-            return points
         return np.column_stack([points, np.zeros((len(points), self.population.exact))])
 
     def _log_density(self, points: Array) -> Array:
         return self.population.log_posterior(self._whole(points))
+
+    def _nodes(self, weights: Array, coordinates: Array, least: float) -> Nodes:
+        """Those that have more than the ``least`` weight."""
+        kept = weights > least
+        return Nodes(weights[kept] / weights[kept].sum(), self.population.at(coordinates[kept]))
 
     def _coarse(self, tolerance: float) -> tuple[Array, Array]:
         """The weights and points of the fewest nodes of the grid that give expectations."""
@@ -165,19 +160,16 @@ class GridHyperposterior:
         cuts = np.cumsum(list(map(len, rules)))[:-1]
         masses = np.split(self.cubature.masses_at(indices), cuts)
         points = np.split(self.cubature.grid.points(indices), cuts)
-        return [
-            LocationRule(each / each.sum(), at) for each, at in zip(masses, points, strict=True)
-        ]
+        return list(map(LocationRule, masses, points))
 
     def _joined(
         self, masses: Array, rules: list[LocationRule], least: float
     ) -> tuple[Nodes, Array]:
         """The nodes of all rules that have more than the ``least`` weight, and the rule of each."""
         which = np.repeat(np.arange(len(rules)), [len(rule.weights) for rule in rules])
-        weights = masses[which] * np.concatenate([rule.weights for rule in rules])
-        kept = weights > least
-        at = self.population.at(np.concatenate([rule.points for rule in rules])[kept])
-        return Nodes(weights[kept] / weights[kept].sum(), at), which[kept]
+        weights = masses[which] * np.concatenate([w / w.sum() for w, _ in rules])
+        points = np.concatenate([rule.points for rule in rules])
+        return self._nodes(weights, points, least), which[weights > least]
 
     def _sobol_nodes(self) -> Nodes:
         """At a small sd, the groups' order jumps with the slopes, which defeats Gauss's rule."""
@@ -191,13 +183,18 @@ class GridHyperposterior:
 
     def joint_nodes(self) -> Nodes:
         """Few nodes, given each of which the groups are independent."""
-        if self.population.exact > 1:
+        population = self.population
+        if population.exact > 1:
             return self._sobol_nodes()
-        if self.population.size == 2 and not self.population.normal_location:
+        if population.size == 2 and not population.exact:
             rows, masses = self._rows(_COARSE.error)
             return self._joined(masses, self._gauss_rules(rows, _MOST_GAUSS), _COARSE.least)[0]
-        weights, coordinates = self._with_locations(*self._coarse(_COARSE.error), _MOST_GAUSS)
-        return Nodes(weights, self.population.at(coordinates)).above(_COARSE.least)
+        weights, points = self._coarse(_COARSE.error)
+        if population.exact:  # a Gauss-Hermite rule for the normal location
+            scores, shares = hermegauss(_MOST_GAUSS)
+            points = np.c_[points.repeat(_MOST_GAUSS, axis=0), np.tile(scores, len(points))]
+            weights = np.outer(weights, shares / shares.sum()).ravel()
+        return self._nodes(weights, points, _COARSE.least)
 
     @quiet
     def smooth_nodes(self) -> Nodes:
@@ -208,8 +205,8 @@ class GridHyperposterior:
         population = self.population
         if population.normal_location:
             weights, points = self._coarse(_FINE.error)
-            at = population.at(self._whole(points))
-            return Nodes(weights, at | {"mean_kernel": at["mean_error"] ** 2}).above(_FINE.least)
+            weights, at = self._nodes(weights, self._whole(points), _FINE.least)
+            return Nodes(weights, at | {"mean_kernel": at["mean_error"] ** 2})
 
         grid = self.cubature.grid
         locations = population.size - 1
@@ -242,8 +239,7 @@ class GridHyperposterior:
         lacking = np.where(is_wide, 0, (_OVERLAP * steps) ** 2 - widths**2).clip(0)
 
         nodes, which = self._joined(masses, [rules[i] for i in range(len(rows))], resolution.least)
-        present, starts = np.unique(which, return_index=True)
-        return population.kernel_smoothed(nodes, starts, (lacking / (1 + lacking))[present])
+        return population.kernel_smoothed(nodes, which, lacking / (1 + lacking))
 
     def draw(self, rng: np.random.Generator, count: int) -> Parameters:
         """Independent draws."""

@@ -13,7 +13,7 @@ from ..distributions.derived.mixture import Mixture, OverNodes
 from ..distributions.scalar.continuous import Gamma, InverseGamma
 from .hyperpriors import Hyperparameter, Hyperprior
 from .pooled import PooledGamma, PooledInverseGamma
-from .population import CountTable, Likelihoods, Population, in_bins
+from .population import CountTable, Likelihoods, Population, in_bins, relative_limits
 
 #: Where moments may be infinite, a member matches a new group in the central interval of this mass.
 MATCHED = 0.95
@@ -47,7 +47,7 @@ class GammaPopulation(Population):
             exposure, return_inverse=True, return_counts=True
         )
         self.events_at = np.bincount(codes, events)
-        self.limits = self.limits_for(events.sum())
+        self.limits = relative_limits(events.sum())
         self.terms = max(len(self.exposures), len(self.events.counts), 64)
 
         timed = exposure > 0
@@ -59,11 +59,6 @@ class GammaPopulation(Population):
         self.prior_events = 0.0 if prior is None else 1.0
         self.prior_exposure = 0.0 if prior is None else 1 / float(prior.raw.ppf(0.75))
         self.prior_events += events[~timed].sum()
-
-    @classmethod
-    def estimates(cls, groups: Likelihoods) -> list[Array]:
-        rate = groups["alpha"] / groups["beta"]
-        return [rate if cls.family is Gamma else 1 / rate]
 
     def best_mean(self, cv: Array) -> tuple[Array, Array]:
         """About the best mean for each ``cv``, and the standard error of its log.

@@ -1,10 +1,8 @@
 """The posterior of a population with four or more hyperparameters: NUTS on the collapsed model."""
 
-from __future__ import annotations
-
 import functools
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,15 +14,17 @@ from scipy.special import ndtr
 from .._numerics.special import log_rising
 from .._types import Array
 from ..conjugate.conditional import Nodes, Parameters
+from ..conjugate.family import Tensor
 from ..distributions.derived.tabulated import SCORES
+from ..distributions.scalar.univariate import Univariate
 from ..ppl.draws import Settings
 from ..ppl.sampling import sample
 from ..ppl.target import cached_target
 from ..results.convergence import failure_of_draws
+from .hyperpriors import Hyperparameter
 from .means import NormalGammaPopulation
 from .population import Population
 from .shares import DirichletPopulation
-from .twin import Tensor, add_hyperparameters
 
 _CHAINS = 4
 #: The second run is made only if the first does not converge, as with very few groups.
@@ -78,7 +78,8 @@ class SampledHyperposterior:
     def smooth_nodes(self) -> Nodes:
         cells = max(values.size for values in self.population.groups.values())
         nodes = self._evenly(int(np.clip(_COMPONENTS // cells, _FEWEST_NODES, _MOST_NODES)))
-        return self.population.kernel_smoothed(nodes, np.zeros(1, dtype=int), np.array([_KERNEL]))
+        one_set = np.zeros(len(nodes.weights), dtype=int)
+        return self.population.kernel_smoothed(nodes, one_set, np.array([_KERNEL]))
 
     def joint_nodes(self) -> Nodes:
         return self._evenly(_JOINT_NODES)
@@ -97,15 +98,11 @@ def _data(population: Population) -> dict[str, Array]:
     """The value of each ``pm.Data`` of the collapsed model."""
     if not isinstance(population, DirichletPopulation):
         return {key: np.array(values) for key, values in population.groups.items()}
-    tables = population.categories
-    lengths = [len(table.counts) for table in tables]
-    return {
-        "category": np.repeat(np.arange(len(tables), dtype=np.int32), lengths),
-        "counts": np.concatenate([table.counts for table in tables]),
-        "copies": np.concatenate([table.copies for table in tables]),
-        "totals": population.totals.counts,
-        "total_copies": population.totals.copies,
-    }
+    # The totals are one more category, whose share is 1 and whose terms are subtracted.
+    tables = [*population.categories, (population.totals.counts, -population.totals.copies)]
+    counts, copies = np.hstack(tables)
+    categories = np.repeat(np.arange(len(tables), dtype=np.int32), [len(c) for c, _ in tables])
+    return {"category": categories, "counts": counts, "copies": copies}
 
 
 def _collapsed(population: Population, arrays: dict[str, Array]) -> pm.Model:
@@ -113,18 +110,60 @@ def _collapsed(population: Population, arrays: dict[str, Array]) -> pm.Model:
     with pm.Model(coords={"category_": range(population.size)}) as model:
         data = {key: pm.Data(key, values, shape=(None,)) for key, values in arrays.items()}
         at = add_hyperparameters(population.parameters, (), ("category_",))
-        evidence = _of_shares if isinstance(population, DirichletPopulation) else _of_means
-        pm.Potential("evidence", evidence(at, data))
+        if isinstance(population, DirichletPopulation):
+            a = at["concentration"] * pt.concatenate([at["mean"], [1.0]])[data["category"]]
+            terms = data["copies"] * log_rising(a, data["counts"], pt)
+        else:
+            terms = log_rising(at["cv"] ** -2, data["alpha"], pt)
+            terms -= NormalGammaPopulation.misfit(at, data, pt)
+        pm.Potential("evidence", terms.sum())
     return model
 
 
-def _of_shares(at: dict[str, Tensor], data: dict[str, Tensor]) -> Tensor:
-    a = at["concentration"] * at["mean"][data["category"]]
-    by_category = data["copies"] * log_rising(a, data["counts"], pt)
-    by_total = data["total_copies"] * log_rising(at["concentration"], data["totals"], pt)
-    return by_category.sum() - by_total.sum()
+def add_hyperparameters(
+    parameters: Mapping[str, Hyperparameter], dims: tuple[str, ...], categories: tuple[str, ...]
+) -> dict[str, Tensor]:
+    """Add ``population_<name>`` for each parameter to the model in context, along ``dims``."""
+    at: dict[str, Tensor] = {}
+    for name, parameter in parameters.items():
+        if parameter.on_log_odds:
+            at[name] = _concentration(f"population_{name}", at["mean"], dims)
+        else:
+            at[name] = _variable(f"population_{name}", parameter, dims, categories)
+    return at
 
 
-def _of_means(at: dict[str, Tensor], data: dict[str, Tensor]) -> Tensor:
-    rising = log_rising(at["cv"] ** -2, data["alpha"], pt)
-    return (rising - NormalGammaPopulation.misfit(at, data, pt)).sum()
+def _concentration(name: str, mean: Tensor, dims: tuple[str, ...]) -> Tensor:
+    """A concentration under which the spread of the log odds, given the mean, is exponential."""
+    variance = mean * (1 - mean)
+    variance = variance.sum(axis=-1) / 2 if mean.ndim > len(dims) else variance
+    concentration = pm.HalfFlat(name, dims=dims or None)
+    spread = (concentration * variance) ** -0.5
+    log_jacobian = pt.log(spread / concentration / 2)
+    pm.Potential(f"{name}_prior", pm.logp(pm.Exponential.dist(1), spread) + log_jacobian)
+    return concentration
+
+
+def _variable(
+    name: str, parameter: Hyperparameter, dims: tuple[str, ...], categories: tuple[str, ...]
+) -> Tensor:
+    prior = parameter.prior
+    along = (dims + categories[:1] if parameter.is_vector else dims) or None
+    if isinstance(prior, Univariate):
+        family = type(prior).__name__
+        arrays = {key: np.array(value) for key, value in prior.arrays.items()}
+        if parameter.is_half:
+            family = f"Half{family}"
+            del arrays["mu"]
+        return getattr(pm, family)(name, **arrays, dims=along)
+    if parameter.range == "simplex":
+        size = len(pm.modelcontext(None).coords[categories[0]])
+        return pm.Dirichlet(name, np.full(size, 1 + prior), dims=dims + categories[:1])
+    if parameter.range == "positive":
+        variable = pm.HalfFlat(name, dims=along)
+        if prior:
+            pm.Potential(f"{name}_prior", prior * pm.math.log(variable))
+        return variable
+    if parameter.range == "unit":
+        return pm.Beta(name, 1 + prior, 1 + prior, dims=along)
+    return pm.Flat(name, dims=along)

@@ -20,14 +20,12 @@ from ..distributions.multivariate.dirichlet import Dirichlet
 from ..distributions.scalar.continuous import Beta
 from .hyperpriors import Hyperparameter, Hyperprior
 from .pooled import PooledBeta, PooledDirichlet
-from .population import CountTable, Likelihoods, Population, in_bins
+from .population import CountTable, Likelihoods, Population, in_bins, relative_limits
 
 MAX_CATEGORIES = 100
-#: The exponent of each share in Jeffreys' prior.
-_JEFFREYS = -0.5
+#: Jeffreys' prior, as the exponent of each share.
+_MEAN = Hyperparameter("simplex", -0.5)
 _CONCENTRATION = Hyperparameter("positive", on_log_odds=True)
-#: Uniform on ``concentration ** -1/2`` (Gelman et al., Bayesian Data Analysis, section 5.3).
-_BOOK = Hyperparameter("positive", -1.5)
 
 
 class DirichletPopulation(Population):
@@ -35,11 +33,9 @@ class DirichletPopulation(Population):
 
     family = Dirichlet
     pooled: ClassVar[type[OverNodes]] = PooledDirichlet
-    defaults: ClassVar = {
-        "mean": Hyperparameter("simplex", _JEFFREYS),
-        "concentration": _CONCENTRATION,
-    }
-    book: ClassVar = {"mean": Hyperparameter("simplex"), "concentration": _BOOK}
+    defaults: ClassVar = {"mean": _MEAN, "concentration": _CONCENTRATION}
+    #: Uniform on the mean and on ``concentration ** -1/2`` (Bayesian Data Analysis, section 5.3).
+    book: ClassVar = {"mean": 0.0, "concentration": -1.5}
     scales: ClassVar = {"concentration": -2.0}
     zero_counts: ClassVar = {"a": 0.0}
     max_sd = 0.5
@@ -60,7 +56,7 @@ class DirichletPopulation(Population):
         self.categories = [CountTable.of(column) for column in counts.T]
         self.totals = CountTable.of(totals)
         self.bin_sizes, self.bin_counts = in_bins(totals, counts)
-        self.limits = self.limits_for(totals.sum())
+        self.limits = relative_limits(totals.sum())
         self.terms = max(len(self.totals.counts), len(self.bin_sizes), self.size)
 
     @staticmethod
@@ -76,10 +72,6 @@ class DirichletPopulation(Population):
     @classmethod
     def has_data(cls, groups: Likelihoods) -> Array:
         return cls.counts(groups).any(axis=-1)
-
-    @classmethod
-    def estimates(cls, groups: Likelihoods) -> list[Array]:
-        return [groups["a"] / groups["a"].sum(axis=-1, keepdims=True)]
 
     def _effective_counts(self, concentration: Array) -> Array:
         """The parameters of about the Dirichlet posterior of the mean, given the concentration."""
@@ -147,11 +139,7 @@ class BetaPopulation(DirichletPopulation):
 
     family = Beta  # type: ignore[assignment]
     pooled = PooledBeta
-    defaults: ClassVar = {
-        "mean": Hyperparameter("unit", _JEFFREYS),
-        "concentration": _CONCENTRATION,
-    }
-    book: ClassVar = {"mean": Hyperparameter("unit"), "concentration": _BOOK}
+    defaults: ClassVar = DirichletPopulation.defaults | {"mean": _MEAN._replace(range="unit")}
     zero_counts: ClassVar = {"alpha": 0.0, "beta": 0.0}
 
     @staticmethod
@@ -161,10 +149,6 @@ class BetaPopulation(DirichletPopulation):
     @staticmethod
     def shares(at: Parameters) -> Array:
         return at["shares"] if "shares" in at else np.array([at["mean"], 1 - at["mean"]]).T
-
-    @classmethod
-    def estimates(cls, groups: Likelihoods) -> list[Array]:
-        return [groups["alpha"] / (groups["alpha"] + groups["beta"])]
 
     def to_parameters(self, coordinates: Array) -> tuple[Parameters, Array]:
         at, log_jacobian = super().to_parameters(coordinates)

@@ -70,9 +70,7 @@ class PopulationPosterior(Displayed, Mapping[str, Univariate]):
         hierarchy = self.hierarchy
         labels = hierarchy.labels
         if name == "mean" and hierarchy.kind.normal_location:
-            mixture = hierarchy.of_new_group(self._without_spread())
-            assert isinstance(mixture, Univariate)
-            return mixture.relabel(labels)
+            return cast("Univariate", hierarchy.new_group(self._without_spread()))
         if name == "coef":
             return self._slopes()
         lower, upper = self._summaries[name]
@@ -95,7 +93,7 @@ class PopulationPosterior(Displayed, Mapping[str, Univariate]):
         weights = weights[..., None, :]
         variances = np.sum(at["root"][..., 1:, :] ** 2, axis=-1)
         nodes = Nodes(weights, {"mean": at["coef"].mT, "mean_kernel": variances.mT})
-        slopes = NormalPopulation.mixture(nodes, hierarchy.posteriors[0].population.no_data())
+        slopes = NormalPopulation.mixture(nodes, {})
         assert isinstance(slopes, Mixture)
         labels = (hierarchy.labels or Labels()) + hierarchy.moderators
         return of_population(slopes, at["mean"][..., None, :]).relabel(labels)
@@ -119,7 +117,7 @@ class PopulationPosterior(Displayed, Mapping[str, Univariate]):
         if X is None:
             found = hierarchy.of_groups(nodes, with_data=False).relabel(hierarchy.aligned.labels)
             return cast("Univariate", found)
-        return cast("Univariate", hierarchy.at_moderators(nodes, X))
+        return cast("Univariate", hierarchy.new_group(nodes, X))
 
     def summary(self, ci_prob: float = CI_PROB, ci_kind: str = "eti") -> pd.DataFrame:
         """The mean, sd and interval of each, in the layout of ``az.summary``.
@@ -151,9 +149,10 @@ class PopulationPosterior(Displayed, Mapping[str, Univariate]):
         -------
         Comparison
         """
-        from .ranking import compare_populations
+        from .ranking import Compared
 
-        return compare_populations(self, over, **options)
+        compared = Compared(self.hierarchy, options.pop("var_name", None))
+        return compared.between_populations(self, over, **options)
 
     def _headlines(self) -> list[str]:
         return ["Posterior of the population"]

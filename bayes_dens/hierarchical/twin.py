@@ -6,9 +6,7 @@ population, in units of that posterior's sd: a partially non-centred parameteris
 (Papaspiliopoulos, Roberts and Sköld 2007). As a transform, it changes the path and not the model.
 """
 
-from __future__ import annotations
-
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,17 +16,16 @@ import pytensor.tensor as pt
 from pymc.distributions import transforms
 from pytensor.tensor import TensorVariable as Tensor
 
-from .._data.labels import Labels
 from .._types import Array
+from ..conjugate.fit import Fit
+from ..conjugate.fitting import RowTable
 from ..conjugate.twin import Twin
 from ..distributions.multivariate.dirichlet import Dirichlet
 from ..distributions.multivariate.joint import NormalGamma
-from ..distributions.scalar.continuous import Beta, Gamma, InverseGamma, Normal
-from ..distributions.scalar.univariate import Univariate
+from ..distributions.scalar.continuous import Beta, Gamma, Normal
 from ..ppl.target import Target
-from .hyperpriors import Hyperparameter, Hyperprior
-from .means import SharedSigmaPopulation
-from .population import Likelihoods, Population
+from .hierarchy import Hierarchy
+from .sampled import add_hyperparameters
 
 #: About the mean and the sd of a linked variable.
 type Moments = tuple[Tensor, Tensor]
@@ -36,36 +33,29 @@ type Moments = tuple[Tensor, Tensor]
 
 @dataclass(frozen=True)
 class HierarchicalTwin(Twin):
-    """A twin whose prior is a population for each cell of the batch's ``axes``."""
+    """A twin whose prior is the populations of a ``hierarchy``.
 
-    kind: type[Population]
-    hyperprior: Hyperprior
-    axes: tuple[int, ...]
-    #: For the transforms only. They are constants, as PyMC lets no transform read a ``pm.Data``.
-    groups: Likelihoods
-    #: The labels of the columns of ``groups["X"]``, if there are moderators.
-    moderators: Labels | None
+    The groups' likelihoods are for the transforms only. They are constants, as PyMC lets no
+    transform read a ``pm.Data``.
+    """
 
-    def __post_init__(self) -> None:
-        for key in list(self.data):
-            is_estimated = key == "known_sigma" and issubclass(self.kind, SharedSigmaPopulation)
-            if is_estimated or key == "X_data" or key.startswith(("prior_", "option_")):
-                del self.data[key]
+    hierarchy: Hierarchy
 
     def variables(self, batch: tuple[str, ...], event: tuple[str, ...]) -> dict[str, Tensor]:
-        own = tuple(batch[axis] for axis in self.axes)
-        others = [axis for axis in range(len(batch)) if axis not in self.axes]
+        hierarchy = self.hierarchy
+        own = tuple(batch[axis] for axis in hierarchy.axes)
+        others = [axis for axis in range(len(batch)) if axis not in hierarchy.axes]
         entries = event
-        if self.moderators:
-            [columns] = self.moderators.axes
+        if hierarchy.moderators:
+            [columns] = hierarchy.moderators.axes
             entries = (str(columns.dim),)
             pm.modelcontext(None).add_coord(entries[0], columns.tolist())
-        at = add_hyperparameters(self.kind.with_priors(self.hyperprior), own, entries)
+        at = add_hyperparameters(hierarchy.kind.with_priors(hierarchy.hyperprior), own, entries)
         at = {name: pt.expand_dims(variable, others) for name, variable in at.items()}
-        if self.moderators:
-            at["mean"] += (at["coef"] * np.array(self.groups["X"])).sum(axis=-1)
+        if hierarchy.moderators:
+            at["mean"] += (at["coef"] * np.array(hierarchy.groups["X"])).sum(axis=-1)
         unknowns = dict(zip(self.family.unknowns, self._unknowns(at, batch, event), strict=True))
-        if issubclass(self.kind, SharedSigmaPopulation):
+        if "sigma" in at:
             return unknowns | {"sigma": pt.broadcast_to(at["sigma"], self.prior.batch_shape)}
         return unknowns | {key: self.constant(f"known_{key}") for key in self.family.known}
 
@@ -73,9 +63,8 @@ class HierarchicalTwin(Twin):
         self, at: dict[str, Tensor], batch: tuple[str, ...], event: tuple[str, ...]
     ) -> list[Tensor]:
         """Each group's unknowns, given the hyperparameters of its population."""
-        family = self.kind.family
-        name = self.family.unknowns[0]
-        groups = self.groups
+        kind, groups = self.hierarchy.kind, self.hierarchy.groups
+        family, name = kind.family, self.family.unknowns[0]
         if family is Beta:
             transform = _Standardised(_of_beta, transforms.logodds, groups["alpha"], groups["beta"])
             a = at["mean"] * at["concentration"]
@@ -86,97 +75,48 @@ class HierarchicalTwin(Twin):
             a = at["mean"] * at["concentration"][..., None]
             return [pm.Dirichlet(name, a, dims=batch + event[:1], default_transform=transform)]
         if family is Normal:
-            transform = _Standardised(_of_normal, None, groups["mu"], self._precisions())
-            return [pm.Normal(name, at["mean"], at["sd"], dims=batch, default_transform=transform)]
+            return [self._means(at["mean"], at["sd"], batch)]
 
         is_rate = family in (Gamma, NormalGamma)
-        is_scalar = family in (Gamma, InverseGamma)
-        shape = at["cv"] ** -2
         moments = _of_gamma if is_rate else _of_inverse_gamma
         transform = _Standardised(moments, transforms.log, groups["alpha"], groups["beta"])
+        a = at["cv"] ** -2
+        b = a / at.get("precision", at[kind.location])
         positive = (pm.Gamma if is_rate else pm.InverseGamma)(
-            self.family.unknowns[-1],
-            alpha=shape,
-            beta=shape / at[self.kind.location if is_scalar else "precision"],
-            dims=batch,
-            default_transform=transform,
+            self.family.unknowns[-1], a, b, dims=batch, default_transform=transform
         )
-        if is_scalar:
+        if "ratio" not in at:
             return [positive]
         sd = at["ratio"] * positive ** (-0.5 if is_rate else 0.5)
-        transform = _Standardised(_of_normal, None, groups["mu"], self._precisions())
-        return [pm.Normal(name, at["mean"], sd, dims=batch, default_transform=transform), positive]
+        return [self._means(at["mean"], sd, batch), positive]
 
-    def _precisions(self) -> Array:
-        """About the precision of each group's mean, with an unknown variance pooled."""
-        groups = self.groups
+    def _means(self, mean: Tensor, sd: Tensor, dims: tuple[str, ...]) -> Tensor:
+        """The groups' normal means. Their transform pools a variance that is unknown."""
+        groups = self.hierarchy.groups
         if "kappa" in groups:
-            return groups["kappa"] / (groups["beta"].sum() / max(groups["alpha"].sum(), 1) or 1.0)
-        precision = np.where(self.kind.has_data(groups), groups["sigma"] ** -2, 0.0)
-        if "squares" in groups:
-            return precision / (groups["squares"].sum() / max(precision.sum(), 1) or 1.0)
-        return precision
+            weights, squares, count = groups["kappa"], groups["beta"], groups["alpha"]
+        else:
+            weights = np.where(self.hierarchy.kind.has_data(groups), groups["sigma"] ** -2, 0.0)
+            squares, count = groups.get("squares", np.zeros(1)), weights
+        variance = squares.sum() / max(count.sum(), 1) or 1.0
+        transform = _Standardised(_of_normal, None, groups["mu"], weights / variance)
+        return pm.Normal(self.family.unknowns[0], mean, sd, dims=dims, default_transform=transform)
 
     def compiled(self) -> Target:
         """The compiled twin with this data."""
-        constants = tuple(values.tobytes() for values in self.groups.values())
-        variant: Any = (
-            self.kind,
-            tuple(self.hyperprior.items()),
-            self.axes,
-            constants,
-            self.moderators,
-        )
-        return self.target(variant)
+        whole = self.hierarchy
+        constants = tuple(values.tobytes() for values in whole.groups.values())
+        populations: Any = whole.kind, tuple(whole.hyperprior.items()), whole.axes, whole.moderators
+        return self.target((populations, constants))
 
 
-def add_hyperparameters(
-    parameters: Mapping[str, Hyperparameter], dims: tuple[str, ...], categories: tuple[str, ...]
-) -> dict[str, Tensor]:
-    """Add ``population_<name>`` for each parameter to the model in context, along ``dims``."""
-    at: dict[str, Tensor] = {}
-    for name, parameter in parameters.items():
-        if parameter.on_log_odds:
-            at[name] = _concentration(f"population_{name}", at["mean"], dims)
-        else:
-            at[name] = _variable(f"population_{name}", parameter, dims, categories)
-    return at
-
-
-def _concentration(name: str, mean: Tensor, dims: tuple[str, ...]) -> Tensor:
-    """A concentration under which the spread of the log odds, given the mean, is exponential."""
-    variance = mean * (1 - mean)
-    variance = variance.sum(axis=-1) / 2 if mean.ndim > len(dims) else variance
-    concentration = pm.HalfFlat(name, dims=dims or None)
-    spread = (concentration * variance) ** -0.5
-    log_jacobian = pt.log(spread / concentration / 2)
-    pm.Potential(f"{name}_prior", pm.logp(pm.Exponential.dist(1), spread) + log_jacobian)
-    return concentration
-
-
-def _variable(
-    name: str, parameter: Hyperparameter, dims: tuple[str, ...], categories: tuple[str, ...]
-) -> Tensor:
-    prior = parameter.prior
-    along = (dims + categories[:1] if parameter.is_vector else dims) or None
-    if isinstance(prior, Univariate):
-        family = type(prior).__name__
-        arrays = {key: np.array(value) for key, value in prior.arrays.items()}
-        if parameter.is_half:
-            family = f"Half{family}"
-            del arrays["mu"]
-        return getattr(pm, family)(name, **arrays, dims=along)
-    if parameter.range == "simplex":
-        size = len(pm.modelcontext(None).coords[categories[0]])
-        return pm.Dirichlet(name, np.full(size, 1 + prior), dims=dims + categories[:1])
-    if parameter.range == "positive":
-        variable = pm.HalfFlat(name, dims=along)
-        if prior:
-            pm.Potential(f"{name}_prior", prior * pm.math.log(variable))
-        return variable
-    if parameter.range == "unit":
-        return pm.Beta(name, 1 + prior, 1 + prior, dims=along)
-    return pm.Flat(name, dims=along)
+def twin_of(hierarchy: Hierarchy, table: RowTable) -> HierarchicalTwin:
+    """The twin of a hierarchy of these rows."""
+    twin = Twin.of(Fit(hierarchy.aligned.model, hierarchy.aligned.digest), table)
+    unused = {"X_data", "known_sigma"} if "sigma" in hierarchy.kind.defaults else {"X_data"}
+    unused |= {key for key in twin.data if key.startswith(("prior_", "option_"))}
+    data = {key: values for key, values in twin.data.items() if key not in unused}
+    return HierarchicalTwin(twin.family, twin.prior, data, hierarchy)
 
 
 class _Standardised(transforms.Transform):

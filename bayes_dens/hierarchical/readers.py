@@ -1,35 +1,112 @@
-"""Known values that come with each row, such as a meta-analysis's standard errors."""
+"""The models that read a hierarchy's rows: the user's own, or one that takes more by row.
+
+Known values may come with each row, as a meta-analysis's standard errors do, and so may moderators.
+"""
 
 from __future__ import annotations
 
 import functools
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from scipy.special import xlog1py, xlogy
 
+from .._data.arrays import MEASUREMENT
 from .._data.groups import Rows
 from .._data.labels import Labelled
 from .._data.request import Column
 from .._types import Array
 from ..conjugate.binding import reduce_rows, with_setting
-from ..conjugate.family import Family, Parts, as_tuple
+from ..conjugate.family import Family, Parts, Setting, as_tuple
 from ..conjugate.model import ConjugateModel
 from ..distributions.base import Distribution
 from ..distributions.multivariate.joint import NormalInverseGamma
 from ..distributions.scalar.continuous import Beta, InverseGamma
-from ..statistics import Moments, Statistics, ratio
+from ..statistics import Moments, Statistic, Statistics, ratio
 from .engine import likelihoods, population_class
-from .population import Likelihoods
+from .population import Likelihoods, Population
+
+MODERATORS = Column(MEASUREMENT, 1)
 
 
-def placeholder(kind: type[ConjugateModel[Any]], **known: float) -> ConjugateModel[Any]:
-    """A model that only computes sufficient statistics, so that any prior will do."""
-    ones = dict.fromkeys(kind.family.parameters, 1.0)
-    return kind(None if kind.data.kind == "category" else kind.family(**ones), **known)
+class Reading(NamedTuple):
+    """How the rows of an ``original`` model are read."""
+
+    original: type[ConjugateModel[Any]]
+    #: Where the known values come from. Only a normal's sigma can be estimated.
+    known: Literal["model", "rows", "estimated"]
+    has_moderators: bool
+
+    def population(self) -> type[Population]:
+        """The kind of population that the groups come from."""
+        return population_class(self.original, self.known == "estimated", self.has_moderators)
+
+    def model(self, setting: Setting | None = None) -> ConjugateModel[Any]:
+        """It only computes sufficient statistics, so without a ``setting`` any prior will do."""
+        kind = reader_class(self)
+        if setting is not None:
+            return with_setting(kind, setting)
+        ones = dict.fromkeys(kind.family.parameters, 1.0)
+        prior = None if kind.data.kind == "category" else kind.family(**ones)
+        return kind(prior, **dict.fromkeys(kind.known, 1.0))
 
 
-class ByRow(ConjugateModel[Distribution]):
+@functools.cache
+def reader_class(reading: Reading) -> type[ConjugateModel[Any]]:
+    """The class of `Reading.model`. It keeps the original's name, for messages and files."""
+    original = reading.original
+    members: dict[str, Any] = {"reading": reading}
+    if reading.has_moderators:
+        base = reader_class(reading._replace(has_moderators=False))
+        members["extras"] = base.extras | {"X": MODERATORS}
+        return type(original.__name__, (_Moderated, base), members)
+    if reading.known != "rows":
+        return original
+    known = {key: Column(domain, ndim) for key, (domain, ndim) in original.known.items()}
+    members |= {name: getattr(original, name) for name in ("family", "unknowns", "data", "future")}
+    members |= {"extras": original.extras | known, "known_by_row": known}
+    return type(original.__name__, (_ByRow,), members | {"twin": staticmethod(original.twin)})
+
+
+class _Reader(ConjugateModel[Distribution]):
+    reading: ClassVar[Reading]
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return self.reading.model, (self.setting,)
+
+
+@dataclass(frozen=True, eq=False)
+class GroupValues(Statistic):
+    """A vector that all ``n`` rows of a group should share, and which of its entries ``differ``."""
+
+    n: Array
+    values: Array
+    differ: Array
+
+    @classmethod
+    def of(cls, rows: Rows, vectors: Array) -> Self:
+        values = rows.member(vectors)
+        differ = rows.sum((vectors != rows.spread(values, 1)).astype(float))
+        return cls(np.expand_dims(rows.count, -1), values, differ)
+
+    def merge(self, other: Self) -> Self:
+        values = np.where(self.n > 0, self.values, other.values)
+        differ = self.differ + other.differ + other.n * (values != other.values)
+        return type(self)(self.n + other.n, values, differ)
+
+    def discounted(self, factor: float) -> Self:
+        return self
+
+
+class _Moderated(_Reader):
+    """A model that also takes ``X=`` by row, and keeps each group's among its statistics."""
+
+    def statistics(self, rows: Rows, x: Array, X: Array, **extras: Array) -> Parts:
+        return super().statistics(rows, x, **extras) | {"moderators": GroupValues.of(rows, X)}
+
+
+class _ByRow(_Reader):
     """A model whose known values come with each row, like ``trials=``.
 
     Each row is a group of its own to the original model, whose formulas give its likelihood. The
@@ -37,7 +114,6 @@ class ByRow(ConjugateModel[Distribution]):
     the ``log_constant`` that their kernels leave out.
     """
 
-    original: ClassVar[type[ConjugateModel[Any]]]
     known_by_row: ClassVar[dict[str, Column]]
 
     def _original_with(self, arguments: dict[str, Array]) -> Family[Any]:
@@ -46,7 +122,7 @@ class ByRow(ConjugateModel[Distribution]):
             key: Labelled(arguments.pop(key), None, None, column.ndim)
             for key, column in self.known_by_row.items()
         }
-        return with_setting(self.original, self.setting._replace(known=known))
+        return with_setting(self.reading.original, self.setting._replace(known=known))
 
     def statistics(self, rows: Rows, x: Array, **extras: Array) -> Parts:
         shape = x.shape[: x.ndim - self.data.ndim]
@@ -78,31 +154,6 @@ class ByRow(ConjugateModel[Distribution]):
 
     def predict(self, posterior: Distribution, **future: Array) -> Distribution:
         return self._original_with(future).predict(posterior, **future)
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return _restore, (self.original,)
-
-
-def _restore(original: type) -> ConjugateModel[Any]:
-    return placeholder(by_row(original))
-
-
-@functools.cache
-def by_row(original: type[ConjugateModel[Any]]) -> type[ByRow]:
-    """The `ByRow` form of a model. It keeps the model's name, for messages and files."""
-    population_class(original)
-    known = {key: Column(domain, ndim) for key, (domain, ndim) in original.known.items()}
-    members = {
-        "original": original,
-        "family": original.family,
-        "unknowns": original.unknowns,
-        "data": original.data,
-        "extras": original.extras | known,
-        "future": original.future,
-        "known_by_row": known,
-        "twin": staticmethod(original.twin),
-    }
-    return type(original.__name__, (ByRow,), members)
 
 
 def _log_kernel(family: type[Distribution], groups: Likelihoods, *unknowns: Array) -> Array:
