@@ -9,7 +9,8 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -129,6 +130,10 @@ class ConditionalFit(Fitted):
 
         def _draw(self, rng: np.random.Generator, count: int) -> dict[str, Array]:
             """Joint draws, along a first axis, of the unknowns and any shared hyperparameters."""
+
+    def __reduce__(self: Any) -> tuple[object, ...]:
+        """The fields alone, without what was integrated from them."""
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
 
     @property
     def groups(self) -> Labels | None:

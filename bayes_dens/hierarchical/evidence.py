@@ -1,7 +1,5 @@
 """The marginal likelihood of a hierarchy, and its ratios: leave-one-group-out and Bayes factors."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

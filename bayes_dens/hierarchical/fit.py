@@ -57,9 +57,6 @@ class HierarchicalFit(ConditionalFit):
     def __post_init__(self) -> None:
         self.whole.posteriors  # noqa: B018 (an improper posterior is an error at once)
 
-    def __reduce__(self) -> tuple[object, ...]:
-        return HierarchicalFit, (self.model, self.whole, self.selection, self.row_order)
-
     @functools.cached_property
     def _hierarchy(self) -> Hierarchy:
         return self.whole.sel(self.selection) if self.selection else self.whole
@@ -339,8 +336,9 @@ class HierarchicalFit(ConditionalFit):
 
     @property
     def _listed(self) -> Array | None:
-        """The cells to list, if nested keys leave some out. A selection of none lists itself."""
-        exists = self._hierarchy.exists
+        """The cells with rows, if nested keys leave some out. A selection of none lists itself."""
+        statistics = self._aligned.statistics
+        exists = np.broadcast_to(statistics.n + statistics.n_missing > 0, self._aligned.shape)
         return exists if exists.any() and not exists.all() else None
 
     def _summary(

@@ -75,12 +75,6 @@ class Hierarchy:
         return Labels(["moderator"], [columns]).for_export(taken)
 
     @functools.cached_property
-    def exists(self) -> Array:
-        """Which cells have rows. The others are combinations of keys that never occur."""
-        statistics = self.aligned.statistics
-        return np.broadcast_to(statistics.n + statistics.n_missing > 0, self.aligned.shape)
-
-    @functools.cached_property
     def axes(self) -> tuple[int, ...]:
         """The axes of the groups that are also those of the populations."""
         dims = self.aligned.labels.dims if self.aligned.labels else ()

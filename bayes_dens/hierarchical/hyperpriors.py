@@ -1,7 +1,5 @@
 """A population's hyperparameters, with their ranges and priors; and reading ``hyperprior=``."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping
 from math import lgamma
 from typing import Any, Literal, NamedTuple

@@ -5,8 +5,6 @@ the intercept and the slopes have the normal posterior of weighted least squares
 out exactly.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from types import ModuleType
 from typing import Any, ClassVar
@@ -41,16 +39,16 @@ _VAGUE = 1e120
 class _Means(Population):
     """Groups whose estimates are normal about the population's mean."""
 
-    def count_flat_locations(self) -> int:
-        """How many coefficients of the population's mean have a flat prior."""
-        return int("mean" not in self.hyperprior)
-
     def require_groups(self, scale: str) -> None:
-        """Refuse too few groups for a flat prior on this ``scale`` (Gelman 2006)."""
+        """Refuse too few groups for a flat prior on this ``scale`` (Gelman 2006).
+
+        Each coefficient of the mean that has a flat prior needs one more.
+        """
         if scale in self.hyperprior:
             return
         count = len(self.groups["mu"])
-        needed = 2 + self.count_flat_locations()
+        sizes = {"mean": 1, "coef": max(self.exact - 1, 0)}
+        needed = 2 + sum(size for name, size in sizes.items() if name not in self.hyperprior)
         self.require(
             count >= needed,
             f"There is data in {count} {'group' if count == 1 else 'groups'}, not {needed} or more",
@@ -251,10 +249,6 @@ class ModeratedPopulation(NormalPopulation):
             )
         basis = np.linalg.qr(centred[:, independent] / groups["sigma"][:, None]).Q
         self.set_typical_variance(np.sum(basis**2, axis=1))
-
-    def count_flat_locations(self) -> int:
-        slopes = 0 if "coef" in self.hyperprior else self.exact - 1
-        return super().count_flat_locations() + slopes
 
     def locations(self, at: Parameters, scores: Array) -> tuple[Parameters, Array]:
         """The coefficients are ``best + root @ scores``, from a QR decomposition at each scale."""

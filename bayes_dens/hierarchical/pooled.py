@@ -10,8 +10,6 @@ the distance between nodes would give the mixture a peak at each node. Of a vect
 the marginals include it.
 """
 
-from __future__ import annotations
-
 import functools
 from typing import ClassVar
 

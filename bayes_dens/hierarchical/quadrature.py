@@ -1,7 +1,5 @@
 """The posterior of a population with two or three hyperparameters, by adaptive quadrature."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -52,11 +50,8 @@ _FINE = Resolution(error=1e-5, least=1e-9, step=0.25)
 _COARSE = Resolution(error=1e-3, least=1e-6, step=0.6)
 
 
-class LocationRule(NamedTuple):
-    """A quadrature over the location at one scale: relative weights, and coordinates."""
-
-    weights: Array
-    points: Array
+#: A quadrature over the location at one scale: relative weights, and coordinates.
+type LocationRule = tuple[Array, Array]
 
 
 class GridHyperposterior:
@@ -64,9 +59,13 @@ class GridHyperposterior:
 
     def __init__(self, population: Population) -> None:
         self.population = population
+
+        def log_density(points: Array) -> Array:
+            return population.log_posterior(self._whole(points))
+
         probes = population.probe_points()[:, : population.size - population.exact]
         try:
-            self.cubature = integrate(self._log_density, None, probes, 0.7, _ACCURACY).one_grid
+            self.cubature = integrate(log_density, None, probes, 0.7, _ACCURACY).one_grid
         except IntegrationError:
             raise ImproperError(
                 "The posterior of the population could not be integrated: it is improper, or "
@@ -94,9 +93,6 @@ class GridHyperposterior:
     def _whole(self, points: Array) -> Array:
         """Points of the grid as coordinates, with a normal location at its mean."""
         return np.column_stack([points, np.zeros((len(points), self.population.exact))])
-
-    def _log_density(self, points: Array) -> Array:
-        return self.population.log_posterior(self._whole(points))
 
     def _nodes(self, weights: Array, coordinates: Array, least: float) -> Nodes:
         """Those that have more than the ``least`` weight."""
@@ -141,7 +137,7 @@ class GridHyperposterior:
         locations, weights = gauss_rule(line - line[0], masses, count)
         starts = grid.points(np.column_stack([rows, 0 * rows]))
         points = starts[:, None] + locations[..., None] * [0, 1]
-        return list(map(LocationRule, weights, points))
+        return list(zip(weights, points, strict=True))
 
     def _even_indices(self, row: float, step: float) -> Array:
         """Indices that cover a row of the grid, ``step`` sds apart along each location."""
@@ -160,16 +156,16 @@ class GridHyperposterior:
         cuts = np.cumsum(list(map(len, rules)))[:-1]
         masses = np.split(self.cubature.masses_at(indices), cuts)
         points = np.split(self.cubature.grid.points(indices), cuts)
-        return list(map(LocationRule, masses, points))
+        return list(zip(masses, points, strict=True))
 
     def _joined(
         self, masses: Array, rules: list[LocationRule], least: float
     ) -> tuple[Nodes, Array]:
         """The nodes of all rules that have more than the ``least`` weight, and the rule of each."""
-        which = np.repeat(np.arange(len(rules)), [len(rule.weights) for rule in rules])
-        weights = masses[which] * np.concatenate([w / w.sum() for w, _ in rules])
-        points = np.concatenate([rule.points for rule in rules])
-        return self._nodes(weights, points, least), which[weights > least]
+        shares, points = zip(*rules, strict=True)
+        which = np.repeat(np.arange(len(rules)), list(map(len, shares)))
+        weights = masses[which] * np.concatenate([each / each.sum() for each in shares])
+        return self._nodes(weights, np.concatenate(points), least), which[weights > least]
 
     def _sobol_nodes(self) -> Nodes:
         """At a small sd, the groups' order jumps with the slopes, which defeats Gauss's rule."""

@@ -1,7 +1,5 @@
 """Populations of positive quantities: Gamma and InverseGamma."""
 
-from __future__ import annotations
-
 from typing import ClassVar
 
 import numpy as np

@@ -3,8 +3,6 @@
 Known values may come with each row, as a meta-analysis's standard errors do, and so may moderators.
 """
 
-from __future__ import annotations
-
 import functools
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple, Self

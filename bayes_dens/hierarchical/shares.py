@@ -6,8 +6,6 @@ for rare events as for common ones. With more categories, ``m (1 - m)`` becomes 
 products of all pairs of shares, which a category that never occurs does not change.
 """
 
-from __future__ import annotations
-
 from typing import ClassVar
 
 import numpy as np

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from .. import display
-from .._data.arguments import CI_PROB, choice, probability
-from .._data.labels import as_output
+from .._data.arguments import CI_PROB, check_size_limit, choice, probability
+from .._data.containers import open_container
+from .._data.labels import as_output, select
+from .._data.observations import Chunk
 from .._numerics.special import quiet
 from .._types import Array, Data, Values
 from .._waiting import with_progress
@@ -19,22 +21,14 @@ from ..conjugate.binding import Aligned
 from ..conjugate.conditional import ConditionalFit, Nodes
 from ..conjugate.families.positive import WeibullScale
 from ..conjugate.fit import Fit
-from ..display import Cells
+from ..conjugate.fitting import digest_observations, observe, request_of
 from ..distributions.base import Distribution
 from ..distributions.derived.tabulated import QuantileTable
 from ..distributions.scalar.continuous import Gamma
 from ..distributions.scalar.univariate import Univariate
 from ..errors import ImproperError
-from .posterior import (
-    COLUMNS,
-    Lifetimes,
-    ShapeAndScale,
-    ShapePosterior,
-    WeibullPrior,
-    lifetime_scale,
-    next_lifetime,
-    tabulated_scale,
-)
+from .distributions import ShapeAndScale, lifetime_scale, next_lifetime, tabulated_scale
+from .posterior import ShapePosterior, WeibullPrior
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -48,6 +42,9 @@ _VARIABLES = (*UNKNOWNS, "median", "mean")
 #: The draws behind the band of a survival curve. Its ends are then good to about 0.05 sds.
 _BAND_DRAWS = 2000
 _INTEGRATING = "integrating the shapes"
+MAX_GROUPS = 20_000
+#: Of a row: its time, the events and the subjects that ended then, and its group's flat position.
+_COLUMNS = ("times", "events", "counts", "cells")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,19 +57,21 @@ class WeibullFit(ConditionalFit):
     """
 
     prior: WeibullPrior
-    lifetimes: Lifetimes
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return WeibullFit, (self.prior, self.lifetimes)
+    #: A conjugate fit of the same rows, for the groups' labels and counts.
+    grouped: Fit[Any]
+    #: For each cell of the batch, the first three `_COLUMNS`.
+    by_group: list[Array]
+    #: The name of the times, for plots.
+    title: str
 
     @property
     def _aligned(self) -> Aligned:
-        return self.lifetimes.grouped.aligned
+        return self.grouped.aligned
 
     @functools.cached_property
     def parts(self) -> list[ShapePosterior]:
         """The posterior of each cell of the batch."""
-        return [ShapePosterior.of(self.prior, *rows) for rows in self.lifetimes.by_group]
+        return [ShapePosterior.of(self.prior, *rows) for rows in self.by_group]
 
     @functools.cached_property
     def posterior(self) -> ShapeAndScale:
@@ -109,30 +108,28 @@ class WeibullFit(ConditionalFit):
         -------
         WeibullFit
         """
-        return WeibullFit(self.prior, self.lifetimes.sel(dict(indexers or {}, **more)))
+        indexers = dict(indexers or {}, **more)
+        chosen = [self.by_group[cell] for cell in select(self.grouped.groups, indexers)[0].flat]
+        if not chosen:
+            raise ValueError("The selection has no groups.")
+        return replace(self, grouped=self.grouped.sel(indexers), by_group=chosen)
 
-    def update(
-        self,
-        data: Data,
-        *,
-        censored: Data = None,
-        by: Data = None,
-        dim: Hashable = None,
-        weights: Data = None,
-    ) -> WeibullFit:
+    def update(self, data: Data, **options: Data) -> WeibullFit:
         """A new fit that also has ``data``. Groups that are new are added.
 
         Parameters
         ----------
-        data, censored, by, dim, weights
-            As in `WeibullShapeScale.fit`.
+        data, **options
+            As in `WeibullShapeScale.fit`: ``censored``, ``by``, ``dim`` and ``weights``.
 
         Returns
         -------
         WeibullFit
         """
-        more = Lifetimes.read(data, by, dim, censored, weights)
-        return WeibullFit(self.prior, self.lifetimes.merge(more))
+        more = fit_lifetimes(self.prior, data, **options)
+        grouped = self.grouped.merge(more.grouped)
+        columns = np.hstack([self._columns(grouped), more._columns(grouped)])  # noqa: SLF001
+        return replace(self, grouped=grouped, by_group=_by_group(grouped, columns))
 
     def plot(self, ax: Axes | None = None, ci_prob: float = CI_PROB) -> Axes:
         """Draw each group's survival curve over its Kaplan-Meier estimate.
@@ -154,7 +151,7 @@ class WeibullFit(ConditionalFit):
         if len(self.parts) > len(COLORS):
             raise ValueError(f"The plot holds {len(COLORS)} groups; choose fewer with sel().")
         ax = one_axes(ax)
-        by_group = self.lifetimes.by_group
+        by_group = self.by_group
         grid = np.linspace(0, 1.1 * np.hstack(by_group)[0].max(initial=self.prior.guess or 0), 200)
         cells = self.groups.cells() if self.groups else np.ndindex(self.digest.shape)
         for color, cell, rows, part in zip(COLORS, cells, by_group, self.parts, strict=False):
@@ -172,7 +169,7 @@ class WeibullFit(ConditionalFit):
             ax.plot(grid, surviving, color=color, linewidth=1.8, label=label)
         ax.plot([], [], color=GREY, linewidth=1, label="data (Kaplan-Meier)")
         ax.fill_between([], [], color=GREY, alpha=0.15, label=f"{100 * ci_prob:g}% interval")
-        ax.set(xlabel=text(self.lifetimes.title), ylabel="share surviving", ylim=(0, 1.03))
+        ax.set(xlabel=text(self.title), ylabel="share surviving", ylim=(0, 1.03))
         ax.legend(frameon=False, fontsize="small")
         return ax
 
@@ -188,6 +185,17 @@ class WeibullFit(ConditionalFit):
             f"The posterior{where} is still improper: there are too few distinct events for a "
             "reference prior. Add data, or give shape a Gamma and scale a guess."
         )
+
+    def _columns(self, grouped: Fit[Any]) -> Array:
+        """All `_COLUMNS`, with the positions in a fit that has these groups, and perhaps more."""
+        cells = np.arange(len(self.by_group)).repeat([rows.shape[1] for rows in self.by_group])
+        own = self.grouped.groups
+        if own is not None and grouped.groups is not None and len(cells):
+            positions = dict(zip(own.dims, np.unravel_index(cells, own.shape), strict=True))
+            axes = dict(zip(own.dims, own.axes, strict=True))
+            moved = [axis.find(axes[axis.dim])[positions[axis.dim]] for axis in grouped.groups.axes]
+            cells = np.ravel_multi_index(moved, grouped.groups.shape)
+        return np.vstack([np.hstack(self.by_group), cells])
 
     def _log_density(self, points: Mapping[str, Array]) -> Array:
         """The joint posterior of all groups at some draws, from the rows and not from a table."""
@@ -259,11 +267,11 @@ class WeibullFit(ConditionalFit):
     def _contents(self) -> Contents:
         from ..conjugate.saving import as_dataset, describe
 
-        prior, rows = self.prior, self.lifetimes
+        prior = self.prior
         shape = prior.shape and {key: float(value) for key, value in prior.shape.arrays.items()}
-        own = prior._asdict() | {"shape": shape, "title": rows.title}
-        contents = describe(rows.grouped.model, self.digest, "weibull", weibull=own)
-        columns = dict(zip(COLUMNS, rows.columns(rows.grouped), strict=True))
+        own = prior._asdict() | {"shape": shape, "title": self.title}
+        contents = describe(self.grouped.model, self.digest, "weibull", weibull=own)
+        columns = dict(zip(_COLUMNS, self._columns(self.grouped), strict=True))
         contents.tree["rows"] = as_dataset(columns | {"cells": columns["cells"].astype(int)})
         return contents
 
@@ -275,8 +283,8 @@ class WeibullFit(ConditionalFit):
         own = header["weibull"]
         prior = WeibullPrior(own["shape"] and Gamma(**own["shape"]), own["guess"], own["worth"])
         grouped: Fit = Fit(*restore(tree, header, WeibullScale))
-        columns = np.array([tree["rows"][key] for key in COLUMNS])
-        return cls(prior, Lifetimes.of(grouped, columns, own["title"]))
+        columns = np.array([tree["rows"][key] for key in _COLUMNS])
+        return cls(prior, grouped, _by_group(grouped, columns), own["title"])
 
     def _headlines(self) -> list[str]:
         events = f"{np.sum(self.digest.statistics.events):,.0f} uncensored"
@@ -287,7 +295,7 @@ class WeibullFit(ConditionalFit):
             f"posterior: {remark}",
         ]
 
-    def _table(self) -> Cells | None:
+    def _table(self) -> display.Cells | None:
         if not self._proper.any() or 2 * len(self.parts) > display.MAX_ROWS:
             return None
         table = self.summary().iloc[:, :5]
@@ -298,3 +306,30 @@ class WeibullFit(ConditionalFit):
             for (name, row), spread in zip(table.iterrows(), spreads, strict=True)
         )
         return ["", *table.columns], rows
+
+
+def fit_lifetimes(
+    prior: WeibullPrior, data: Data, *, by: Data = None, dim: Hashable = None, **extras: Data
+) -> WeibullFit:
+    """See `WeibullShapeScale.fit`."""
+    model = WeibullScale("reference", alpha=1)  # it takes the same data
+    observations = observe(request_of(model, data, by, dim, extras))
+    grouped = Fit(model, digest_observations(model, observations))
+    by_group = _by_group(grouped, observations.reduce(_columns_of, lambda a, b: np.hstack([a, b])))
+    return WeibullFit(prior, grouped, by_group, str(open_container(data, "data").title or "time"))
+
+
+def _columns_of(chunk: Chunk) -> Array:
+    times = chunk.columns["x"]
+    weights = np.ones(times.size) if chunk.rows.weights is None else chunk.rows.weights
+    observed = np.broadcast_to(1 - chunk.columns["censored"], times.shape).ravel()
+    return np.array([times.ravel(), weights * observed, weights, chunk.rows.flat_codes()])
+
+
+def _by_group(grouped: Fit[Any], columns: Array) -> list[Array]:
+    """All `_COLUMNS`, split by the last."""
+    count = np.size(grouped.statistics.n)
+    check_size_limit(count, "The grid of groups", "Fit fewer at a time.", MAX_GROUPS)
+    cells = columns[3].astype(int)
+    ends = np.bincount(cells, minlength=count).cumsum()
+    return np.hsplit(columns[:3, cells.argsort(kind="stable")], ends[:-1])

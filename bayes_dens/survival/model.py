@@ -15,8 +15,8 @@ from ..conjugate.fit import fit_with_rows
 from ..conjugate.fitting import RowTable
 from ..distributions.convert import as_distribution
 from ..distributions.scalar.continuous import Gamma
-from .fit import WeibullFit
-from .posterior import Lifetimes, WeibullPrior
+from .fit import WeibullFit, fit_lifetimes
+from .posterior import WeibullPrior
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -84,13 +84,13 @@ class WeibullShapeScale:
         -------
         WeibullFit
         """
-        return WeibullFit(self.prior, Lifetimes.read(data, by, dim, censored, weights))
+        return fit_lifetimes(self.prior, data, by=by, dim=dim, censored=censored, weights=weights)
 
     def _with_rows(self, data: Data, options: dict[str, Data]) -> tuple[WeibullFit, RowTable]:
         """A fit, and its rows with one for each subject."""
         fit = self.fit(data, **options)
         by, dim = options.pop("by", None), options.pop("dim", None)
-        return fit, fit_with_rows(fit.lifetimes.grouped.model, data, by, dim, options)[1]
+        return fit, fit_with_rows(fit.grouped.model, data, by, dim, options)[1]
 
     def loo(self, data: Data, **options: Data) -> ExactElpd:
         """Exact leave-one-out cross-validation of the rows, for ``az.compare``.
