@@ -109,12 +109,13 @@ class ZeroInflated(Univariate):
 
 def zero_inflated(p_nonzero: Array, amount: Univariate) -> ZeroInflated:
     """The `ZeroInflated` distribution of a plain ``amount``."""
-    return _subclass(type(amount)).from_arrays(p_nonzero=p_nonzero, **amount.arrays)
+    family: type = type(amount)
+    return _subclass(family).from_arrays(p_nonzero=p_nonzero, **amount.arrays)
 
 
 @functools.cache
-def _subclass(family: type[Univariate]) -> type[ZeroInflated]:
+def _subclass(family: Any) -> type[ZeroInflated]:
     parameters = {"p_nonzero": Parameter(UNIT)} | family.parameters
     members = {"amount_family": family, "parameters": parameters, "is_discrete": family.is_discrete}
-    recipe = {"recipe": staticmethod(functools.partial(_subclass, family))}  # for pickling
+    recipe = {"recipe": functools.partial(_subclass, family)}  # for pickling
     return type(f"ZeroInflated{family.__name__}", (ZeroInflated,), members | recipe)
