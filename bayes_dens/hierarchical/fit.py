@@ -162,8 +162,8 @@ class HierarchicalFit(ConditionalFit):
         if not cells.size:
             raise ValueError("The selection has no groups.")
         assert self.groups is not None
-        first = np.unravel_index(cells.flat[0], self.groups.shape)
-        chosen = {axis.dim: axis.tolist()[first[i]] for i, axis in enumerate(self.groups.axes)}
+        axes, first = self.groups.axes, np.unravel_index(cells.flat[0], self.groups.shape)
+        chosen: Data = {axis.dim: axis.tolist()[first[i]] for i, axis in enumerate(axes)}
         chosen |= {axis.dim: axis.tolist() for axis in (kept.axes if kept else ())}
         return replace(self, selection=self.selection | chosen)
 
@@ -204,7 +204,7 @@ class HierarchicalFit(ConditionalFit):
         -------
         float or DataArray
         """
-        logs = log_bayes_factors(self._hierarchy, null)
+        logs: Any = log_bayes_factors(self._hierarchy, null)
         return as_output(logs if log else quiet(np.exp)(logs), self._hierarchy.labels)
 
     def ranks(

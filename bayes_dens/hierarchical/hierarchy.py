@@ -62,7 +62,7 @@ class Hierarchy:
         """The groups' own model, to which moderators are no variables."""
         if not self.reading.has_moderators:
             return self.grouped.aligned
-        model = self.reading._replace(has_moderators=False).model(self.grouped.model.setting)
+        model = replace(self.reading, has_moderators=False).model(self.grouped.model.setting)
         return Aligned.of(model, replace(self.grouped.digest, variables=None))
 
     @property

@@ -167,7 +167,7 @@ class NormalPopulation(_Means):
     @classmethod
     def mixture(cls, nodes: Nodes, groups: Likelihoods) -> OverNodes:
         at = {"sigma": np.ones(nodes.weights.shape)} | nodes.at
-        groups = cls.zero_counts | groups
+        groups = {"sigma": np.array(_VAGUE)} | groups
         errors = np.where(cls.has_data(groups), groups["sigma"], np.inf)
         return super().mixture(Nodes(nodes.weights, at), groups | {"sigma": errors})
 

@@ -72,7 +72,7 @@ class Hierarchical:
                 f"model must be a conjugate model, such as bd.BetaBinomial, not {self.model!r:.80}."
             )
         # The fullest population that arguments of `fit` could call for.
-        fullest = self._reading({})[0]._replace(has_moderators=kind.family is Normal).population()
+        fullest = replace(self._reading({})[0], has_moderators=kind.family is Normal).population()
         object.__setattr__(self, "hyperprior", fullest.read_hyperprior(self.hyperprior))
 
     def _reading(self, extras: Data) -> tuple[Reading, ConjugateModel[Any]]:

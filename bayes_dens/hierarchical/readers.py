@@ -4,8 +4,8 @@ Known values may come with each row, as a meta-analysis's standard errors do, an
 """
 
 import functools
-from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from scipy.special import xlog1py, xlogy
@@ -28,7 +28,8 @@ from .population import Likelihoods, Population
 MODERATORS = Column(MEASUREMENT, 1)
 
 
-class Reading(NamedTuple):
+@dataclass(frozen=True)
+class Reading:
     """How the rows of an ``original`` model are read."""
 
     original: type[ConjugateModel[Any]]
@@ -56,7 +57,7 @@ def reader_class(reading: Reading) -> type[ConjugateModel[Any]]:
     original = reading.original
     members: dict[str, Any] = {"reading": reading}
     if reading.has_moderators:
-        base = reader_class(reading._replace(has_moderators=False))
+        base = reader_class(replace(reading, has_moderators=False))
         members["extras"] = base.extras | {"X": MODERATORS}
         return type(original.__name__, (_Moderated, base), members)
     if reading.known != "rows":

@@ -13,7 +13,7 @@ from scipy.special import gammaln
 from .. import display
 from .._data.arrays import REAL
 from .._numerics.special import log_gamma_draws
-from .._types import Array, Shape
+from .._types import Array, Data, Shape
 from ..conjugate.conditional import Nodes, NumericalJoint
 from ..distributions.base import Parameter
 from ..distributions.derived.mixture import ExplicitMixture, Mixture, mixture_of
@@ -77,7 +77,7 @@ def _log_roots(nodes: Nodes, name: str) -> Array:
 def lifetime_scale(nodes: Nodes, name: str) -> Mixture:
     """The plain posterior of the ``"scale"``, or of a lifetime's ``"median"`` or ``"mean"``."""
     weights, at = nodes
-    given = {"alpha": at["alpha"], "scale": _clipped_exp(_log_roots(nodes, name))}
+    given: Data = {"alpha": at["alpha"], "scale": _clipped_exp(_log_roots(nodes, name))}
     return LifetimeScale.from_arrays(weights=weights, power=at["shapes"], **given)
 
 
@@ -100,7 +100,7 @@ def tabulated_scale(nodes: Nodes, name: str, units: Array) -> HeavyLogTable | Mi
 def next_lifetime(nodes: Nodes) -> Mixture:
     """The plain predictive distribution."""
     weights, at = nodes
-    given = {"alpha": np.ones_like(weights), "beta": at["alpha"], "power": at["shapes"]}
+    given: Data = {"alpha": np.ones_like(weights), "beta": at["alpha"], "power": at["shapes"]}
     return NextLifetime.from_arrays(weights=weights, scale=_clipped_exp(at["log_roots"]), **given)
 
 
