@@ -5,6 +5,7 @@ graph. If each of its operations `is_batchable`, they run on blocks of points; i
 at a time, as in PyTensor.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -69,6 +70,9 @@ class Evaluator:
         self._last_use = {v: node for node in nodes for v in node.inputs}
         self._last_use |= {v: node for node in self._nodes for v in node.inputs}
         self._last_use |= dict.fromkeys(self._outputs)
+        # Some intermediate arrays outgrow all inputs, as in a sum over discrete states.
+        shapes = (getattr(node.outputs[0].type, "shape", ()) for node in self._nodes)
+        self._largest = max((math.prod(filter(None, shape)) for shape in shapes), default=1)
         self._lazy = any(isinstance(node.op, IfElse) for node in nodes)
 
     def largest_input(self, data: dict[str, Array]) -> int:
@@ -93,7 +97,7 @@ class Evaluator:
         values = {leaf: _leaf_value(leaf, data) for leaf in self.leaves}
         errors: _Errors = {}
         self._apply(self._constant_nodes, values, errors, bound)
-        work = max(self.largest_input(data), sum(np.size(v[:1]) for v in points), 1)
+        work = max(self.largest_input(data), sum(np.size(v[:1]) for v in points), self._largest)
         fitting = (_BLOCK if bound else 2 * _BLOCK) // work  # a bound doubles each array
         step = max(count if at_once else fitting, 1) if self.is_batched else 1
         starts = range(0, max(count, 1), step)

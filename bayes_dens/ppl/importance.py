@@ -8,10 +8,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import expit, gammaln, log_expit, logsumexp, softmax
+from scipy.special import expit, log_expit, logsumexp, softmax
 
+from .._numerics.posdef import PosDef
 from .._numerics.special import quiet
 from .._types import Array
+from ..distributions.multivariate.mvstudent import MvStudentT
 from ..results.convergence import autocorrelation_times
 
 #: The degrees of freedom of a proposal. A choice: its tails outweigh the exponential ones of a log
@@ -21,43 +23,23 @@ _DEGREES = 5.0
 _LEAST_SHARE = 0.01
 
 
-class StudentProposal(NamedTuple):
-    """A multivariate Student-t with the scale matrix ``root @ root.T``."""
+def student(centre: Array, root: Array) -> MvStudentT:
+    """A proposal with the scale matrix ``root @ root.T``."""
+    chol = PosDef.from_roots(root).chol
+    return MvStudentT.from_arrays(nu=np.array(_DEGREES), mu=centre, chol=chol)
 
-    centre: Array
-    root: Array
 
-    def sample(self, rng: np.random.Generator, count: int) -> Array:
-        scales = np.sqrt(_DEGREES / rng.chisquare(_DEGREES, (count, 1)))
-        return self.centre + scales * rng.standard_normal((count, len(self.centre))) @ self.root.T
+def _refitted(proposal: MvStudentT, rows: Array, weights: Array, worth: float) -> MvStudentT:
+    """With the mean of the rows, and their covariance shrunk towards the proposal's scale.
 
-    def scores(self, rows: Array) -> Array:
-        """The rows in units of the scale, from the centre."""
-        return (rows - self.centre) @ np.linalg.inv(self.root).T
-
-    def log_density(self, rows: Array) -> Array:
-        size = len(self.centre)
-        power = (_DEGREES + size) / 2
-        constant = gammaln(power) - gammaln(_DEGREES / 2) - size / 2 * np.log(np.pi * _DEGREES)
-        squares = (self.scores(rows) ** 2).sum(axis=1)
-        return constant - np.linalg.slogdet(self.root)[1] - power * np.log1p(squares / _DEGREES)
-
-    def fitted(self, draws: Array) -> Self:
-        """With the mean of a chain's draws, and their covariance shrunk towards this scale.
-
-        This scale counts as three distinct draws for each dimension.
-        """
-        distinct = int(np.diff(draws, axis=0).any(axis=1).sum())
-        return self.fitted_by_weight(draws, np.full(len(draws), 1 / len(draws)), distinct)
-
-    def fitted_by_weight(self, rows: Array, weights: Array, worth: float) -> Self:
-        """`fitted` to rows whose weights sum to 1, and which are ``worth`` so many draws."""
-        size = len(self.centre)
-        share = worth / (worth + 3 * size + 1)
-        scores = self.scores(rows)
-        scores -= weights @ scores
-        scale = share * (weights * scores.T) @ scores + (1 - share) * np.eye(size)
-        return type(self)(weights @ rows, self.root @ np.linalg.cholesky(scale))
+    The ``weights`` sum to 1, and the rows are ``worth`` so many draws. The proposal's scale counts
+    as three draws for each dimension.
+    """
+    share = worth / (worth + 3 * proposal.size + 1)
+    centre = weights @ rows
+    scores = proposal.posdef.whiten(rows - centre)
+    scale = share * (weights * scores.T) @ scores + (1 - share) * np.eye(proposal.size)
+    return student(centre, proposal.chol @ np.linalg.cholesky(scale))
 
 
 class ScaleProposal(NamedTuple):
@@ -67,16 +49,16 @@ class ScaleProposal(NamedTuple):
     about normal in its logarithm, and one that may be zero is so in itself.
     """
 
-    plain: StudentProposal
-    natural: StudentProposal
+    plain: MvStudentT
+    natural: MvStudentT
     are_logs: Array
 
     @classmethod
-    def about(cls, plain: StudentProposal, are_logs: Array) -> Self:
+    def about(cls, plain: MvStudentT, are_logs: Array) -> Self:
         """With a natural part that matches the ``plain`` one at its centre."""
-        slopes = np.exp(plain.centre * are_logs)
-        centre = np.where(are_logs, slopes, plain.centre)
-        return cls(plain, StudentProposal(centre, slopes[:, None] * plain.root), are_logs)
+        slopes = np.exp(plain.mu * are_logs)
+        centre = np.where(are_logs, slopes, plain.mu)
+        return cls(plain, student(centre, slopes[:, None] * plain.chol), are_logs)
 
     def _on_natural_scale(self, rows: Array) -> Array:
         return np.where(self.are_logs, np.exp(rows * self.are_logs), rows)
@@ -84,19 +66,26 @@ class ScaleProposal(NamedTuple):
     @quiet  # a negative scale has no logarithm
     def sample(self, rng: np.random.Generator, count: int) -> Array:
         """Draws, of which those with a negative scale hold NaN."""
-        natural = self.natural.sample(rng, count)
+        natural, plain = (part.raw.sample(rng, (count,)) for part in (self.natural, self.plain))
         natural = np.where(self.are_logs, np.log(natural), natural)
-        return np.where(rng.random((count, 1)) < 0.5, natural, self.plain.sample(rng, count))
+        return np.where(rng.random((count, 1)) < 0.5, natural, plain)
 
     @quiet  # as above
     def log_density(self, rows: Array) -> Array:
-        natural = self.natural.log_density(self._on_natural_scale(rows)) + rows @ self.are_logs
-        return np.logaddexp(self.plain.log_density(rows), np.fmax(natural, -np.inf)) - np.log(2)
+        natural = self.natural.raw.logpdf(self._on_natural_scale(rows)) + rows @ self.are_logs
+        return np.logaddexp(self.plain.raw.logpdf(rows), np.fmax(natural, -np.inf)) - np.log(2)
 
     def fitted(self, draws: Array) -> Self:
-        """See `StudentProposal.fitted`."""
-        natural = self.natural.fitted(self._on_natural_scale(draws))
-        return self._replace(plain=self.plain.fitted(draws), natural=natural)
+        """Refitted to a chain's draws, which are worth as many as are distinct."""
+        weights = np.full(len(draws), 1 / len(draws))
+        distinct = int(np.diff(draws, axis=0).any(axis=1).sum())
+        plain = _refitted(self.plain, draws, weights, distinct)
+        natural = _refitted(self.natural, self._on_natural_scale(draws), weights, distinct)
+        return self._replace(plain=plain, natural=natural)
+
+    def scores(self, rows: Array) -> Array:
+        """The rows in units of the plain part's scale, from its centre."""
+        return self.plain.posdef.whiten(rows - self.plain.mu)
 
 
 class MixtureProposal(NamedTuple):
@@ -105,18 +94,18 @@ class MixtureProposal(NamedTuple):
     Its draws come from the ``parts`` themselves. A symmetric density cannot tell the difference.
     """
 
-    parts: list[StudentProposal]
+    parts: list[MvStudentT]
     shares: Array
     images: Array
 
     def sample(self, rng: np.random.Generator, count: int) -> Array:
         counts = rng.multinomial(count, self.shares)
-        draws = [part.sample(rng, own) for part, own in zip(self.parts, counts, strict=True)]
+        draws = [part.raw.sample(rng, (n,)) for part, n in zip(self.parts, counts, strict=True)]
         return rng.permutation(np.concatenate(draws))
 
     def log_terms(self, rows: Array) -> Array:
         """The terms of the log density, by part, image and row."""
-        terms = [[part.log_density(rows @ image.T) for image in self.images] for part in self.parts]
+        terms = [[part.raw.logpdf(rows @ image.T) for image in self.images] for part in self.parts]
         return terms + np.log(self.shares / len(self.images))[:, None, None]
 
     def log_density(self, rows: Array) -> Array:
@@ -130,8 +119,8 @@ class MixtureProposal(NamedTuple):
         parts, shares = self.parts, self.shares
         if grow:
             worst = rows[log_ratios.argmax()]
-            nearest = max(parts, key=lambda part: part.log_density(worst[None])[0])
-            parts, shares = [*parts, nearest._replace(centre=worst)], np.append(shares, 0.2)
+            nearest = max(parts, key=lambda part: part.raw.logpdf(worst))
+            parts, shares = [*parts, student(worst, nearest.chol)], np.append(shares, 0.2)
         ratios = np.minimum(softmax(log_ratios), len(rows) ** -0.5)  # so that no draw decides alone
         terms = type(self)(parts, shares, self.images).log_terms(rows)
         weights = (softmax(terms, axis=(0, 1)) * ratios).reshape(len(parts), -1) + 1e-100
@@ -139,7 +128,7 @@ class MixtureProposal(NamedTuple):
         masses = weights.sum(axis=1)
         fitted = []
         for part, own in zip(parts, weights / masses[:, None], strict=True):
-            fitted.append(part.fitted_by_weight(mirrored, own, 1 / (own @ own)))
+            fitted.append(_refitted(part, mirrored, own, 1 / (own @ own)))
         shares = masses / masses.sum() + _LEAST_SHARE
         return type(self)(fitted, shares / shares.sum(), self.images)
 
@@ -199,14 +188,15 @@ def bridge_estimate(of_chains: Array, of_proposals: Array) -> tuple[float, float
 def independence_metropolis(log_ratios: Array, rng: np.random.Generator) -> Array:
     """The position of the proposal at which a chain is after each one (Tierney 1994).
 
-    The chain starts at one that is drawn in proportion to the ratios, so never at zero density.
+    The last axis holds a chain's proposals, and positions count through all chains. Each starts at
+    one that is drawn in proportion to the ratios, so never at zero density.
     """
-    current = int(np.argmax(log_ratios + rng.gumbel(size=len(log_ratios))))
-    thresholds = (log_ratios + rng.standard_exponential(len(log_ratios))).tolist()
-    ratios = log_ratios.tolist()
-    states = []
-    for position, threshold in enumerate(thresholds):
-        if threshold > ratios[current]:
-            current = position
-        states.append(current)
-    return np.array(states)
+    ratios = log_ratios.ravel().tolist()
+    states: list[int] = []
+    for chain in np.atleast_2d(log_ratios):
+        current = len(states) + int(np.argmax(chain + rng.gumbel(size=len(chain))))
+        for threshold in (chain + rng.standard_exponential(len(chain))).tolist():
+            if threshold > ratios[current]:
+                current = len(states)
+            states.append(current)
+    return np.reshape(states, log_ratios.shape)

@@ -203,16 +203,7 @@ def compile_nuts(model: pm.Model, shapes: list[Shape]) -> Nuts | None:
     compiled = pm.compile([point, packed], [result], mode="NUMBA", on_unused_input="ignore")
     function = compiled.vm.jit_fn
     key = CACHED_SRC_FUNCTIONS.get(function.py_func)
-    return Nuts(
-        _c_function(_LOG_DENSITY, "int64, {0}, {0}, {0}, {0}", key, function),
-        _c_function(_RECORD, "int64, int64, {0}, {0}, {0}", "any model"),
-        shared,
-    )
-
-
-def _c_function(
-    source: str, arguments: str, key: str | None, model: object = None
-) -> Callable[..., int]:
-    """Compile ``source``, which may call ``model``. ``key`` names the model in PyTensor's cache."""
-    scope = {"model": model, "carray": numba.carray, "isfinite": math.isfinite}
-    return c_function(source, f"int64({arguments.format('CPointer(float64)')})", scope, key)
+    scope = {"model": function, "carray": numba.carray, "isfinite": math.isfinite}
+    arrays = ", CPointer(float64)" * 3
+    density = c_function(_LOG_DENSITY, f"int64(int64, CPointer(float64){arrays})", scope, key)
+    return Nuts(density, c_function(_RECORD, f"int64(int64, int64{arrays})", {}, "any"), shared)

@@ -18,11 +18,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 import pytensor.scalar as ps
-from pytensor.compile.ops import TypeCastingOp
+from pytensor.compile.ops import TypeCastingOp, ViewOp
 from pytensor.conditional.op import IfElse
 from pytensor.graph.basic import Apply, Variable
 from pytensor.sparse.math import StructuredDot
-from pytensor.tensor import basic, extra_ops
+from pytensor.tensor import basic, extra_ops, subtensor
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.linalg.decomposition.cholesky import Cholesky
@@ -32,12 +32,6 @@ from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.reshape import JoinDims, SplitDims
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.sort import ArgSortOp, SortOp
-from pytensor.tensor.subtensor import (
-    AdvancedIncSubtensor,
-    BaseSubtensor,
-    IncSubtensor,
-    unflatten_index_variables,
-)
 from pytensor.tensor.utils import import_func_from_string
 from scipy.sparse import issparse
 
@@ -53,10 +47,13 @@ _STEP = 2.0**-44
 _SHORT = 8
 _EXACT = (ps.Abs, ps.Cast, ps.Identity, ps.Maximum, ps.Minimum, ps.Neg, ps.Second, ps.Switch)
 #: Operations that copy elements of their first argument; the others say where.
-_PLACING = (
-    *(basic.Alloc, basic.Split, extra_ops.Repeat, Reshape, SpecifyShape),
-    *(basic.ExtractDiag, DimShuffle, JoinDims, SplitDims, SortOp, ArgSortOp),
+COPYING = (
+    *(basic.Alloc, basic.ExtractDiag, basic.Split, extra_ops.Repeat, DimShuffle, Reshape),
+    *(SpecifyShape, subtensor.Subtensor, subtensor.AdvancedSubtensor, ViewOp, ps.Identity),
 )
+#: Those that set or add to some elements of their first argument, from their second.
+WRITING = (subtensor.IncSubtensor, subtensor.AdvancedIncSubtensor)
+_PLACING = (*COPYING, JoinDims, SplitDims, SortOp, ArgSortOp)
 #: Operations that copy elements of any argument.
 _GATHERING = (
     *(basic.Join, basic.MakeVector, basic.ScalarFromTensor, basic.TensorFromScalar),
@@ -78,7 +75,7 @@ def is_batchable(node: Apply, varying: Container[Variable]) -> bool:
     That is not so for a mask, for the end of a slice, or for an operation that is not listed here.
     """
     op = node.op
-    if isinstance(op, BaseSubtensor):
+    if isinstance(op, subtensor.BaseSubtensor):
         indices = node.inputs[len(node.inputs) - op.n_index_vars :]
         return all(
             index not in varying or (i in op.idx_list and index.dtype != "bool")
@@ -184,7 +181,7 @@ def apply_node(node: Apply, arguments: list[Array]) -> list[Array]:
         return results[0]
     if isinstance(core, Dot) and is_real(node.outputs[0]):
         return [np.matmul(*arguments, dtype=float)]
-    if isinstance(core, IncSubtensor | AdvancedIncSubtensor) and op.batch_ndim(node) == 1:
+    if isinstance(core, WRITING) and op.batch_ndim(node) == 1:
         is_shared = all(len(index) == 1 for index in arguments[2:])
         if is_shared and not getattr(core, "ignore_duplicates", False):
             return [_written(core.idx_list, not core.set_instead_of_inc, *arguments)]
@@ -208,7 +205,7 @@ def _written(places: Any, is_add: bool, arrays: Array, values: Array, *indices: 
     dtype = float if arrays.dtype.kind == "f" else arrays.dtype
     result = np.empty((*arrays.shape[1:], count), dtype)
     result[...] = np.moveaxis(arrays, 0, -1)
-    where = unflatten_index_variables([index[0] for index in indices], places)
+    where = subtensor.unflatten_index_variables([index[0] for index in indices], places)
     if is_add:
         np.add.at(result, where, np.moveaxis(values, 0, -1))
     else:
@@ -261,7 +258,7 @@ def rounding_error(
         return size @ np.tril(inverse @ (size @ size.mT + incoming[0]) @ inverse.mT)
     if _narrows(node):
         return incoming[0] + np.abs(result) * (np.finfo(node.outputs[0].dtype).eps / EPS)
-    copies = isinstance(core, (*_PLACING, *_GATHERING, BaseSubtensor, IfElse))
+    copies = isinstance(core, (*_PLACING, *_GATHERING, subtensor.BaseSubtensor, IfElse))
     rounds = not (copies or (isinstance(op, Elemwise) and isinstance(op.scalar_op, _EXACT)))
     if rounds and not isinstance(core, Elemwise | CAReduce) and not is_batchable(node, ()):
         errors = [

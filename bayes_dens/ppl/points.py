@@ -1,7 +1,7 @@
 """Values of a model's variables at many points."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -31,10 +31,10 @@ def count_of(points: Mapping[str, Array]) -> int:
     return len(next(iter(points.values())))
 
 
-def split_rows(rows: Array, shapes: Collection[Shape]) -> list[Array]:
-    """Each row, cut into arrays of these shapes."""
-    pieces = np.split(rows, np.cumsum([math.prod(shape) for shape in shapes])[:-1], axis=1)
-    return [piece.reshape(len(rows), *shape) for piece, shape in zip(pieces, shapes, strict=True)]
+def split_rows(rows: Array, shapes: Mapping[str, Shape]) -> Points:
+    """Each row, cut into variables of these shapes."""
+    pieces = np.split(rows, np.cumsum([*map(math.prod, shapes.values())], dtype=int), axis=1)
+    return {k: v.reshape(len(rows), *shapes[k]) for k, v in zip(shapes, pieces, strict=False)}
 
 
 def within_float_range(points: Points) -> Array:

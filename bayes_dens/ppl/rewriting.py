@@ -7,6 +7,7 @@ their patterns. Polynomials stay as the model's author wrote them.
 """
 
 from collections.abc import Callable, Hashable, Sequence
+from typing import Any
 
 import pytensor.scalar as ps
 import pytensor.tensor as pt
@@ -53,6 +54,12 @@ def scalar_op(variable: Variable) -> object:
     """The operation that makes the variable; for an elementwise one, what it does to a scalar."""
     op = variable.owner and variable.owner.op
     return getattr(op, "scalar_op", op) if not isinstance(op, CAReduce) else op
+
+
+def core_op(variable: Variable) -> Any:
+    """`scalar_op`; for an operation on a batch of arrays, what it does to one of them."""
+    op = scalar_op(variable)
+    return getattr(op, "core_op", op)
 
 
 def as_tensor(variable: Variable) -> pt.TensorVariable:

@@ -27,6 +27,7 @@ from .._numerics.jit import jit
 from .._numerics.special import EPS, LOG_2PI
 from .._numerics.threads import in_threads
 from .._types import Array
+from ..errors import NotConjugateError
 
 #: A log integral whose rounding error may be larger than this is given as ``-inf``. A choice:
 #: it is the relative error of the density, and is below the Monte Carlo error of any usual run.
@@ -34,6 +35,10 @@ MAX_ERROR = 1e-3
 #: Where the data fit very badly, this share of the log integral may be lost too. A choice: a search
 #: that starts there needs only a few digits to find its way out.
 _MAX_RELATIVE_ERROR = 1e-6
+TOO_DENSE = (
+    "it is Gaussian, but so many of the scalars depend on each other that their precision matrix "
+    "is too dense to be worth factorising"
+)
 
 
 class System(NamedTuple):
@@ -131,10 +136,10 @@ class Pattern(NamedTuple):
         return _system(self.starts, self.rows, positions, products, numbers, factors, np.ones(size))
 
 
-def analyse(i: Array, j: Array, size: int, budget: float) -> Pattern | None:
+def analyse(i: Array, j: Array, size: int, budget: float) -> Pattern:
     """Order ``size`` unknowns by minimum degree (George and Liu 1989), given the pairs that meet.
 
-    The result is None if a factorisation would take more than about ``budget`` operations.
+    Raises `NotConjugateError` if a factorisation would take over about ``budget`` operations.
     """
     neighbours: list[set[int]] = [set() for _ in range(size)]
     for code in np.unique((i * size + j)[(i != j) & (i < size) & (j < size)]).tolist():
@@ -150,7 +155,7 @@ def analyse(i: Array, j: Array, size: int, budget: float) -> Pattern | None:
         if rank[k] < size or degree != len(neighbours[k]):
             continue
         if (budget := budget - degree**2 / 2) < 0:
-            return None
+            raise NotConjugateError(TOO_DENSE)
         rank[k] = len(columns)
         columns.append([k, *neighbours[k], size])
         for other in neighbours[k]:
@@ -334,10 +339,9 @@ class GaussianIntegral(Op):
     def perform(self, node: Apply, inputs: list[Array], outputs: list[list[Array]]) -> None:
         [atoms] = inputs
         rows = np.array(atoms.reshape(-1, atoms.shape[-1]), order="C")
-        result = np.concatenate(
-            in_threads(lambda i, j: self.kernel(self.system, rows[i:j]), len(rows), self._cost)
-        )
-        outputs[0][0] = result.reshape(atoms.shape if self.gradient else atoms.shape[:-1])
+        parts = in_threads(lambda i, j: self.kernel(self.system, rows[i:j]), len(rows), self._cost)
+        shape = atoms.shape if self.gradient else atoms.shape[:-1]
+        outputs[0][0] = np.concatenate(parts).reshape(shape)
 
     def pullback(
         self,

@@ -22,7 +22,7 @@ from .._types import Array, Shape
 from ..results.export import Layout
 from .evaluation import Bounded
 from .graphs import Graphs, Variable, building, require_model
-from .points import Points, count_of, pick
+from .points import Points, count_of, pick, split_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,11 +135,8 @@ class Target:
 
     def split(self, rows: Array) -> list[Array]:
         """Rows of the sampler's space, as a value of each variable there."""
-        parts = []
-        for name, variable in self.variables.items():
-            part = rows[:, self.columns[name]].reshape(len(rows), *variable.free_shape)
-            parts.append(_whole(part) if variable.discrete else part)
-        return parts
+        parts = split_rows(rows, {name: v.free_shape for name, v in self.variables.items()})
+        return [_whole(v) if self.variables[name].discrete else v for name, v in parts.items()]
 
     @quiet  # a vague prior's draws overflow
     def prior_draws(self, count: int, rng: np.random.Generator) -> Points | None:

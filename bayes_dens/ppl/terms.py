@@ -24,7 +24,7 @@ from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 from scipy import sparse
 
 from .._types import Array
-from .evaluation import Bounded, Evaluator, evaluate_nodes
+from .evaluation import Bounded, Evaluator, NodeValues, evaluate_nodes
 from .graphs import Variable as FreeVariable
 from .graphs import building
 from .operations import apply_node, is_batchable
@@ -89,10 +89,14 @@ class ModelTerms:
         varying = {self.inputs[k]: v for k, v in self.start.items() if k not in fixed}
         return fold(graphs, varying, {self.inputs[k]: v for k, v in fixed.items()})
 
-    def values(self, graphs: Sequence[TensorVariable], point: Point) -> list[Array]:
-        """The graphs at one point; variables that it leaves out are at their start."""
-        known = {self.inputs[name]: value for name, value in (self.start | point).items()}
-        found = evaluate_nodes(graphs, known)
+    def nodes(self, graphs: Sequence[TensorVariable], point: Point | None = None) -> NodeValues:
+        """All nodes of the graphs at one point; variables that it leaves out are at their start."""
+        values = self.start | (point or {})
+        return evaluate_nodes(graphs, {self.inputs[name]: v for name, v in values.items()})
+
+    def values(self, graphs: Sequence[TensorVariable], point: Point | None = None) -> list[Array]:
+        """The graphs themselves, likewise."""
+        found = self.nodes(graphs, point)
         return [np.asarray(found[graph]) for graph in graphs]
 
     def size(self, names: Iterable[str]) -> int:

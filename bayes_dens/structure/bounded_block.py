@@ -88,12 +88,9 @@ class BoundedBlock:
             increments = tabulated(terms, increments, self._states)
         prior = variable.prior
         if not prior:  # any member will do, and the one just matched is on the right scale
-            prior = [
-                pt.as_tensor(a + b) for a, b in zip(kernel.flat, match.increments, strict=True)
-            ]
-            increments = [
-                increment - own for increment, own in zip(increments, match.increments, strict=True)
-            ]
+            matched = match.increments
+            prior = [pt.as_tensor(a + b) for a, b in zip(kernel.flat, matched, strict=True)]
+            increments = [a - b for a, b in zip(increments, matched, strict=True)]
             remainder = remainder - match.distribution.raw.logpdf(x).sum()
         for increment, statistic in zip(increments, kernel.statistics(x), strict=True):
             remainder = remainder - (increment * statistic).sum()
@@ -214,7 +211,7 @@ def _distinct(
     terms: ModelTerms, sign: int, start: TensorVariable, step: TensorVariable
 ) -> tuple[TensorVariable, TensorVariable, Array]:
     """Vectors of the distinct pairs of a prior's parameter and a count, with signed frequencies."""
-    example, steps = terms.values([start, step], {})
+    example, steps = terms.values([start, step])
     if terms.names_in([step]):
         ones = np.ones(np.broadcast_shapes(example.shape, steps.shape))
         return (start * ones).ravel(), (step * ones).ravel(), sign * ones.ravel()

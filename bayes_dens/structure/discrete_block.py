@@ -14,7 +14,7 @@ from .._numerics.special import quiet
 from .._numerics.threads import in_blocks
 from .._types import Array
 from ..errors import NotConjugateError
-from ..ppl.evaluation import batched_graph, evaluate_nodes
+from ..ppl.evaluation import batched_graph
 from ..ppl.graphs import building
 from ..ppl.identity import FLOOR
 from ..ppl.points import Points, count_of, pick
@@ -138,8 +138,7 @@ class DiscreteBlock:
         weights = self._at_states(terms, pt.add(*own), is_fixed)
         weights = pt.switch(pt.isnan(weights), -np.inf, weights)
         _, marginal = lowered([], [pt.add(pt.logsumexp(weights, axis=0).sum(), *shared)])
-        # Points are evaluated in blocks that suit the largest constant, so one shows the work.
-        self.log_marginal = terms.fold(marginal, {})[0] + pt.constant(np.zeros(self.work))[0]
+        [self.log_marginal] = terms.fold(marginal, {})
         self._log_weights = Function(terms.inputs, [weights])
         self._identity = Function(terms.inputs, [density, self.log_marginal])
 
@@ -215,7 +214,7 @@ class ChildlessBlock:
 
 def _work(terms: ModelTerms, density: TensorVariable) -> int:
     """The size of the largest array on the way to a density, or of a Gaussian integral in it."""
-    values = evaluate_nodes([density], {terms.inputs[k]: v for k, v in terms.start.items()})
+    values = terms.nodes([density])
     nodes = [v for v in values if v.owner]
     integrals = [v.owner.op for v in nodes if isinstance(v.owner.op, GaussianIntegral)]
     costs = [int(op.system.cost() / _CELL_COST) for op in integrals]

@@ -15,7 +15,7 @@ from scipy import sparse
 from .._numerics.special import EPS
 from .._types import Array
 from ..errors import NotConjugateError
-from ..ppl.sparse_gaussian import Parts
+from ..ppl.sparse_gaussian import TOO_DENSE, Parts
 
 #: Unknown 0 and symbol 0 both stand for the number 1.
 ONE = 0
@@ -23,10 +23,6 @@ ONE = 0
 MAX_ENTRIES = 30_000_000
 MAX_SYMBOLS = 500_000
 _SHIFT = 2**32
-TOO_DENSE = (
-    "it is Gaussian, but so many of the scalars depend on each other that their precision matrix "
-    "is too dense to be worth factorising"
-)
 
 
 def require_size(count: float, limit: float = MAX_ENTRIES) -> None:
@@ -102,7 +98,7 @@ class Affine(NamedTuple):
     @classmethod
     def merged(cls, matrix: sparse.csr_array, unknowns: Array, symbols: Array) -> Self:
         """With like columns added up, and without unused ones."""
-        used = np.bincount(matrix.indices, minlength=len(unknowns)) > 0
+        used = cls(matrix, unknowns, symbols).column_counts() > 0
         codes, which = np.unique((unknowns * _SHIFT + symbols)[used], return_inverse=True)
         columns = np.zeros(len(unknowns), dtype=np.int64)
         columns[used] = which
@@ -115,9 +111,12 @@ class Affine(NamedTuple):
     def size(self) -> int:
         return self.matrix.shape[0]
 
+    def column_counts(self) -> Array:
+        """The number of elements in which each column occurs."""
+        return np.bincount(self.matrix.indices, minlength=len(self.unknowns))
+
     def used_unknowns(self) -> Array:
-        used = np.bincount(self.matrix.indices, minlength=len(self.unknowns)) > 0
-        return self.unknowns[used & (self.unknowns != ONE)]
+        return self.unknowns[(self.column_counts() > 0) & (self.unknowns != ONE)]
 
     def take(self, elements: Array) -> "Affine":
         require_size(np.diff(self.matrix.indptr)[elements].sum())

@@ -30,7 +30,7 @@ from ..distributions.base import Distribution
 from ..distributions.derived.truncated import Truncated
 from ..distributions.multivariate.mvnormal import MvNormal
 from ..ppl.evaluation import evaluate_nodes
-from ..ppl.rewriting import scalar_op
+from ..ppl.rewriting import core_op, scalar_op
 from ..ppl.terms import ModelTerms, Point
 from ..results import typeset
 from .bounded import BETA, DIRICHLET, NORMAL, ON_INTERVALS, PRIORS, Kernel
@@ -207,7 +207,7 @@ class GraphReader:
             return first ** _POWERS[type(op)]
         if isinstance(op, ps.Neg):
             return first * -1
-        if isinstance(getattr(op, "core_op", op), Dot):
+        if isinstance(core_op(graph), Dot):
             vector = _enclosed(rest[0]).removesuffix("[:, None]")
             return _factor(f"({_enclosed(first)} @ {vector})")
         if getattr(op, "nfunc_spec", None) and not rest:

@@ -16,8 +16,8 @@ from ..ppl.identity import require_identity, widths
 from ..ppl.points import Points, count_of, pick, repeated
 from ..ppl.sparse_gaussian import MAX_ERROR, GaussianIntegral, Parts
 from ..ppl.terms import Function, ModelTerms, Point
-from .forms import ONE, TOO_DENSE, Affine, Symbols, entries_of, parts_of
-from .quadratic import read_quadratic
+from .forms import ONE, Affine, entries_of, parts_of
+from .quadratic import Quadratic
 
 #: A factorisation may take this many operations for each entry of the quadratic's sparse forms,
 #: since a draw by NUTS takes tens of gradients, which each pass over those entries once. Any model
@@ -56,38 +56,37 @@ class GaussianBlock:
     ) -> None:
         self.names = list(names)
         self.used = list(terms.using(names))
-        self._quadratic = quadratic = read_quadratic(terms, names, {})
-        tracer = quadratic.tracer
-        atoms = [atom.astype("float64").ravel() for atom in tracer.atoms]
+        self._quadratic = quadratic = Quadratic(terms, names, {})
+        atoms = [atom.astype("float64").ravel() for atom in quadratic.atoms]
         vector = pt.concatenate(atoms) if atoms else pt.as_tensor(np.ones(1))
         self._atoms = Function(terms.inputs, [vector])
 
-        parts = _gram(quadratic.pairs, tracer.symbols, tracer.size)
+        parts = self._gram(quadratic.pairs)
         entries = sum(left.matrix.nnz for left, _ in quadratic.pairs)
         budget = _OPERATIONS_PER_ENTRY * entries + _FREE_OPERATIONS
         budget *= 1 if atoms else _IF_FACTORISED_ONCE
-        pattern = sparse_gaussian.analyse(parts.i, parts.j, tracer.size, budget)
-        if pattern is None:
-            raise NotConjugateError(TOO_DENSE)
-        self._pattern = pattern
-        self._system = pattern.system(parts)
-        self._origin = np.zeros(tracer.size)
+        self._pattern = sparse_gaussian.analyse(parts.i, parts.j, quadratic.size, budget)
+        self._system = self._pattern.system(parts)
+        self._origin = np.zeros(quadratic.size)
         self._anchor = self._in_the_datas_units(terms.start)
         self._centre(self._atoms(self._anchor)[0])
 
         self._pooled = self._system.pooled()
         if states:
             [at_states] = self._atoms(pick(self._anchor, [0] * count_of(states)) | states)
-            if not np.isfinite(
-                sparse_gaussian.log_integrals(self._pooled, np.array(at_states))
-            ).all():
+            integrals = sparse_gaussian.log_integrals(self._pooled, np.array(at_states))
+            if not np.isfinite(integrals).all():
                 raise NotConjugateError(_ILL_CONDITIONED)
         self.log_marginal = GaussianIntegral(self._pooled)(vector)
         #: An entry of ``G`` is a sum over the rows, whose roundings add up like a random walk.
         self._roundings = math.sqrt(max(left.size for left, _ in quadratic.pairs))
         self._shapes = {name: terms.variables[name].shape for name in names}
-        self._values = Function(quadratic.inputs, [quadratic.log_jacobian, *quadratic.values])
-        self._density = Function(quadratic.inputs, [quadratic.log_density])
+        self._variables = quadratic.variables()
+
+    def _gram(self, pairs: list[tuple[Affine, Affine]]) -> Parts:
+        """The matrix ``G`` for which ``Σ left · right`` is ``-vᵀ G v / 2``."""
+        symbols, size = self._quadratic.symbols, self._quadratic.size
+        return parts_of([entries_of(left, right, symbols) for left, right in pairs], symbols, size)
 
     def _in_the_datas_units(self, start: Point) -> Points:
         """The multiple of the start with about the highest marginal likelihood.
@@ -117,9 +116,8 @@ class GaussianBlock:
             merging = [ONE, *form.symbols[form.unknowns == ONE]]
             origin[form.unknowns[~np.isin(form.symbols, merging)]] = 0
         shifted = [(left.shifted(origin), right.shifted(origin)) for left, right in pairs]
-        symbols = self._quadratic.tracer.symbols
         self._origin = origin[1:]
-        self._system = self._pattern.system(_gram(shifted, symbols, len(self._origin)))
+        self._system = self._pattern.system(self._gram(shifted))
 
     def _solve(self, atoms: Array, noise: Array) -> tuple[Array, Array, Array]:
         """Unknowns, their log densities and the errors of those. ``noise`` is overwritten."""
@@ -139,7 +137,7 @@ class GaussianBlock:
         if not (reliable & (widths(count, 0) == 1)).any():
             raise NotConjugateError(_ILL_CONDITIONED)
         unknowns[~reliable] = np.nan
-        model = self._density.bounded(points | self._quadratic.split(unknowns))
+        model = self._quadratic.log_density(points, unknowns)
         claimed = Bounded(log_densities, errors * self._roundings)
         require_identity(model, claimed, noise.shape[1], log_marginal)
 
@@ -160,18 +158,13 @@ class GaussianBlock:
             shape = (count_of(some), len(self._origin))
             noise = np.random.default_rng(seeds[batch]).standard_normal(shape)
             unknowns, log_density[rows], errors[rows] = self._solve(self._atoms(some)[0], noise)
-            log_jacobian, *values = self._values(some | self._quadratic.split(unknowns))
+            values, log_jacobian = self._variables(some, unknowns)
             log_density[rows] -= log_jacobian
-            for name, value in zip(draws, values, strict=True):
-                draws[name][rows] = value
+            for name in draws:
+                draws[name][rows] = values[name]
 
         each_in_threads(fill, range(len(starts)))
         doubtful = np.mean(errors > MAX_ERROR)
         if doubtful > _NEAR_LIMIT or not np.isfinite(log_density).all():
             raise NotConjugateError(_ILL_CONDITIONED)
         return draws, log_density
-
-
-def _gram(pairs: list[tuple[Affine, Affine]], symbols: Symbols, size: int) -> Parts:
-    """The matrix ``G`` for which ``Σ left · right`` is ``-vᵀ G v / 2``."""
-    return parts_of([entries_of(left, right, symbols) for left, right in pairs], symbols, size)

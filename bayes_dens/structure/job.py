@@ -70,12 +70,11 @@ class Job:
             return exact
         left = listing(plan.reasons)
         gone = gone if plan.collapsed else "nothing could be integrated out"
-        if plan.size < math.inf and not plan.model.discrete_value_vars:
-            outcome = self._without_pymc(plan)
-            if outcome is not None:
-                if not outcome.account:
-                    self.log(f"{gone}; {left} drawn by {outcome.method}")
-                return outcome
+        is_continuous = plan.size < math.inf and not plan.model.discrete_value_vars
+        if is_continuous and (outcome := self._without_pymc(plan)):
+            if not outcome.account:
+                self.log(f"{gone}; {left} drawn by {outcome.method}")
+            return outcome
         if not _is_worth_collapsing(plan):
             raise NotConjugateError(
                 "too little is conjugate to be worth it" if plan.collapsed else "none is conjugate"
@@ -86,7 +85,7 @@ class Job:
     def _without_pymc(self, plan: CollapsePlan) -> Outcome | None:
         """By a mixture's proposal, a grid, Laplace HMC, or our own NUTS if that gains."""
         is_few = plan.size <= MAX_DENSE
-        rest = functools.cache(lambda: Remainder(plan, self.rng))
+        rest = functools.cache(lambda: Remainder(plan, (self.chains, self.draws), self.rng))
         flat = [name for name in plan.reasons if name in plan.flat]
         if flat and is_few and len(rest().starts):
             may_underflow = bool(plan.collapsed and not self.model.potentials)
@@ -97,16 +96,15 @@ class Job:
         starts = None
         if self.components and _suits_proposal(plan, self.components, is_small):
             try:
-                found = search_mixture(plan, rest(), self.components, self.rng)
+                found = search_mixture(rest(), self.components)
                 modes, starts = [found.massive()], found.points()
-                shape = self.chains, self.draws
-                return by_independence_metropolis(plan, rest(), found, shape, self.rng)
+                return by_independence_metropolis(rest(), found)
             except IntegrationError as error:
                 self.remarks.append(f"It is not drawn by independence Metropolis: {error}.")
         if is_small:
             with contextlib.suppress(IntegrationError):
-                modes = rest().search(self.chains, plan.work, self.rng, starts)
-                outcome = by_integration(plan, rest(), modes, self.draws, self.rng)
+                modes = rest().search(starts)
+                outcome = by_integration(rest(), modes)
                 if not searches_agree(modes):
                     _LOG.warning("bd.sample: the chains found different modes; see R-hat.")
                 return outcome
@@ -121,7 +119,7 @@ class Job:
             return None
         if len(known) > self.chains:
             _LOG.warning("bd.sample: there are %d modes, and too few chains for all.", len(known))
-        return by_nuts(plan, rest(), known, self.chains, self._settings(400, 0.8), self.rng)
+        return by_nuts(rest(), known, self._settings(400, 0.8))
 
     def check(self, plan: CollapsePlan, outcome: Outcome) -> None:
         """Warn of chains that have not mixed. A mixture's can be judged only once relabelled."""

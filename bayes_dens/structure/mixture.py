@@ -16,17 +16,9 @@ from .._numerics.posterior import MAX_ERROR, IntegrationError
 from .._numerics.special import quiet
 from .._types import Array
 from ..errors import NotConjugateError
-from ..ppl.draws import Draws
-from ..ppl.importance import (
-    MixtureProposal,
-    StudentProposal,
-    efficiency,
-    independence_metropolis,
-    log_mean_and_error,
-)
+from ..ppl import importance
 from ..ppl.points import Points, count_of, pick
 from ..ppl.quadrature import prior_rows
-from .plan import CollapsePlan
 from .routes import Outcome, Remainder
 from .symmetry import VERIFIED, Components, Symmetry
 
@@ -71,10 +63,9 @@ class Modes(NamedTuple):
 
 
 @quiet  # climbs reach far tails
-def search_mixture(
-    plan: CollapsePlan, rest: Remainder, components: Components, rng: np.random.Generator
-) -> Modes:
+def search_mixture(rest: Remainder, components: Components) -> Modes:
     """The modes of what is left of a mixture, or `IntegrationError`."""
+    plan, rng = rest.plan, rest.rng
     prior = prior_rows(rest.target, rng)
     heights = rest.log_density(prior)
     starts = prior[np.argsort(-heights)[: min(_FROM_PRIOR, np.isfinite(heights).sum())]]
@@ -95,7 +86,7 @@ def search_mixture(
         modes = _distinct(modes, images)
 
     for _ in range(_MAX_ROUNDS):
-        starts = _splits(rest, exchanges, modes[0], plan.work, rng)
+        starts = _splits(rest, exchanges, modes[0])
         if not exact:
             starts = np.concatenate([starts, _mirrored(rest, exchanges, modes)])
         known = modes
@@ -124,16 +115,14 @@ def _in_all_orders(
     return rest.target.unconstrain(points).reshape(total // count, count, -1)
 
 
-def _splits(
-    rest: Remainder, exchanges: list[Symmetry], mode: Mode, rows: int, rng: np.random.Generator
-) -> Array:
+def _splits(rest: Remainder, exchanges: list[Symmetry], mode: Mode) -> Array:
     """Starts about a mode, in each of which one component has moved next to another.
 
     They scatter by about half a component's own width, which is its error times the root of the
-    number of ``rows``. Each is in the order that the model likes best.
+    number of rows. Each is in the order that the model likes best.
     """
     moves = [(own, pair) for own in exchanges for pair in permutations(range(own.count), 2)]
-    offsets = _offsets(mode, max(len(moves), _LEAST_CLIMBS), rng) * math.sqrt(rows) / 3
+    offsets = _offsets(mode, max(len(moves), _LEAST_CLIMBS), rest.rng) * rest.plan.work**0.5 / 3
     points, opposite = (rest.target.constrain(mode.point + side * offsets) for side in (1, -1))
     points = {name: np.array(values) for name, values in points.items()}
     for i in range(len(offsets) if moves else 0):
@@ -176,25 +165,19 @@ def _distinct(modes: list[Mode], images: Array) -> list[Mode]:
 
 
 @quiet  # proposals reach far tails
-def by_independence_metropolis(
-    plan: CollapsePlan,
-    rest: Remainder,
-    modes: Modes,
-    shape: tuple[int, int],
-    rng: np.random.Generator,
-) -> Outcome:
+def by_independence_metropolis(rest: Remainder, modes: Modes) -> Outcome:
     """Draws of the symmetric posterior, or `IntegrationError` if no proposal comes near it."""
-    chains, draws = shape
-    parts = [StudentProposal(mode.point, mode.axes) for mode in modes.distinct]
+    (chains, draws), rng = rest.shape, rest.rng
+    parts = [importance.student(mode.point, mode.axes) for mode in modes.distinct]
     shares = softmax([mode.log_mass / 2 for mode in modes.distinct])  # so that all get a look
-    proposal = MixtureProposal(parts, shares, modes.images)
+    proposal = importance.MixtureProposal(parts, shares, modes.images)
     thinning = 0  # until the proposal is tuned
     for pilot in range(_MAX_PILOTS + 1):
         length = max(thinning * draws, _LEAST_PROPOSALS // chains + 1)
         rows = proposal.sample(rng, chains * length if thinning else _PILOT)
         heights = rest.log_density(rows)
         log_ratios = heights - proposal.log_density(rows)
-        share = efficiency(log_ratios)
+        share = importance.efficiency(log_ratios)
         if thinning and share * thinning > 0.75 and share > _POOR:
             break
         proposal = proposal.fitted(rows, log_ratios, grow=pilot > 0 and share < _GOOD)
@@ -203,18 +186,14 @@ def by_independence_metropolis(
     else:
         raise IntegrationError("a pilot run found the posterior too far from any proposal")
 
-    states = [independence_metropolis(own, rng) for own in log_ratios.reshape(chains, length)]
-    kept = np.concatenate([c * length + own[::thinning][-draws:] for c, own in enumerate(states)])
+    states = importance.independence_metropolis(log_ratios.reshape(chains, length), rng)
+    kept = states[:, ::thinning][:, -draws:].ravel()
     images = modes.images[rng.integers(len(modes.images), size=len(kept))]
     rows = (images @ rows[kept, :, None])[..., 0]
     some = slice(None, None, max(len(kept) // VERIFIED, 1))
     if not np.abs(rest.log_density(rows[some]) - heights[kept][some]).max() <= MAX_ERROR:
         raise NotConjugateError("the model's own density does not confirm its symmetry")
-    points, statistics = rest.target.constrain(rows), {"diverging": np.zeros(shape, dtype=bool)}
-    if plan.collapsed:
-        by_chain = {name: v.reshape(shape + v.shape[1:]) for name, v in points.items()}
-        tree = plan.complete(Draws(by_chain, statistics), shape, rng)
-    else:
-        tree = plan.export(points, statistics, shape)
-    log_evidence, noise = log_mean_and_error(log_ratios)
+    statistics = {"diverging": np.zeros(rest.shape, dtype=bool)}
+    tree = rest.plan.complete(rest.target.constrain(rows), statistics, rest.shape, rng)
+    log_evidence, noise = importance.log_mean_and_error(log_ratios)
     return Outcome("independence Metropolis", tree, (log_evidence, 4 * noise))

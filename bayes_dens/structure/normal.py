@@ -14,9 +14,9 @@ from ..distributions.multivariate.mvnormal import MvNormal, SingularNormal
 from ..errors import NotConjugateError
 from ..ppl.evaluation import Bounded
 from ..ppl.identity import WIDTHS, require_identity, widths
-from ..ppl.terms import Function, ModelTerms, Point
+from ..ppl.terms import ModelTerms, Point
 from .forms import Affine, stacked
-from .quadratic import Quadratic, read_quadratic
+from .quadratic import Quadratic
 
 #: The most dependent scalars whose covariance matrix is formed: it takes 200 MB.
 MAX_DENSE = 5000
@@ -59,49 +59,46 @@ def gaussian_given(
 
     Only a caller who will verify the result may turn ``verify`` off.
     """
-    quadratic = read_quadratic(terms, names, {k: v for k, v in point.items() if k not in names})
-    size = quadratic.tracer.size
-    pairs: list[tuple[Matrix, Matrix]]
-    pairs = [(_matrix(left, size), _matrix(right, size)) for left, right in quadratic.pairs]
+    quadratic = Quadratic(terms, names, {k: v for k, v in point.items() if k not in names})
+    size = quadratic.size
+    left, right = (_matrix(stacked(side), size) for side in zip(*quadratic.pairs, strict=True))
+    if left.shape[0] * size < _SMALL:
+        left, right = _dense(left), _dense(right)
     mean = np.zeros(size)
     root: Matrix = sparse.eye_array(size, format="csr")
-    if sum(left.shape[0] for left, _ in pairs) * size < _SMALL:
-        pairs = [(_dense(left), _dense(right)) for left, right in pairs]
     # Iterative refinement, in the coordinates just found, undoes the normal equations' rounding.
     for _ in range(3):
-        precision, slope = _derivatives(pairs, mean, root)
+        precision, slope = _derivatives(left, right, mean, root)
         step = _inverse_root(precision)
         root = root @ step
         mean = mean + root @ (step.T @ slope)
     if verify:
-        _verify(quadratic, mean, root)
-    values = stacked([quadratic.tracer.trace(value) for value in quadratic.values])
-    matrix = _matrix(values, size)
+        count = len(WIDTHS)
+        z = np.random.default_rng(0).normal(size=(count, size)) * widths(count, 1)
+        claimed = Bounded(-(z**2 + LOG_2PI).sum(axis=1) / 2, np.zeros(count))
+        require_identity(quadratic.log_density({}, mean + (root @ z.T).T), claimed, size)
+    matrix = _matrix(quadratic.scalars(), size)
     return Gaussian(matrix @ np.concatenate([[1], mean]), matrix[:, 1:] @ root)
 
 
-def _matrix(form: Affine, size: int) -> sparse.csr_array:
+def _matrix(form: Affine, size: int) -> Matrix:
     """A form without symbols, with a column for the constant and one for each unknown."""
     parts = (form.matrix.data, form.unknowns[form.matrix.indices], form.matrix.indptr)
     return sparse.csr_array(parts, shape=(form.size, size + 1))
 
 
 @quiet  # an improper density overflows here, and is then refused
-def _derivatives(
-    pairs: list[tuple[Matrix, Matrix]], mean: Array, root: Matrix
-) -> tuple[Matrix, Array]:
-    """The log density's negative Hessian and its gradient, in ``z`` at ``mean + root @ z``."""
+def _derivatives(left: Matrix, right: Matrix, mean: Array, root: Matrix) -> tuple[Matrix, Array]:
+    """The negative Hessian and the gradient of ``left · right``, in ``z`` at ``mean + root z``."""
     at = np.concatenate([[1], mean])
-    size = len(mean)
     half: Matrix = 0 * root  # sparse for as long as the root is
-    slope = np.zeros(size)
-    step = 2**31 if sparse.issparse(root) else max(2**22 // size, 1)
-    for left, right in pairs:
-        for start in range(0, left.shape[0], step):
-            first, second = (side[start : start + step] for side in (left, right))
-            turned = [side[:, 1:] @ root for side in (first, second)]
-            half = turned[0].T @ turned[1] + half
-            slope += turned[0].T @ (second @ at) + turned[1].T @ (first @ at)
+    slope = np.zeros(len(mean))
+    step = 2**31 if sparse.issparse(root) else max(2**22 // len(mean), 1)
+    for start in range(0, left.shape[0], step):
+        first, second = (side[start : start + step] for side in (left, right))
+        turned = [side[:, 1:] @ root for side in (first, second)]
+        half = turned[0].T @ turned[1] + half
+        slope += turned[0].T @ (second @ at) + turned[1].T @ (first @ at)
     return -(half + half.T), slope
 
 
@@ -120,15 +117,6 @@ def _inverse_root(precision: Matrix) -> Matrix:
     except (linalg.LinAlgError, ValueError):
         raise NotConjugateError(_IMPROPER) from None
     return linalg.solve_triangular(factor, np.eye(len(factor)))
-
-
-def _verify(quadratic: Quadratic, mean: Array, root: Matrix) -> None:
-    count = len(WIDTHS)
-    z = np.random.default_rng(0).normal(size=(count, len(mean))) * widths(count, 1)
-    points = quadratic.split(mean + (root @ z.T).T)
-    model = Function(quadratic.inputs, [quadratic.log_density]).bounded(points)
-    claimed = -(z**2 + LOG_2PI).sum(axis=1) / 2
-    require_identity(model, Bounded(claimed, np.zeros(count)), len(mean))
 
 
 def _dense(matrix: Matrix) -> Array:

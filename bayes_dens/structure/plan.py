@@ -110,7 +110,7 @@ class CollapsePlan(display.Displayed):
             self.model = submodel(self.model, search.terms)
         self._blocks = search.blocks
         self._left = search.terms
-        self.work_left = _largest_constant(search.terms)
+        self.work_left = search.work
         self.rules = {name: block.rule for block in self._blocks for name in block.names}
         self.collapsed = [name for name in self._names if name in self.rules]
         self.summed = [name for name in self.collapsed if self.terms.variables[name].discrete]
@@ -144,7 +144,7 @@ class CollapsePlan(display.Displayed):
         draws = read_draws(idata, {name: self._layouts[name] for name in self.reasons})
         posterior = idata["posterior"]
         shape = (posterior.sizes["chain"], posterior.sizes["draw"])
-        whole = self.complete(draws, shape, generator(random_seed))
+        whole = self.complete(draws.flat(), draws.statistics, shape, generator(random_seed))
         steps = {dim: posterior[dim] for dim in ("chain", "draw")}
         recovered = whole["posterior"].to_dataset().assign_coords(steps)
         whole["posterior"] = xr.DataTree(recovered.assign_attrs(posterior.attrs))
@@ -169,10 +169,12 @@ class CollapsePlan(display.Displayed):
         return points, np.where(np.isfinite(log_joint), log_joint - log_conditional, -np.inf)
 
     def complete(
-        self, draws: Draws, shape: tuple[int, int], rng: np.random.Generator
+        self, rest: Points, statistics: Points, shape: tuple[int, int], rng: np.random.Generator
     ) -> xr.DataTree:
-        """`recover` for plain arrays, whose first two axes have ``shape``."""
-        points, implied = self.propose(draws.flat(), shape[0] * shape[1], rng)
+        """`recover` for plain arrays, which hold one chain after another."""
+        if not self._blocks:
+            return self.export(rest, statistics, shape)
+        points, implied = self.propose(rest, shape[0] * shape[1], rng)
         [sampled] = Function(self._left.inputs, [total(self._left.terms)])(points)
         distance = total_variation(implied - sampled)
         if not (distance <= MAX_ERROR and np.isfinite(implied).all()):
@@ -180,11 +182,9 @@ class CollapsePlan(display.Displayed):
                 f"{display.listing(self.collapsed)} cannot be integrated out: at these draws the "
                 f"closed form is {distance:.1g} in total variation from the model's own density."
             )
-        return self.export(points, draws.statistics, shape)
+        return self.export(points, statistics, shape)
 
-    def export(
-        self, points: Points, statistics: dict[str, Array], shape: tuple[int, int]
-    ) -> xr.DataTree:
+    def export(self, points: Points, statistics: Points, shape: tuple[int, int]) -> xr.DataTree:
         """Draws of all variables, one chain after another, as ``pm.sample`` returns them."""
         points = points | dict(zip(self._derived, self._deterministics(points), strict=True))
         names = [*self._names, *self._derived]
@@ -247,7 +247,7 @@ _TRUNCATED_LAWS = ("halfnormal", "truncated_normal", "pareto", "normal", "")
 
 #: Variables that are integrated out together. Each kind has their ``names``, the family of their
 #: conditional (``rule``), the terms ``used``, and the log of those terms' integral as a graph of
-#: the other variables, ``log_marginal``. It can ``check`` the density identity, and ``draw``.
+#: the other variables, ``log_marginal``. It can ``check`` the density identity, and ``propose``.
 type ConjugateBlock = BoundedBlock | GaussianBlock | DiscreteBlock | ChildlessBlock
 
 
@@ -270,6 +270,12 @@ class _Search:
     reasons: dict[str, str] = field(default_factory=dict)
     states: Points = field(default_factory=dict)
 
+    @property
+    def work(self) -> int:
+        """About how many values the terms that are left handle at a point."""
+        sums = [block.work for block in self.blocks if isinstance(block, DiscreteBlock)]
+        return max([_largest_constant(self.terms), *sums])
+
     def run(self, model: pm.Model) -> None:
         discrete = [name for name, variable in self.terms.variables.items() if variable.discrete]
         for name in reversed(discrete):
@@ -291,7 +297,7 @@ class _Search:
         """Set ``states``, if the finite variables have few enough for a check at each."""
         names = [name for name in supports if name in self.terms.terms]
         states = joint_states(self.terms, names, supports) if names else {}
-        if states and count_of(states) * _largest_constant(self.terms) <= MAX_CELLS:
+        if states and count_of(states) * self.work <= MAX_CELLS:
             self.states = {name: states[name] for name in names}
         return bool(self.states)
 

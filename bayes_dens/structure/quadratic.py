@@ -1,8 +1,7 @@
 """The log density of some Gaussian variables, as a quadratic in standardised unknowns."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pytensor.scalar as ps
@@ -15,41 +14,15 @@ from scipy import sparse
 from .._numerics.special import LOG_2PI
 from .._types import Array, Shape
 from ..errors import NotConjugateError
-from ..ppl.evaluation import NodeValues
+from ..ppl.evaluation import Bounded, NodeValues
 from ..ppl.graphs import building
-from ..ppl.points import split_rows
+from ..ppl.points import Points, split_rows
 from ..ppl.rewriting import lowered, scalar_op
-from ..ppl.terms import ModelTerms, Point, fold
-from .forms import ONE, Affine, added
+from ..ppl.terms import Function, ModelTerms, Point, fold
+from .forms import ONE, Affine, added, stacked
 from .tracing import NotQuadraticError, Tracer
 
 NORMAL_LAWS = ("normal", "normal_walk", "multivariate_normal", "ZeroSumNormal")
-
-
-@dataclass(frozen=True)
-class Quadratic:
-    """The terms that involve some variables add up to ``Σ left · right`` over the ``pairs``.
-
-    Each variable's value is an affine function of an unknown, of one of the ``shapes``. The
-    ``values`` and the ``tracer``'s atoms are graphs of the ``inputs``, which are the unknowns and
-    the model's other variables. So is ``log_density``, that sum by the model's own formulas,
-    which includes the ``log_jacobian`` of the values in the unknowns.
-    """
-
-    inputs: dict[str, TensorVariable]
-    shapes: dict[str, Shape]
-    values: list[TensorVariable]
-    pairs: list[tuple[Affine, Affine]]
-    tracer: Tracer
-    log_density: TensorVariable
-    log_jacobian: TensorVariable
-    predictors: list[Affine]
-
-    def split(self, rows: Array) -> Point:
-        """Rows of the ``tracer``'s unknowns, as values of the ``inputs``."""
-        if self.tracer.basis.nnz > self.tracer.size:
-            rows = rows @ self.tracer.basis.T
-        return dict(zip(self.shapes, split_rows(rows, self.shapes.values()), strict=True))
 
 
 def can_be_gaussian(terms: ModelTerms, name: str) -> bool:
@@ -67,58 +40,91 @@ def logarithms(terms: ModelTerms, names: Sequence[str]) -> list[str]:
     return [name for name in terms.names_in(exponentials) if name in flat]
 
 
-@building()
-def read_quadratic(
-    terms: ModelTerms, names: Sequence[str], fixed: Point, predictors: Sequence[TensorVariable] = ()
-) -> Quadratic:
-    """The quadratic in the variables ``names``, in the model's order, with others ``fixed``.
+type _Graphs = Sequence[TensorVariable]
 
-    ``predictors`` are further graphs of the variables, to be traced in the same unknowns.
+
+class Quadratic:
+    """The terms that involve the variables ``names`` add up to ``Σ left · right`` over ``pairs``.
+
+    Each variable is an affine function of some of the ``size`` unknowns. The ``atoms`` are graphs
+    of the model's other variables, but for those that are ``fixed``. The ``predictors`` are further
+    graphs of the variables, to be traced in the same unknowns.
 
     Raises
     ------
     NotQuadraticError
         With the names of the variables that spoil it.
     """
-    shapes = {name: terms.variables[name].free_shape for name in names}
-    unknowns = {name: terms.inputs[name] for name in names}
-    graphs = {name: term.log_density for name, term in terms.using(names).items()}
-    whole = pt.add(*(_without_sum_check(terms, name, names) for name in graphs))
-    log_jacobian = pt.constant(0.0, dtype=float)
-    values: dict[TensorVariable, TensorVariable] = {}
-    for name in names:
-        if terms.terms[name].law in NORMAL_LAWS:
-            unknowns[name] = pt.tensor(dtype="float64", shape=shapes[name])
-            value, graphs[name], log_scale = _standardise(terms, name, unknowns[name])
-            values[terms.inputs[name]] = graph_replace(value, values, strict=False)
-            log_jacobian += log_scale
-    outputs = [whole + log_jacobian, log_jacobian, *graphs.values(), *predictors]
-    outputs += [terms.inputs[name] for name in names]
-    outputs = graph_replace(outputs, values, strict=False) if values else outputs
 
-    others = {k: v for k, v in terms.start.items() if k not in fixed and k not in names}
-    example: NodeValues = {terms.inputs[k]: v for k, v in others.items()}
-    example |= {unknowns[name]: np.zeros(shapes[name]) for name in names}
-    _, flat = lowered([], outputs)
-    constants = {terms.inputs[k]: v for k, v in fixed.items()}
-    whole, log_jacobian, *flat = fold(flat, example, constants)
+    @building()
+    def __init__(
+        self, terms: ModelTerms, names: Sequence[str], fixed: Point, predictors: _Graphs = ()
+    ) -> None:
+        self._shapes = shapes = {name: terms.variables[name].free_shape for name in names}
+        unknowns = {name: terms.inputs[name] for name in names}
+        graphs = {name: term.log_density for name, term in terms.using(names).items()}
+        whole = pt.add(*(_without_sum_check(terms, name, names) for name in graphs))
+        log_jacobian = pt.constant(0.0, dtype=float)
+        values: dict[TensorVariable, TensorVariable] = {}
+        for name in names:
+            if terms.terms[name].law in NORMAL_LAWS:
+                unknowns[name] = pt.tensor(dtype="float64", shape=shapes[name])
+                value, graphs[name], log_scale = _standardise(terms, name, unknowns[name])
+                values[terms.inputs[name]] = graph_replace(value, values, strict=False)
+                log_jacobian += log_scale
+        outputs = [whole + log_jacobian, log_jacobian, *graphs.values(), *predictors]
+        outputs += [terms.inputs[name] for name in names]
+        outputs = graph_replace(outputs, values, strict=False) if values else outputs
 
-    tracer = Tracer(unknowns, example)
-    tracer.use_levels(flat[: -len(names)])
-    forms = []
-    reasons: dict[str, str] = {}
-    for name, graph in zip(graphs, flat, strict=False):
-        try:
-            forms.append(tracer.trace(graph))
-        except NotQuadraticError as error:
-            reasons = {k: _explain(terms, k, name, str(error)) for k in error.reasons} | reasons
-    if reasons:
-        raise NotQuadraticError(reasons)
-    pairs = _pairs(added(forms), tracer)
-    inputs = terms.inputs | unknowns
-    traced = [tracer.trace(graph) for graph in flat[len(graphs) : -len(names)]]
-    variables = flat[-len(names) :]
-    return Quadratic(inputs, shapes, variables, pairs, tracer, whole, log_jacobian, traced)
+        others = {k: v for k, v in terms.start.items() if k not in fixed and k not in names}
+        example: NodeValues = {terms.inputs[k]: v for k, v in others.items()}
+        example |= {unknowns[name]: np.zeros(shapes[name]) for name in names}
+        _, flat = lowered([], outputs)
+        constants = {terms.inputs[k]: v for k, v in fixed.items()}
+        self._log_density, self._log_jacobian, *flat = fold(flat, example, constants)
+        flat, self._values = flat[: -len(names)], flat[-len(names) :]
+        self._inputs = terms.inputs | unknowns
+
+        self._tracer = tracer = Tracer(unknowns, example)
+        self.size, self.symbols, self.atoms = tracer.size, tracer.symbols, tracer.atoms
+        tracer.use_levels(flat)
+        self.pairs = _pairs(self._sum(terms, dict(zip(graphs, flat, strict=False))), tracer)
+        self.predictors = [tracer.trace(graph) for graph in flat[len(graphs) :]]
+
+    def _sum(self, terms: ModelTerms, graphs: dict[str, TensorVariable]) -> Affine:
+        """The form of the terms' total, or the reasons of all that have none."""
+        forms = []
+        reasons: dict[str, str] = {}
+        for name, graph in graphs.items():
+            try:
+                forms.append(self._tracer.trace(graph))
+            except NotQuadraticError as error:
+                reasons = {k: _explain(terms, k, name, str(error)) for k in error.reasons} | reasons
+        if reasons:
+            raise NotQuadraticError(reasons)
+        return added(forms)
+
+    def scalars(self) -> Affine:
+        """The form of the variables' scalars, one variable after another."""
+        return stacked([self._tracer.trace(value) for value in self._values])
+
+    def log_density(self, others: Points, rows: Array) -> Bounded:
+        """At ``rows`` of the unknowns: by the model's own formulas, with the log Jacobian."""
+        return Function(self._inputs, [self._log_density]).bounded(others | self._split(rows))
+
+    def variables(self) -> Callable[[Points, Array], tuple[Points, Array]]:
+        """A function like `log_density` that gives the variables, and their log Jacobian."""
+        function = Function(self._inputs, [self._log_jacobian, *self._values])
+
+        def at(others: Points, rows: Array) -> tuple[Points, Array]:
+            log_jacobian, *values = function(others | self._split(rows))
+            return dict(zip(self._shapes, values, strict=True)), log_jacobian
+
+        return at
+
+    def _split(self, rows: Array) -> Points:
+        basis = self._tracer.basis
+        return split_rows(rows @ basis.T if basis.nnz > self.size else rows, self._shapes)
 
 
 def _explain(terms: ModelTerms, name: str, term: str, operation: str) -> str:

@@ -9,7 +9,6 @@ from .._types import Array
 from ..display import listing
 from ..ppl.draws import read_draws
 from ..ppl.points import Points
-from .plan import CollapsePlan
 from .symmetry import Components, Symmetry
 
 #: Two components are told apart by a scalar whose means are this many sds apart. Sorting by it then
@@ -19,15 +18,11 @@ _MATCHINGS = 4
 
 
 def relabel_draws(
-    tree: xr.DataTree,
-    plan: CollapsePlan,
-    components: Components,
-    in_order: bool,
-    rng: np.random.Generator,
+    tree: xr.DataTree, components: Components, in_order: bool, rng: np.random.Generator
 ) -> list[str]:
     """Permute the posterior in ``tree`` by each symmetry that holds there, and say how."""
     posterior = tree["posterior"].to_dataset()
-    points = read_draws(tree, plan.target.layouts()).flat()
+    points = read_draws(tree, components.plan.target.layouts()).flat()
     lines = []
     for symmetry in components.exact(points):
         if in_order:
@@ -38,7 +33,7 @@ def relabel_draws(
         lines.append(f"The components of {listing(symmetry.names)} are {rule}.")
     if lines:
         shape = posterior.sizes["chain"], posterior.sizes["draw"]
-        new = plan.export(points, {}, shape)["posterior"].dataset
+        new = components.plan.export(points, {}, shape)["posterior"].dataset
         changed = {k: posterior[k].copy(data=new[k].data) for k in posterior if k in new}
         tree["posterior"] = xr.DataTree(posterior.assign(changed))
     return lines

@@ -66,10 +66,16 @@ class Outcome(NamedTuple):
 
 
 class Remainder:
-    """The density of what `collapse` leaves of a model, on rows of the sampler's space."""
+    """The density of what `collapse` leaves of a model, on rows of the sampler's space.
+
+    It is to be drawn from by ``rng``, in a ``shape`` of chains and draws.
+    """
 
     @building()
-    def __init__(self, plan: CollapsePlan, rng: np.random.Generator) -> None:
+    def __init__(
+        self, plan: CollapsePlan, shape: tuple[int, int], rng: np.random.Generator
+    ) -> None:
+        self.plan, self.shape, self.rng = plan, shape, rng
         model = plan.model
         self.target = target = Target(Graphs(model)) if plan.collapsed else plan.target
         values = {rv.name: model.rvs_to_values[rv] for rv in model.free_RVs}
@@ -84,12 +90,10 @@ class Remainder:
         #: Points with some density: the model's own start, and others on all sides of it.
         self.starts = starts[self.log_density(starts) > -np.inf]
 
-    def search(
-        self, chains: int, work: int, rng: np.random.Generator, starts: Array | None = None
-    ) -> list[list[Mode]]:
-        """The modes that each chain's own search finds. ``work`` is the cost of a point."""
-        negligible = _ACCURACY.negligible
-        return search_prior(self.target, self.log_density, negligible, rng, chains, work, starts)
+    def search(self, starts: Array | None) -> list[list[Mode]]:
+        """The modes that each chain's own search finds."""
+        chains, work, least = self.shape[0], self.plan.work, _ACCURACY.negligible
+        return search_prior(self.target, self.log_density, least, self.rng, chains, work, starts)
 
 
 def exactly(plan: CollapsePlan, shape: tuple[int, int], rng: np.random.Generator) -> Outcome:
@@ -102,13 +106,7 @@ def exactly(plan: CollapsePlan, shape: tuple[int, int], rng: np.random.Generator
     return Outcome("exact", _corrected(plan, points, log_ratios.reshape(shape), rng), evidence)
 
 
-def by_integration(
-    plan: CollapsePlan,
-    rest: Remainder,
-    modes: list[list[Mode]],
-    draws: int,
-    rng: np.random.Generator,
-) -> Outcome:
+def by_integration(rest: Remainder, modes: list[list[Mode]]) -> Outcome:
     """A chain of proposals from a grid about each list of ``modes``. Equal lists share a grid."""
     keys = [tuple(map(id, own)) for own in modes]
     grids = {
@@ -117,8 +115,8 @@ def by_integration(
     }
     for is_last in False, True:
         chains = [grids[key] for key in keys]
-        rows = np.array([grid.sample(rng, draws) for grid in chains])
-        points, log_ratios = _proposed(plan, rest, chains, rows, rng)
+        rows = np.array([grid.sample(rest.rng, rest.shape[1]) for grid in chains])
+        points, log_ratios = _proposed(rest, chains, rows)
         relative = log_ratios - [[grid.log_evidence] for grid in chains]
         unseen = relative > np.log(_MAX_RATIO)
         if is_last or not unseen.any():
@@ -128,17 +126,11 @@ def by_integration(
     # The estimate of total variation has noise of its own, which matters for a few draws.
     if unseen.any() or total_variation(relative) > _MAX_GRID_DISTANCE + relative.size**-0.5:
         raise IntegrationError("the model's own density does not confirm the grid")
-    tree = _corrected(plan, points, log_ratios, rng)
+    tree = _corrected(rest.plan, points, log_ratios, rest.rng)
     return Outcome("integration", tree, _evidence(chains, relative))
 
 
-def _proposed(
-    plan: CollapsePlan,
-    rest: Remainder,
-    grids: list[GridPosterior],
-    rows: Array,
-    rng: np.random.Generator,
-) -> tuple[Points, Array]:
+def _proposed(rest: Remainder, grids: list[GridPosterior], rows: Array) -> tuple[Points, Array]:
     """All variables at the ``rows`` of each chain, and the log of model over proposal there."""
     flat = np.concatenate(list(rows))
     proposal = np.array([grid.log_proposal(own) for grid, own in zip(grids, rows, strict=True)])
@@ -147,7 +139,7 @@ def _proposed(
     if any(grid.has_walls for grid in grids):
         outside = rest.log_density(flat) == -np.inf
         flat[outside] = grids[0].modes[0].point
-    points, log_marginals = plan.propose(rest.target.constrain(flat), len(flat), rng)
+    points, log_marginals = rest.plan.propose(rest.target.constrain(flat), len(flat), rest.rng)
     log_marginals = np.where(outside, -np.inf, log_marginals + log_jacobian(rest.target, flat))
     return points, log_marginals.reshape(proposal.shape) - proposal
 
@@ -165,12 +157,10 @@ def _corrected(
     plan: CollapsePlan, points: Points, log_ratios: Array, rng: np.random.Generator
 ) -> xr.DataTree:
     """The result of Metropolis-Hastings on each chain's proposals."""
-    chains, draws = shape = log_ratios.shape
+    shape = log_ratios.shape
     if not np.isfinite(log_ratios.max(axis=1)).all():
         raise NotConjugateError("the model's own density is zero at all of a chain's draws")
-    states = np.concatenate(
-        [c * draws + independence_metropolis(log_ratios[c], rng) for c in range(chains)]
-    )
+    states = independence_metropolis(log_ratios, rng).ravel()
     rejected = np.flatnonzero(states != np.arange(len(states)))
     points = {name: np.require(values, requirements="W") for name, values in points.items()}
     for values in points.values():
@@ -213,15 +203,9 @@ def _slowness(run: Run) -> float:
 
 
 @quiet  # a climb may leave the support
-def by_nuts(
-    plan: CollapsePlan,
-    rest: Remainder,
-    modes: list[Mode],
-    chains: int,
-    settings: Settings,
-    rng: np.random.Generator,
-) -> Outcome:
+def by_nuts(rest: Remainder, modes: list[Mode], settings: Settings) -> Outcome:
     """NUTS; where ``modes`` are known or can be found, from each in turn, in the best's units."""
+    plan, rng, chains = rest.plan, rest.rng, rest.shape[0]
     starts = rest.starts[:chains]
     size = starts.shape[1]
     spread = np.empty((0, size))
@@ -232,7 +216,7 @@ def by_nuts(
         spread = best.point + rng.standard_normal((400, size)) @ best.axes.T
         starts = np.array([mode.point for mode in modes])
     draws = sampling.sample(rest.target, np.resize(starts, (chains, size)), spread, settings, rng)
-    return Outcome("NUTS", plan.complete(draws, (chains, settings.draws), rng))
+    return Outcome("NUTS", plan.complete(draws.flat(), draws.statistics, rest.shape, rng))
 
 
 def _only_top_level(model: pm.Model) -> bool:

@@ -150,7 +150,7 @@ def sample(
     orders = []
     if job.components:
         try:
-            orders = relabel_draws(outcome.tree, plan, job.components, relabel, job.rng)
+            orders = relabel_draws(outcome.tree, job.components, relabel, job.rng)
         except (IndexError, ValueError) as error:  # a permuted point may not fit the graph
             job.remarks.append(f"The draws are not relabelled: {str(error).rstrip('.')}.")
     job.check(plan, outcome)

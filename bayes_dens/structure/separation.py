@@ -37,7 +37,7 @@ _DEPENDENT = "its elements are not independent given the rest"
 def separate(terms: ModelTerms, name: str) -> list[tuple[TensorVariable, Owners]]:
     """Arrays whose elements add up to the terms of the labels ``name``, each with its owners."""
     density = total(terms.using([name]))
-    values = evaluate_nodes([density], {terms.inputs[k]: v for k, v in terms.start.items()})
+    values = terms.nodes([density])
     summands = list(_summands(density, values))
     values = evaluate_nodes(summands, values)
     owners = {terms.inputs[name]: numbered(terms.variables[name].shape).astype(float)}

@@ -20,23 +20,20 @@ from typing import NamedTuple
 import numpy as np
 import pytensor.scalar as ps
 import pytensor.tensor as pt
-from pytensor.compile.ops import ViewOp
 from pytensor.graph import ancestors, graph_replace
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import toposort
-from pytensor.tensor import basic, subtensor
-from pytensor.tensor.elemwise import DimShuffle, Elemwise
-from pytensor.tensor.extra_ops import CumOp, Repeat
+from pytensor.tensor.basic import Join, MakeVector
+from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.extra_ops import CumOp
 from pytensor.tensor.math import Dot, Max, Min, Prod, Sum
-from pytensor.tensor.shape import Reshape, SpecifyShape
 from scipy import sparse
 
 from .._numerics.special import HUGE, TINY, quiet
 from .._types import Array
 from ..errors import NotConjugateError
-from ..ppl.evaluation import evaluate_nodes
-from ..ppl.operations import apply_node
-from ..ppl.rewriting import is_real, scalar_op
+from ..ppl.operations import COPYING, WRITING, apply_node
+from ..ppl.rewriting import core_op, is_real, scalar_op
 from ..ppl.sparse_gaussian import GaussianIntegral
 from ..ppl.terms import ModelTerms, Point, Term
 
@@ -45,12 +42,8 @@ from ..ppl.terms import ModelTerms, Point, Term
 _MAX_DEGREE = 8
 #: An operation on more than six varying arguments gets no interval, which would take too long.
 _MAX_CORNERS = 64
-_SELECTIONS = (
-    *(basic.Alloc, basic.ExtractDiag, basic.Join, basic.MakeVector, basic.Split, DimShuffle),
-    *(subtensor.Subtensor, subtensor.AdvancedSubtensor, Repeat, Reshape, SpecifyShape, ViewOp),
-    *(ps.Cast, ps.Identity, ps.Neg, ps.Second, ps.Switch),
-)
-_SUMS = (ps.Add, ps.Sub, Sum, CumOp, subtensor.IncSubtensor, subtensor.AdvancedIncSubtensor)
+_SELECTIONS = (*COPYING, Join, MakeVector, ps.Cast, ps.Neg, ps.Second, ps.Switch)
+_SUMS = (ps.Add, ps.Sub, Sum, CumOp, *WRITING)
 _POWERS = {ps.Abs: 1.0, ps.Reciprocal: -1.0, ps.Sqr: 2.0, ps.Sqrt: 0.5}
 _THRESHOLD = "a threshold"
 _NAMES = {
@@ -143,8 +136,7 @@ class _Reader:
         self, terms: ModelTerms, name: str, start: Dependence, term: Term, examples: Sequence[Point]
     ) -> None:
         self._term = term
-        known = [{terms.inputs[k]: v for k, v in (terms.start | at).items()} for at in examples]
-        self._values, self._again = (evaluate_nodes([term.log_density], at) for at in known)
+        self._values, self._again = (terms.nodes([term.log_density], at) for at in examples)
         self._found: dict[Variable, Dependence] = {terms.inputs[name]: start}
         self._obstacles: dict[Variable, str] = {}
         #: What depends on the model's other variables.
@@ -198,8 +190,7 @@ class _Reader:
 
     def _growth(self, output: Variable, inputs: Sequence[Variable]) -> Growth:
         """The growth of an operation's result; raises with the obstacle, if it has none."""
-        op = scalar_op(output)
-        op = getattr(op, "core_op", op)
+        op = core_op(output)
         arguments = [self._dependence(v) for v in inputs]
         varying = [a for a in arguments if a.growth.degree]
         first, last = arguments[0], arguments[-1]
@@ -246,8 +237,7 @@ class _Reader:
     def _interval(self, output: Variable) -> tuple[Array, Array]:
         """The least and greatest results, which a monotone operation has at its arguments' ends."""
         node = output.owner
-        op = scalar_op(output)
-        op = getattr(op, "core_op", op)
+        op = core_op(output)
         arguments = [self._dependence(v) for v in node.inputs]
         value, again = self._values[output], self._again[output]
         anything = np.full(np.shape(value), -np.inf), np.full(np.shape(value), np.inf)

@@ -23,7 +23,6 @@ from .._numerics.special import quiet
 from .._types import Array
 from ..ppl.points import Points, count_of, join, pick
 from ..ppl.rewriting import scalar_op
-from ..ppl.target import Target
 from ..ppl.terms import Function, ModelTerms, total
 from .plan import CollapsePlan
 
@@ -57,9 +56,8 @@ class Slot(NamedTuple):
         name, rows = self.names[0], np.arange(len(order))[:, None]
         if self.kind == "labels":
             places = order.argsort(axis=1).astype(points[name].dtype)
-            return {
-                name: places[rows, points[name].reshape(len(rows), -1)].reshape(points[name].shape)
-            }
+            labels = points[name]
+            return {name: places[rows, labels.reshape(len(rows), -1)].reshape(labels.shape)}
         values = self.by_component(points)[rows, order]
         if self.kind == "axis":
             return {name: np.moveaxis(values, 1, 1 + self.axis)}
@@ -93,7 +91,7 @@ class Symmetry(NamedTuple):
 def find_components(plan: CollapsePlan) -> "Components | None":
     """The candidate symmetries of a plan's whole model, if that is a mixture and can be read."""
     mixed = plan.terms and _mixed_variables(plan.target.graphs.model)
-    return Components(plan.target, plan.terms, mixed) if plan.terms and mixed else None
+    return Components(plan, plan.terms, mixed) if plan.terms and mixed else None
 
 
 def _mixed_variables(model: pm.Model) -> set[str]:
@@ -137,8 +135,8 @@ def _counterparts(model: pm.Model) -> Iterator[tuple[str, ...]]:
 class Components:
     """The candidate symmetries of a model in which these variables are ``mixed``."""
 
-    def __init__(self, target: Target, terms: ModelTerms, mixed: set[str]) -> None:
-        self._target, self._terms = target, terms
+    def __init__(self, plan: CollapsePlan, terms: ModelTerms, mixed: set[str]) -> None:
+        self.plan, self._terms = plan, terms
         self.candidates = []
         slots = sorted(dict.fromkeys(self._slots()), key=lambda found: self._rank(found[1]))
         for count in sorted({count for count, _ in slots} - {0, 1}):
@@ -154,15 +152,15 @@ class Components:
         for name, variable in variables.items():
             term = self._terms.terms[name]
             if term.law in _LABEL_LAWS:
-                [p] = self._terms.values(term.parameters[:1], {})
+                [p] = self._terms.values(term.parameters[:1])
                 yield 2 if term.law == "bernoulli" else p.shape[-1], Slot("labels", (name,))
             elif not variable.discrete:
                 yield from ((n, Slot("axis", (name,), i)) for i, n in enumerate(variable.shape))
             if term.law in ("beta", "uniform") and self._terms.ranges[name]:
-                lower, upper = self._terms.values(self._terms.ranges[name], {})
+                lower, upper = self._terms.values(self._terms.ranges[name])
                 if np.allclose(lower + upper, 1):
                     yield 2, Slot("complement", (name,))
-        for names in _counterparts(self._target.graphs.model):
+        for names in _counterparts(self.plan.target.graphs.model):
             if len({variables[name] for name in names}) == 1 and not variables[names[0]].discrete:
                 yield len(names), Slot("variables", names)
 
@@ -177,7 +175,7 @@ class Components:
     @functools.cached_property
     def _densities(self) -> Function:
         """The model's log density, and the part of it that belongs to data and labels."""
-        terms, model = self._terms, self._target.graphs.model
+        terms, model = self._terms, self.plan.target.graphs.model
         data = {v.name for v in model.observed_RVs or model.potentials}
         fit = {k: term for k, term in terms.terms.items() if k in data or term.law in _LABEL_LAWS}
         return Function(terms.inputs, [total(terms.terms), total(fit)])
@@ -201,7 +199,7 @@ class Components:
             if change == 0 and all(set(own.slots).isdisjoint(candidate.slots) for own in found):
                 shuffled = candidate.shuffled(points, np.random.default_rng(0))
                 before, after = np.split(self._densities(join(points, shuffled))[0], 2)
-                if _agree(after, before).all() and self._target.allows(shuffled).all():
+                if _agree(after, before).all() and self.plan.target.allows(shuffled).all():
                     found.append(candidate)
         return found
 

@@ -14,39 +14,28 @@ import numpy as np
 import pandas as pd
 import pytensor.scalar as ps
 import pytensor.tensor as pt
-from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Apply, Constant
 from pytensor.graph.traversal import toposort
 from pytensor.sparse.math import StructuredDot
 from pytensor.tensor import TensorVariable
-from pytensor.tensor.basic import Alloc, ExtractDiag, Join, MakeVector, Split
+from pytensor.tensor.basic import Join, MakeVector
 from pytensor.tensor.blockwise import Blockwise
-from pytensor.tensor.elemwise import DimShuffle, Elemwise
-from pytensor.tensor.extra_ops import CumOp, Repeat
+from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.extra_ops import CumOp
 from pytensor.tensor.linalg.solvers.core import SolveBase
 from pytensor.tensor.math import Dot, Sum
-from pytensor.tensor.shape import Reshape, SpecifyShape
 from pytensor.tensor.signal.conv import Convolve1d, Convolve2d
-from pytensor.tensor.subtensor import (
-    AdvancedIncSubtensor,
-    AdvancedSubtensor,
-    IncSubtensor,
-    Subtensor,
-)
+from pytensor.tensor.subtensor import AdvancedSubtensor, IncSubtensor, Subtensor
 from scipy import sparse
 
 from .._numerics.special import quiet
 from .._types import Array, Shape
 from ..errors import NotConjugateError
 from ..ppl.evaluation import NodeValues, evaluate_nodes
-from ..ppl.operations import apply_node
-from ..ppl.rewriting import is_real, scalar_op
+from ..ppl.operations import COPYING, WRITING, apply_node
+from ..ppl.rewriting import core_op, is_real, scalar_op
 from .forms import ONE, Affine, Symbols, added, require_size, stacked
 
-_REARRANGE_FIRST = (
-    *(AdvancedSubtensor, Alloc, DimShuffle, ExtractDiag, Reshape, SpecifyShape, Subtensor),
-    *(Repeat, Split, ViewOp, ps.Identity),
-)
 #: What a model's author calls PyTensor's operations, by their classes' names.
 _WORDS = {
     "an absolute value": "Abs",
@@ -185,9 +174,10 @@ class Tracer:
     def _step(self, output: TensorVariable) -> Affine:
         node = output.owner
         op = scalar_op(output)
-        core = getattr(op, "core_op", op)
+        core = core_op(output)
         if positions := rearranged(node):
-            return self._rearrange(output, positions)
+            copied = stacked([self._form(node.inputs[i]) for i in positions])
+            return copied.take(sources_of(output, self._values))
         if len(node.outputs) > 1 or not is_real(output):
             raise self._refusal(node)
         if isinstance(op, Sum):
@@ -199,7 +189,7 @@ class Tracer:
         if _is_cumsum(node):
             steps, order = self._along_time(node)
             return steps.accumulated(self._shape(output)[node.op.axis]).take(np.argsort(order))
-        if isinstance(op, IncSubtensor | AdvancedIncSubtensor):
+        if isinstance(op, WRITING):
             return self._increment(node)
         if isinstance(core, SolveBase) and node.inputs[0] not in self._forms:
             return self._solve(node)
@@ -251,10 +241,6 @@ class Tracer:
         self.products.append(QuadraticTerm(self._next, left, right))
         self._next += left.size
         return Affine.each(np.arange(self._next - left.size, self._next), ONE)
-
-    def _rearrange(self, output: TensorVariable, positions: Sequence[int]) -> Affine:
-        inputs = [self._form(output.owner.inputs[i]) for i in positions]
-        return stacked(inputs).take(sources_of(output, self._values))
 
     def _sum(self, form: Affine, shape: Shape, axes: Sequence[int] | None) -> Affine:
         kept = tuple(1 if axes is None or i in axes else n for i, n in enumerate(shape))
@@ -346,8 +332,7 @@ class Tracer:
 
     def _refusal(self, node: Apply, inputs: Sequence[TensorVariable] = ()) -> NotQuadraticError:
         forms = [self._forms[v] for v in inputs or node.inputs if v in self._forms]
-        op = scalar_op(node.outputs[0])
-        kind = type(getattr(op, "core_op", op)).__name__.removesuffix("Op")
+        kind = type(core_op(node.outputs[0])).__name__.removesuffix("Op")
         known = (word for word, kinds in _WORDS.items() if kind in kinds.split())
         word = next(known, f"the function {kind.lower()}")
         if not is_real(node.outputs[0]):
@@ -370,16 +355,15 @@ def sources_of(output: TensorVariable, example: NodeValues) -> Array:
     """For each element of a `rearranged` output, its position among those of the copied inputs."""
     node = output.owner
     arguments = [example[v] for v in node.inputs]
+    copied = rearranged(node)
     count = 0
-    for i in rearranged(node):  # the operation runs on the elements' numbers
+    for i in copied:  # the operation runs on the elements' numbers
         arguments[i] = count + numbered(np.shape(arguments[i])).astype(float)
         count += arguments[i].size
     if not is_real(output):  # or it would cast the numbers to its own type
-        copied = rearranged(node)
         op = MakeVector("float64") if isinstance(node.op, MakeVector) else node.op
-        node = op.make_node(
-            *(v.astype("float64") if i in copied else v for i, v in enumerate(node.inputs))
-        )
+        inputs = [v.astype("float64") if i in copied else v for i, v in enumerate(node.inputs)]
+        node = op.make_node(*inputs)
     return np.ravel(apply_node(node, arguments)[output.index]).astype(np.int64)
 
 
@@ -394,7 +378,7 @@ def rearranged(node: Apply | None) -> Sequence[int]:
         return ()
     op = scalar_op(node.outputs[0])
     positions: Sequence[int] = ()
-    if isinstance(op, _REARRANGE_FIRST):
+    if isinstance(op, COPYING):
         positions = [0]
     elif isinstance(op, Join | MakeVector):
         positions = range(len(node.inputs))
@@ -402,7 +386,7 @@ def rearranged(node: Apply | None) -> Sequence[int]:
         positions = [1]
     elif isinstance(op, ps.Switch):
         positions = [1, 2]
-    elif isinstance(op, IncSubtensor | AdvancedIncSubtensor) and op.set_instead_of_inc:
+    elif isinstance(op, WRITING) and op.set_instead_of_inc:
         positions = [0, 1]
     others = (v for i, v in enumerate(node.inputs) if i not in positions)
     return positions if all(isinstance(v, Constant) for v in others) else ()

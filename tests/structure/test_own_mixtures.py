@@ -125,7 +125,7 @@ def relabelled(model, **draws):
         points[name] = points[name] + rng.normal(0, 0.01, points[name].shape)
     plan = CollapsePlan(model)
     tree = plan.export(points, {}, (1, 50))
-    lines = relabel_draws(tree, plan, find_components(plan), True, rng)
+    lines = relabel_draws(tree, find_components(plan), True, rng)
     return tree["posterior"].isel(chain=0), lines
 
 

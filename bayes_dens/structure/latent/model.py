@@ -17,18 +17,16 @@ from scipy import sparse
 from ..._types import Array
 from ...errors import NotConjugateError
 from ...ppl import sparse_gaussian
-from ...ppl.evaluation import evaluate_nodes
 from ...ppl.graphs import Variable, building
 from ...ppl.points import Points, split_rows
 from ...ppl.row_function import compiled_rows
 from ...ppl.target import Target
 from ...ppl.terms import Function, ModelTerms, Term, total
-from ..forms import ONE, TOO_DENSE, Affine, Entries, entries_of, parts_of, stacked
-from ..quadratic import NORMAL_LAWS, can_be_gaussian, read_quadratic
+from ..forms import ONE, Affine, Entries, entries_of, parts_of, stacked
+from ..quadratic import NORMAL_LAWS, Quadratic, can_be_gaussian
 from ..tracing import NotQuadraticError
-from .degrees import Degrees, degrees_in
 from .kernels import Approximation, DistinctRows, Sites, SparseDesign
-from .rows import RowReader, RowTerm
+from .rows import Degrees, RowReader, RowTerm, degrees_in
 
 #: The most hyperparameters. A choice: a Student-t proposal is seldom accepted in more dimensions.
 MAX_HYPERPARAMETERS = 16
@@ -66,7 +64,7 @@ def size_under_links(terms: ModelTerms) -> int:
     names = [name for name in terms.variables if can_be_gaussian(terms, name)]
     others = (term for name, term in terms.terms.items() if name not in terms.variables)
     graphs = [term.log_density for term in others if term.law not in (*NORMAL_LAWS, "lognormal")]
-    degrees = degrees_in([terms.inputs[name] for name in names], graphs)
+    degrees = degrees_in(terms, names, graphs)
     used = terms.names_in(graph for graph in graphs if degrees.get(graph, 0) > 2)
     return terms.size(name for name in names if name in used)
 
@@ -75,7 +73,7 @@ def _can_be_latent(terms: ModelTerms, name: str) -> bool:
     """Whether it is unbounded, or is uniform across 0, as a coefficient is and a scale is not."""
     ends = terms.ranges[name]
     if terms.terms[name].law == "uniform" and ends and not terms.names_in(ends):
-        lower, upper = terms.values(ends, {})
+        lower, upper = terms.values(ends)
         return bool(np.all((lower < 0) & (upper > 0)))
     return can_be_gaussian(terms, name)
 
@@ -95,25 +93,25 @@ class LatentGaussian:
         flat = Term(pt.constant(0.0, dtype=float), "flat")
         gaussian = replace(terms, terms=terms.terms | dict.fromkeys(by_row, flat))
         predictors = [term.predictor for term in by_row.values()]
-        self._quadratic = quadratic = read_quadratic(gaussian, names, {}, predictors)
-        self.size = quadratic.tracer.size
+        self._quadratic = quadratic = Quadratic(gaussian, names, {}, predictors)
+        self.size = quadratic.size
 
         traced = zip(quadratic.predictors, by_row.values(), strict=True)
         forms = [form.take(term.positions) for form, term in traced]
         every_row = stacked(forms) if forms else Affine.constant(np.empty(0))
         if np.any(every_row.used_unknowns() > self.size):
             raise NotConjugateError("a linear predictor multiplies two unbounded variables")
-        atoms = quadratic.tracer.symbols.atoms
+        atoms = quadratic.symbols.atoms
         self.rows, kept = _distinct_rows(list(by_row.values()), every_row.matrix, atoms)
         design = _fullest_columns_first(every_row.take(kept))
         self.matrix = design.matrix
         self._build_system(design, every_row.matrix.nnz)
         self._build_design(design)
-        self._build_functions(target, terms, [*quadratic.tracer.atoms, *reader.parameters])
+        self._build_functions(target, terms, [*quadratic.atoms, *reader.parameters])
 
     def _build_system(self, design: Affine, work: int) -> None:
         """The Gaussian terms' parts, then those that `approximation` fills in from the sites."""
-        pairs, symbols = self._quadratic.pairs, self._quadratic.tracer.symbols
+        pairs, symbols = self._quadratic.pairs, self._quadratic.symbols
         gaussian = [entries_of(left, right, symbols) for left, right in pairs]
         self._fixed = sum(len(each.numbers) for each in gaussian)
         matrix, unknowns, own = design
@@ -124,18 +122,17 @@ class LatentGaussian:
         self._parts = parts = parts_of([*gaussian, curvature, shift], symbols, self.size)
         work += sum(left.matrix.nnz for left, _ in pairs)
         budget = _OPERATIONS_PER_ENTRY * work + _FREE_OPERATIONS
-        if not (pattern := sparse_gaussian.analyse(parts.i, parts.j, self.size, budget)):
-            raise NotConjugateError(TOO_DENSE)
+        pattern = sparse_gaussian.analyse(parts.i, parts.j, self.size, budget)
         self._rank = pattern.rank
         self._system = pattern.system(parts)
 
     def _build_design(self, design: Affine) -> None:
         matrix, unknowns, symbols = design
-        full = np.count_nonzero(_column_counts(matrix) >= _DENSE * design.size)
+        full = np.count_nonzero(design.column_counts() >= _DENSE * design.size)
         rest = matrix[:, full:].tocoo()
         self._design = SparseDesign(
             self._rank[(unknowns - 1) % (self.size + 1)],
-            self._quadratic.tracer.symbols.table(symbols),
+            self._quadratic.symbols.table(symbols),
             np.ascontiguousarray(matrix[:, :full].toarray().T),
             rest.row.astype(np.uint32),
             (rest.col + full).astype(np.uint32),
@@ -161,12 +158,10 @@ class LatentGaussian:
         #: The length of a vector of `parameters`.
         self.width = self.parameters(self.start[None])[1].size
         self._constrain = Function(free, [log_jacobian, *values.values()])
-        quadratic = self._quadratic
-        self._values = Function(quadratic.inputs, [quadratic.log_jacobian, *quadratic.values])
+        self._latent = self._quadratic.variables()
 
     def _named(self, theta: Array) -> Points:
-        values = split_rows(theta, self._shapes.values()) if self._shapes else []
-        return dict(zip(self._shapes, values, strict=True)) or {"": theta}
+        return split_rows(theta, self._shapes) or {"": theta}
 
     def parameters(self, theta: Array) -> tuple[Array, Array]:
         """The hyperparameters' log prior, and the vector of all that the kernels need of them."""
@@ -177,8 +172,8 @@ class LatentGaussian:
         """The model's variables, and the log Jacobian of the way to them."""
         of_theta, *values = self._constrain(self._named(theta))
         points = dict(zip(self.hyperparameters, values, strict=True))
-        of_x, *values = self._values(points | self._quadratic.split(x[:, self._rank[:-1]]))
-        return points | dict(zip(self.names, values, strict=True)), of_theta + of_x
+        latent, of_x = self._latent(points, x[:, self._rank[:-1]])
+        return points | latent, of_theta + of_x
 
     def predictors(self, parameters: Array, x: Array) -> Array:
         """Each row's linear predictor, at one point."""
@@ -208,12 +203,8 @@ class LatentGaussian:
         return self._system.cost() + self.matrix.nnz + 20.0 * self.matrix.shape[0]
 
 
-def _column_counts(matrix: sparse.csr_array) -> Array:
-    return np.bincount(matrix.indices, minlength=matrix.shape[1])
-
-
 def _fullest_columns_first(form: Affine) -> Affine:
-    order = np.argsort(-_column_counts(form.matrix), kind="stable")
+    order = np.argsort(-form.column_counts(), kind="stable")
     return Affine(form.matrix[:, order], form.unknowns[order], form.symbols[order])
 
 
@@ -236,10 +227,9 @@ def _read_rows(terms: ModelTerms, names: list[str]) -> tuple[RowReader, dict[str
         for name, term in terms.using(names).items()
         if not (name in names and term.law in NORMAL_LAWS)
     }
-    degrees = degrees_in([terms.inputs[name] for name in names], list(graphs.values()))
+    degrees = degrees_in(terms, names, graphs.values())
     graphs = {name: graph for name, graph in graphs.items() if degrees.get(graph, 0) > 2}
-    start = {terms.inputs[name]: value for name, value in terms.start.items()}
-    reader = RowReader(degrees, evaluate_nodes(list(graphs.values()), start))
+    reader = RowReader(degrees, terms.nodes(list(graphs.values())))
     by_row = {}
     for name, graph in graphs.items():
         try:

@@ -7,7 +7,7 @@ function of the latent variables. No likelihood or link is known by name.
 import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,22 +17,54 @@ from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import toposort
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.basic import MakeVector, ScalarFromTensor, TensorFromScalar
-from pytensor.tensor.elemwise import Elemwise
-from pytensor.tensor.math import All, Any, Max, Sum
+from pytensor.tensor.elemwise import CAReduce, Elemwise
+from pytensor.tensor.math import All, Any, Dot, Max, Sum
 
 from ..._types import Array
 from ...errors import NotConjugateError
 from ...ppl.evaluation import NodeValues
-from ...ppl.rewriting import is_real, scalar_op
+from ...ppl.rewriting import core_op, is_real, scalar_op
 from ...ppl.row_function import FORMULAS, Expression, RowSource, row_source
+from ...ppl.terms import ModelTerms
 from ..tracing import numbered, rearranged, sources_of
-from .degrees import Degrees
+
+#: The degree of each node of a graph, as a polynomial in the latent variables.
+type Degrees = dict[TensorVariable, float]
 
 #: The position of an element that a row does not use, as in the branch that it does not take.
 _UNUSED = -1
 #: The most elements of a sum within a row, such as over an ordinal outcome's categories.
 _MAX_UNROLLED = 32
 _REDUCTIONS = {Sum: "Add", All: "AND", Any: "OR", Max: "Maximum"}
+_LINEAR = (Sum, ps.Add, ps.Sub, ps.Neg, ps.Cast, ps.Identity, ps.Second)
+
+
+def degrees_in(terms: ModelTerms, names: list[str], graphs: Iterable[TensorVariable]) -> Degrees:
+    """A quick guess at the degree of each node that depends on the variables ``names``.
+
+    It is infinite for what is no polynomial. Only a `Tracer` shows that a degree is right.
+    """
+    degrees: Degrees = {terms.inputs[name]: 1 for name in names}
+    for node in toposort(graphs):
+        given = [degrees.get(v, 0) for v in node.inputs]
+        if not any(given):
+            continue
+        op = scalar_op(node.outputs[0])
+        last = node.inputs[-1]
+        is_square = isinstance(op, ps.Pow) and isinstance(last, Constant) and np.all(last.data == 2)
+        degree = max(given)
+        if isinstance(core_op(node.outputs[0]), ps.Mul | Dot):
+            degree = sum(given)
+        elif is_square or isinstance(op, ps.Sqr):
+            degree *= 2
+        elif isinstance(op, ps.TrueDiv):
+            degree = np.inf if given[1] else degree
+        elif isinstance(op, ps.Switch):
+            degree = np.inf if given[0] else degree
+        elif isinstance(node.op, Elemwise | CAReduce) and not isinstance(op, _LINEAR):
+            degree = np.inf
+        degrees |= dict.fromkeys(node.outputs, degree)
+    return degrees
 
 
 class RowTerm(NamedTuple):

@@ -20,7 +20,7 @@ from ..._types import Array
 from ..._waiting import progress_bar
 from ...errors import NotConjugateError
 from ...ppl.draws import Settings
-from ...ppl.importance import ScaleProposal, StudentProposal, bridge_estimate
+from ...ppl.importance import ScaleProposal, bridge_estimate, student
 from . import kernels
 from .approximation import evaluate, fitted_sites, laplace
 from .model import LatentGaussian
@@ -68,7 +68,7 @@ class Sampler:
         self.model = model
         self.rngs = rng.spawn(chains)
         self.approximation, mode = laplace(model, rng)
-        self.proposal = ScaleProposal.about(StudentProposal(mode.point, mode.axes), model.are_logs)
+        self.proposal = ScaleProposal.about(student(mode.point, mode.axes), model.are_logs)
         self.theta = np.tile(mode.point, (chains, 1))
         self.z = rng.standard_normal((chains, model.size)) / 2
         self._follow_hyperparameters(self.z[:2])
@@ -94,7 +94,7 @@ class Sampler:
             )
             is_accurate = self._set_leapfrogs(z, accepted[:, 0].mean(), settings.target_accept)
             is_mobile = self._set_proposals(accepted[:, 1:])
-            moved = (self.proposal.plain.scores(theta.mean(axis=0)) ** 2).sum()
+            moved = (self.proposal.scores(theta.mean(axis=0)) ** 2).sum()
             is_centred = moved <= 0.3 + 0.1 * theta.shape[1]
             if self.leapfrogs > _MAX_LEAPFROGS or (is_centred and not is_mobile and pilot > 2):
                 break
@@ -134,7 +134,7 @@ class Sampler:
 
         By Stein's identity, both follow from the change in the residual's gradient at draws ``z``.
         """
-        centre, root = self.proposal.plain
+        centre, root = self.proposal.plain.mu, self.proposal.plain.chol
         if not len(centre):
             return
         none = np.empty((0, self.model.size))
@@ -150,7 +150,7 @@ class Sampler:
     def _parameters(self, theta: Array) -> tuple[Array, Array]:
         """What the kernels need of these values, and their log prior."""
         log_prior, parameters = self.model.parameters(theta)
-        scores = self.proposal.plain.scores(theta).clip(-_MAX_SCORE, _MAX_SCORE)
+        scores = self.proposal.scores(theta).clip(-_MAX_SCORE, _MAX_SCORE)
         return np.ascontiguousarray(np.hstack([parameters, scores])), log_prior
 
     def _run(self, length: int, progress: Callable[[int], object], keeps_z: bool = False) -> Run:
