@@ -94,7 +94,7 @@ def require_smooth(
     """
     start = Dependence(Growth(1, logarithmic=not terms.variables[name].transform), *ends)
     for key, term in used.items():
-        obstacle = _Reader(terms, name, start, term, examples).obstacle()
+        obstacle = _GrowthReader(terms, name, start, term, examples).obstacle()
         if obstacle is None:
             continue
         place = describe(name, key, term)
@@ -129,7 +129,7 @@ def describe(name: str, key: str, term: Term) -> str:
     return "its prior" if key == name else repr(key)
 
 
-class _Reader:
+class _GrowthReader:
     """Follows the variable through one term, operation by operation."""
 
     def __init__(
