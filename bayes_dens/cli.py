@@ -4,6 +4,7 @@ import argparse
 import difflib
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 import bayes_dens as bd
 
@@ -35,8 +36,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
             hint = f"did you mean {known[close[0]]}?" if close else "see --help for the list"
             parser.error(f"there is no model {name!r}; {hint}")
     names = list(EXAMPLES) if options.all else [known[n.lower()] for n in options.models] or DEFAULT
+    from .mixtures.precompile import on_second_core
+
     try:
-        agree = [_run(name, f"{i}/{len(names)}", options.seed) for i, name in enumerate(names, 1)]
+        # The mixture's kernels compile while the checks run.
+        with nullcontext() if options.models else on_second_core():
+            places = enumerate(names, 1)
+            agree = [_run(name, f"{i}/{len(names)}", options.seed) for i, name in places]
         fitted = bool(options.models) or _fit_mixture(options.seed)
     except KeyboardInterrupt:
         return 130

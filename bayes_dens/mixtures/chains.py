@@ -108,12 +108,16 @@ class Chains:
         *moves, split = transition
         rows, sure = split or (problem.rows, np.empty((0, 0)))
 
+        gaps = True if rows.has_gaps else None
+        named = problem.named if problem.named and k > 1 else None
+        settings = problem.prior, *moves, gaps, named
+
         def work(first: int, stop: int) -> Array:
             accepted = np.zeros(2)
             for c in range(first, stop):
                 out = ChainDraws(*(array[c, done : done + piece] for array in draws))
                 state = self.states[c]._replace(values=rows.columns) if split else self.states[c]
-                accepted += advance(rows, sure, state, problem.prior, *moves, self.rngs[c], out)
+                accepted += advance(rows, sure, state, *settings, self.rngs[c], out)
             return accepted
 
         cost = transition.cost(problem)

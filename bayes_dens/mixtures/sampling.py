@@ -4,6 +4,7 @@ import copy
 import math
 import sys
 from collections.abc import Callable
+from functools import partial
 from itertools import zip_longest
 from typing import Any, ClassVar
 
@@ -28,6 +29,7 @@ from .kernels.chain import ChainDraws
 from .kernels.hierarchy import LEAST_DF, State
 from .kernels.labels import align
 from .kernels.layout import covariances, outlier_weight, pack, unpack
+from .precompile import on_second_core
 from .problem import MixtureProblem
 from .tuning import MAX_COST, TUNE, adapt, warm_up
 from .twin import ROUNDING, Point, build, from_point, to_point
@@ -247,7 +249,7 @@ def _draw(model: pm.Model, step: _ThreadedStep, draws: int) -> ChainDraws:
     initvals = {rv.name: np.full(rv.type.shape, 0.25) for rv in model.free_RVs}
     initvals[_MEANS] = step.problem.prior.fixed.mu
     try:
-        posterior = pm.sample(
+        trace = pm.sample(
             draws,
             tune=0,
             chains=chains,
@@ -260,14 +262,14 @@ def _draw(model: pm.Model, step: _ThreadedStep, draws: int) -> ChainDraws:
             quiet=True,
             blas_cores=None,
             compute_convergence_checks=False,
-            idata_kwargs={"include_transformed": True},
-        ).posterior
+            return_inferencedata=False,
+        )
     except _Interrupted:
         raise KeyboardInterrupt from None
-    if posterior[_MEANS].shape[:2] != (chains, draws):
+    if (trace.nchains, len(trace)) != (chains, draws):
         raise KeyboardInterrupt
-    point: dict[str, Array] = {name: values.to_numpy() for name, values in posterior.items()}
-    return from_point(step.problem, point)
+    values = partial(trace.get_values, combine=False, squeeze=False)
+    return from_point(step.problem, {name: np.stack(values(name)) for name in trace.varnames})
 
 
 def sample(
@@ -291,7 +293,7 @@ def sample(
     fix = "Ask for fewer draws, chains or components, or use fewer columns."
     check_size_limit(size, "The posterior draws", fix, MAX_DRAWN)
     bar = progress_bar(f"K = {problem.k}", tune + draws, progressbar)
-    with running_kernels(progressbar), bar:
+    with running_kernels(progressbar), on_second_core(), bar:
         model = build(problem)
         running = max(chains, _LEAST_CHAINS if problem.k > 1 else 1)
         step = _ThreadedStep(model=model, rng=rng, chains=running, tune=tune, report=bar.update)

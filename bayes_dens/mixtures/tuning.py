@@ -83,7 +83,7 @@ def warm_up(chains: Chains, modes: list[LocalMode[Hyper]], tune: int) -> Transit
 
 
 def _with_split(chains: Chains, gibbs: Transition) -> Transition:
-    """``gibbs``, mostly on the rows in doubt if that halves its cost.
+    """``gibbs``, mostly on the rows in doubt if that saves a fifth of its cost.
 
     The rows are chosen once, so this is Gibbs sampling with a fixed scan, and as exact as any.
     """
@@ -96,9 +96,8 @@ def _with_split(chains: Chains, gibbs: Transition) -> Transition:
         doubtful |= shares.max(axis=0) < 1 - _DOUBT
     few = rows._replace(columns=rows.columns.compress(doubtful, axis=1))
     split = RowSplit(few, rows.columns.compress(~doubtful, axis=1))
-    if gibbs._replace(split=split).cost(problem) > gibbs.cost(problem) / 2:
-        return gibbs
-    return _overrelaxed(int(1.5 * gibbs.schedule.sweeps))._replace(split=split)
+    faster = gibbs._replace(split=split)
+    return faster if faster.cost(problem) < 0.8 * gibbs.cost(problem) else gibbs
 
 
 def adapt(

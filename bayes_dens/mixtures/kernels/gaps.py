@@ -25,7 +25,7 @@ def move_unseen(
 ) -> None:
     """Metropolis steps on each component's regression of one such column on the others.
 
-    The missing cells are left stale, so they must be drawn afresh before they are used.
+    The missing cells are then stale, and become NaN so that the next sweep draws them afresh.
     """
     theta, hyper, values = state
     d, n = values.shape
@@ -53,6 +53,10 @@ def move_unseen(
             if proposed - current + log_jacobian > -rng.standard_exponential():
                 copy_into(candidate, theta)
                 current = proposed
+    for j in range(d):
+        for i in range(n):
+            if math.isnan(rows.columns[j, i]):
+                values[j, i] = np.nan
 
 
 @jit(inline=True)

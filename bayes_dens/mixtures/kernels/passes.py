@@ -103,6 +103,7 @@ def _exponentiate(shares: Array, m: int, total: Array, top: Array) -> None:
     for k in range(len(shares)):
         for i in range(m):
             shares[k, i] = exp(shares[k, i] - top[i])
+        for i in range(m):
             total[i] += shares[k, i]
 
 
