@@ -12,8 +12,9 @@ import numpy as np
 
 from .._numerics.threads import in_threads
 from .._types import Array
-from .kernels.chain import HELD_SWEEPS, ChainDraws, Schedule, advance
+from .kernels.chain import HELD_SWEEPS, SWEEP_SHARE, ChainDraws, Schedule, advance
 from .kernels.conjugate import Conjugate
+from .kernels.free import NormalFit
 from .kernels.hamiltonian import Leapfrog
 from .kernels.hierarchy import LEAST_DF, Hyper, State, move_hyper
 from .kernels.jumps import (
@@ -56,6 +57,7 @@ class Transition(NamedTuple):
     schedule: Schedule = Schedule()
     leapfrog: Leapfrog | None = None
     proposal: JumpProposal | None = None
+    normal: NormalFit | None = None
     thin: int = 1
     split: RowSplit | None = None
 
@@ -65,12 +67,15 @@ class Transition(NamedTuple):
         if self.split:
             each = problem.pass_cost(self.split.doubtful) + problem.cost / HELD_SWEEPS
             return self.thin * sweeps * each
+        if self.normal:
+            return self.thin * (1 + SWEEP_SHARE * (sweeps + 1)) * problem.cost
         steps = self.leapfrog.steps + 1 if self.leapfrog else 0
         jumping = jump * jump_cost(problem, self.proposal) if self.proposal else 0
         return self.thin * ((sweeps + hamiltonian * steps) * problem.cost + jumping)
 
     def __str__(self) -> str:
-        moves = "Gibbs and Hamiltonian moves" if self.leapfrog else "Gibbs sampling"
+        other = "Hamiltonian" if self.leapfrog else "Metropolis" if self.normal else ""
+        moves = f"Gibbs and {other} moves" if other else "Gibbs sampling"
         jumps = " with jumps between modes" if self.schedule.jump else ""
         return moves + jumps + (f", thinned by {self.thin}" if self.thin > 1 else "")
 
@@ -82,10 +87,10 @@ def jump_cost(problem: MixtureProblem, proposal: JumpProposal) -> float:
 
 
 class ChainRun(NamedTuple):
-    """Draws by chain and draw, and the shares of Hamiltonian moves and jumps that were accepted."""
+    """Draws by chain and draw, and the shares of Metropolis moves and jumps that were accepted."""
 
     draws: ChainDraws
-    hamiltonian: float
+    moves: float
     jumps: float
 
 
@@ -128,8 +133,8 @@ class Chains:
             accepted += sum(in_threads(work, len(self.states), cost * size))
             if self.report:
                 self.report(size)
-        leaps, jumps = accepted / max(len(self.states) * count * transition.thin, 1)
-        return ChainRun(draws, leaps, jumps / JUMP_TRIES)
+        moved, jumps = accepted / max(len(self.states) * count * transition.thin, 1)
+        return ChainRun(draws, moved, jumps / JUMP_TRIES)
 
 
 def pick(draws: ChainDraws, *index: int | slice | Array) -> ChainDraws:

@@ -10,10 +10,10 @@ from .._numerics.triangular import diagonal
 from .._types import Array
 from .density import MixtureDensity
 from .kernels.cells import widest
-from .kernels.chain import FEW_VALUES
 from .kernels.conjugate import em
 from .kernels.labels import order_by
 from .kernels.layout import log_total_weight, normalise_weights, unpack
+from .kernels.rounded import FEW_VALUES
 from .problem import MixtureProblem, form_of, free_entries
 from .search import LocalMode, multistart
 

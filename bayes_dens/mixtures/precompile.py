@@ -19,8 +19,10 @@ from numba.core import event
 from .._numerics.threads import cores
 from .kernels.chain import draw_parameters
 from .kernels.conjugate import Conjugate, CovForm
+from .kernels.free import NormalFit, crank_nicolson
+from .kernels.hamiltonian import Leapfrog, hamiltonian
 from .kernels.hierarchy import Hyper, KernelPrior, State
-from .kernels.jumps import JumpProposal, complete_data_posterior, log_prior_over_proposal
+from .kernels.jumps import JumpProposal, complete_data_posterior, jump, log_prior_over_proposal
 from .kernels.labels import match_all
 from .kernels.layout import ScaledRows
 from .kernels.passes import log_densities
@@ -60,14 +62,21 @@ def calls() -> list[tuple]:
     hyper = Hyper(vector, vector)
     state = State(theta, hyper, matrix)
     rows = ScaledRows(matrix, vector, vector, False)
+    proposal = JumpProposal(components, vector)
+    free = np.ones((2, 3), np.int64)
+    leapfrog = Leapfrog(1, 1.0, theta, free, matrix, matrix)
+    normal = NormalFit(theta, free, vector, matrix, matrix)
     rng = np.random.default_rng(0)
     return [
         (draw_parameters, theta, state, prior, 0.0, True, rng),
         (move_rounded, rows, state, np.ones(2, np.int64), prior, rng),
         (complete_data_posterior, theta, theta, hyper, prior),
-        (log_prior_over_proposal, theta, hyper, prior, JumpProposal(components, vector)),
+        (log_prior_over_proposal, theta, hyper, prior, proposal),
         (log_densities, rows, thetas, False),
         (match_all, thetas, theta, 0),
+        (crank_nicolson, rows, state, prior, normal, 0.0, 0.0, rng),
+        (hamiltonian, rows, state, prior, leapfrog, rng),
+        (jump, rows, state, prior, proposal, rng),
     ]
 
 

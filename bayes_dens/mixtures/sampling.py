@@ -4,7 +4,6 @@ import copy
 import math
 import sys
 from collections.abc import Callable
-from functools import partial
 from itertools import zip_longest
 from typing import Any, ClassVar
 
@@ -249,7 +248,7 @@ def _draw(model: pm.Model, step: _ThreadedStep, draws: int) -> ChainDraws:
     initvals = {rv.name: np.full(rv.type.shape, 0.25) for rv in model.free_RVs}
     initvals[_MEANS] = step.problem.prior.fixed.mu
     try:
-        trace = pm.sample(
+        posterior = pm.sample(
             draws,
             tune=0,
             chains=chains,
@@ -262,14 +261,14 @@ def _draw(model: pm.Model, step: _ThreadedStep, draws: int) -> ChainDraws:
             quiet=True,
             blas_cores=None,
             compute_convergence_checks=False,
-            return_inferencedata=False,
-        )
+            idata_kwargs={"include_transformed": True},
+        ).posterior
     except _Interrupted:
         raise KeyboardInterrupt from None
-    if (trace.nchains, len(trace)) != (chains, draws):
+    if posterior[_MEANS].shape[:2] != (chains, draws):
         raise KeyboardInterrupt
-    values = partial(trace.get_values, combine=False, squeeze=False)
-    return from_point(step.problem, {name: np.stack(values(name)) for name in trace.varnames})
+    point: dict[str, Array] = {name: values.to_numpy() for name, values in posterior.items()}
+    return from_point(step.problem, point)
 
 
 def sample(

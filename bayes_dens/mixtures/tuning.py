@@ -24,6 +24,7 @@ from .chains import (
     proposal_at,
 )
 from .kernels.chain import ChainDraws, Schedule, unrounded
+from .kernels.free import NormalFit, coordinates
 from .kernels.hamiltonian import Leapfrog, log_posterior
 from .kernels.hierarchy import Hyper
 from .kernels.jumps import JumpProposal
@@ -37,6 +38,9 @@ TUNE = 500
 MAX_COST, _FREE_COST = 5e6, 3e4
 #: Gibbs sweeps per effective draw above which other moves repay their cost.
 _SLOW = 8
+#: Above so many, a proposal from a normal is tried, if there are at most so many free parameters.
+#: It is kept if this share of the first ones is accepted; with less, sweeps do better.
+_SOME_OVERLAP, _NEARLY_NORMAL, _USEFUL_NORMAL = 2, 20, 0.6
 #: Chains are in different modes if their joint autocorrelation time is so many times their own.
 _APART = 4
 #: The most free parameters for which a dense metric can be estimated from the warm-up.
@@ -46,6 +50,8 @@ _JUDGED = 300
 #: The correlation of successive draws.
 #: Any lower, and means would gain their precision at much cost to spreads and tails.
 _ANTITHETIC = -0.5
+#: That of a proposal from a normal, which comes to about the same, as some are rejected.
+_PROPOSED = -0.7
 #: Fewer warm-up steps give no usable autocorrelation time.
 _LEAST_TO_ADAPT = 100
 #: The target acceptance rate, near the optimal 0.65 (Beskos et al. 2013); the most leapfrog steps.
@@ -83,7 +89,7 @@ def warm_up(chains: Chains, modes: list[LocalMode[Hyper]], tune: int) -> Transit
 
 
 def _with_split(chains: Chains, gibbs: Transition) -> Transition:
-    """``gibbs``, mostly on the rows in doubt if that saves a fifth of its cost.
+    """``gibbs``, mostly on the rows in doubt if that halves its cost.
 
     The rows are chosen once, so this is Gibbs sampling with a fixed scan, and as exact as any.
     """
@@ -96,8 +102,31 @@ def _with_split(chains: Chains, gibbs: Transition) -> Transition:
         doubtful |= shares.max(axis=0) < 1 - _DOUBT
     few = rows._replace(columns=rows.columns.compress(doubtful, axis=1))
     split = RowSplit(few, rows.columns.compress(~doubtful, axis=1))
-    faster = gibbs._replace(split=split)
-    return faster if faster.cost(problem) < 0.8 * gibbs.cost(problem) else gibbs
+    if gibbs._replace(split=split).cost(problem) > gibbs.cost(problem) / 2:
+        return gibbs
+    return _overrelaxed(int(1.5 * gibbs.schedule.sweeps))._replace(split=split)
+
+
+def _with_normal(chains: Chains, draws: ChainDraws, gibbs: Transition, tune: int) -> Transition:
+    """Proposals from a normal in place of most sweeps, if the posterior is near enough to one."""
+    problem = chains.problem
+    if problem.rows.has_gaps or problem.data.outliers or len(problem.free) > _NEARLY_NORMAL:
+        return gibbs
+    trial = Transition(Schedule(correlation=_PROPOSED), normal=_fit_normal(problem, draws))
+    if trial.cost(problem) > gibbs.cost(problem):
+        return gibbs
+    # Independent proposals tell most about the covariance.
+    run = chains.run(trial._replace(schedule=Schedule()), tune)
+    if run.moves < _USEFUL_NORMAL:
+        return gibbs
+    return trial._replace(normal=_fit_normal(problem, run.draws))
+
+
+def _fit_normal(problem: MixtureProblem, draws: ChainDraws) -> NormalFit:
+    thetas, reference = align(draws.theta, draws.theta[0, -1], problem.named)
+    values = coordinates(thetas.reshape(-1, *reference.shape), problem.free)
+    root, whitening = _powers(np.cov(values, rowvar=False), 0.5, -0.5)
+    return NormalFit(reference, problem.free, values.mean(axis=0), root, whitening)
 
 
 def adapt(
@@ -111,7 +140,8 @@ def adapt(
     problem = chains.problem
     draws = _leave_negligible_modes(chains, draws)
     thetas = align(draws.theta, draws.theta[0, -1], problem.named)[0]
-    values = _coordinates(thetas, problem.free)[..., :: math.ceil(len(problem.free) / _JUDGED)]
+    judged = problem.free[:: math.ceil(len(problem.free) / _JUDGED)].copy()
+    values = np.stack([coordinates(chain, judged) for chain in thetas])
     values = np.dstack([values, np.exp(thetas[..., -1, -1])])
     spacing = used.schedule.sweeps * used.thin
     together = spacing * autocorrelation_times(values)
@@ -120,8 +150,14 @@ def adapt(
     tau = together.max()
     sweeps = math.ceil(max(min(tau - 0.5, free_sweeps), min(tau, _SLOW) / 4))
     transition = _overrelaxed(sweeps)
-    if tau < max(_SLOW, 2 * spacing) and not (used.leapfrog or used.proposal):
-        return transition if used.split else _with_split(chains, transition)
+    is_first = not (used.leapfrog or used.proposal or used.split or used.normal)
+    is_quick = tau < max(_SLOW, 2 * spacing) and not (used.leapfrog or used.proposal)
+    if is_first and is_quick:
+        transition = _with_split(chains, transition)
+    if is_first and _SOME_OVERLAP < tau < 2 * _SLOW:
+        transition = _with_normal(chains, draws, transition, tune)
+    if transition.normal or is_quick:
+        return transition
 
     alone = spacing * autocorrelation_times(values - values.mean(axis=1, keepdims=True))
     apart = (together / alone).max() > _APART
@@ -197,21 +233,10 @@ def _with_hamiltonian(
             sweeps = math.ceil(share * steps / 3)
             trial = plain._replace(schedule=Schedule(sweeps, hamiltonian=1.0), leapfrog=leapfrog)
             run = chains.run(trial, math.ceil(share * tune / _WINDOWS / _UPDATES))
-            step_size *= math.exp(2 * (run.hamiltonian - _ACCEPTANCE) / math.sqrt(update + 1))
+            step_size *= math.exp(2 * (run.moves - _ACCEPTANCE) / math.sqrt(update + 1))
             parts.append(pick(run.draws, slice(len(draws.df))))
         draws = ChainDraws(*(np.concatenate(arrays, axis=1) for arrays in zip(*parts, strict=True)))
     return trial._replace(schedule=Schedule(sweeps, hamiltonian=share)), draws
-
-
-def _coordinates(thetas: Array, free: Array) -> Array:
-    """The free entries as the Hamiltonian move sees them: log pivots, and log ratios of weights."""
-    k, i, j = free.T
-    values = thetas[..., k, i, j]
-    weight = j == thetas.shape[-1] - 1
-    values[..., weight] -= thetas[..., :1, -1, -1]
-    pivot = (i == j) & ~weight
-    values[..., pivot] = np.log(values[..., pivot])
-    return values
 
 
 def _metric(chains: Chains, draws: ChainDraws, reference: Array) -> tuple[Array, Array]:
@@ -232,7 +257,7 @@ def _metric(chains: Chains, draws: ChainDraws, reference: Array) -> tuple[Array,
     # Threads repay only where a call outlasts the Python around it.
     slopes = np.vstack(in_threads(work, len(thetas), problem.cost if problem.cost > 5e4 else 0))
     slopes = np.nan_to_num(slopes).clip(-1e100, 1e100)
-    values = _coordinates(thetas, problem.free)
+    values = coordinates(thetas, problem.free)
     # Under an extreme prior, rounding can leave an entry or its slope constant.
     scale = np.sqrt((values.std(axis=0) + 1e-100) / (slopes.std(axis=0) + 1e-100))
     ridge = 1e-3 * np.eye(len(problem.free))

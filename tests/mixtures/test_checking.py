@@ -47,9 +47,28 @@ def test_overrelaxed_sweeps_have_the_posterior_of_plain_ones(faithful, covarianc
     rng = np.random.default_rng(1)
     starts = chains.most_different(problem, chains.find_modes(problem, 4, rng), 2)
     running = chains.Chains(problem, starts, rng.spawn(2))
+    assert_has_the_posterior_of_sweeps(running, chains.Transition(Schedule(correlation=-0.9)))
+
+
+@pytest.mark.parametrize("covariance", FULL_THEN_SLOW)
+@pytest.mark.parametrize("resolution", [0, None])
+def test_proposals_from_a_normal_have_the_posterior_of_sweeps(faithful, covariance, resolution):
+    """On so few rows that the posterior is far from normal, and with a normal that is too wide."""
+    problem = problem_of(faithful[["waiting"]][:60], 2, covariance, resolution=resolution)
+    rng = np.random.default_rng(1)
+    starts = chains.most_different(problem, chains.find_modes(problem, 4, rng), 2)
+    running = chains.Chains(problem, starts, rng.spawn(2))
+    normal = tuning._fit_normal(problem, running.run(chains.Transition(), 300).draws)
+    normal = normal._replace(root=1.2 * normal.root, whitening=normal.whitening / 1.2)
+    transition = chains.Transition(Schedule(correlation=-0.7), normal=normal)
+    assert running.run(transition, 300).moves > 0.25
+    assert_has_the_posterior_of_sweeps(running, transition)
+
+
+def assert_has_the_posterior_of_sweeps(running, transition):
     means, variances = [], []
-    for correlation in 0.0, -0.9:
-        thetas = running.run(chains.Transition(Schedule(correlation=correlation)), 40_000)[0].theta
+    for each in chains.Transition(), transition:
+        thetas = running.run(each, 40_000).draws.theta
         weights = np.exp(thetas[..., -1:, -1:])
         bounded = np.tanh(thetas / 2)
         features = np.stack([(weights * bounded**power).sum(axis=2) for power in (1, 2)], axis=-1)

@@ -9,7 +9,8 @@ from scipy import optimize, special, stats
 
 import bayes_dens as bd
 from bayes_dens.mixtures.kernels import conjugate, passes
-from bayes_dens.mixtures.kernels.hamiltonian import _drift, log_posterior
+from bayes_dens.mixtures.kernels.free import drift
+from bayes_dens.mixtures.kernels.hamiltonian import log_posterior
 from bayes_dens.mixtures.kernels.hierarchy import Hyper
 from bayes_dens.mixtures.kernels.labels import align, cheapest_assignment
 from bayes_dens.mixtures.kernels.layout import ScaledRows, pack, unpack
@@ -123,7 +124,7 @@ def test_the_gradient_is_the_density_s(covariance, prior):
 
     def at(direction, step):
         moved = theta.copy()
-        _drift(moved, direction, step, problem.free, problem.form.tied)
+        drift(moved, direction, step, problem.free, problem.form.tied)
         return log_posterior(problem.rows, moved, hyper, problem.prior, problem.free)
 
     directions = np.eye(len(problem.free))

@@ -1,4 +1,4 @@
-"""The Markov chain of a Gaussian mixture: Gibbs sweeps, Hamiltonian moves and jumps.
+"""The Markov chain of a Gaussian mixture: Gibbs sweeps, Metropolis moves and jumps.
 
 A sweep is data augmentation (Diebolt and Robert 1994): it draws each row's component into
 ``allocations``, and the exact ``values`` that lie within the intervals of rounded ``rows``.
@@ -11,6 +11,7 @@ import numpy as np
 from ..._numerics.jit import jit
 from ..._types import Array
 from .conjugate import redraw, update
+from .free import NormalFit, crank_nicolson
 from .gaps import move_unseen
 from .hamiltonian import Leapfrog, hamiltonian
 from .hierarchy import (
@@ -30,6 +31,9 @@ from .rounded import move_rounded
 _TIGHT_DF = 30.0
 #: The sweeps for which rows whose component is hardly in doubt keep their allocations.
 HELD_SWEEPS = 16
+#: The share of rounds with sweeps, beside `crank_nicolson`. They move the hyperparameters, and
+#: leave tails where the posterior is heavier than a normal.
+SWEEP_SHARE = 0.25
 #: The hyperparameters move once in so many sweeps of a transition; more often would cost more.
 _HYPER_SWEEPS = 3
 
@@ -47,7 +51,7 @@ class ChainDraws(NamedTuple):
 class Schedule(NamedTuple):
     """The sweeps in a transition, and the chances that each further kind of move follows them.
 
-    A negative ``correlation`` overrelaxes the sweeps, as in `redraw`.
+    A negative ``correlation`` overrelaxes the sweeps, as in `redraw`, or else `crank_nicolson`.
     """
 
     sweeps: int = 1
@@ -126,16 +130,18 @@ def advance(
     schedule: Schedule,
     leapfrog: Leapfrog | None,
     proposal: JumpProposal | None,
+    normal: NormalFit | None,
     thin: int,
     gaps: bool | None,
     named: int | None,
     rng: np.random.Generator,
     out: ChainDraws,
 ) -> tuple[float, float]:
-    """Record every ``thin``-th state in ``out``. Return the accepted Hamiltonian moves and jumps.
+    """Record every ``thin``-th state in ``out``. Return the accepted Metropolis moves and jumps.
 
     ``sure`` is the columns of further exact rows, whose allocations are drawn only once in
     `HELD_SWEEPS` sweeps. Only sweeps see them, so a chain that has any may make no other move.
+    Nor may one with a ``normal``, which takes the place of most sweeps.
 
     Numba compiles a kind of move only if its settings are not None. So ``gaps`` is None unless the
     rows have some, and ``named`` unless there are names to exchange.
@@ -145,9 +151,12 @@ def advance(
     allocations = np.zeros(values.shape[1] if rows.steps.any() or rows.has_gaps else 0, np.int64)
     held, swept = Held(theta[:0], theta), 0
     moves = jumps = 0.0
+    log_likelihood = np.nan
+    correlation = schedule.correlation if normal is None else 0.0
     for s in range(len(out.theta)):
         for _ in range(thin):
-            for sweep in range(schedule.sweeps):
+            sweeping = normal is None or rng.random() < SWEEP_SHARE
+            for sweep in range(schedule.sweeps if sweeping else 0):
                 if sure.size and swept % HELD_SWEEPS == 0:
                     plain = exact_rows(sure, rows.counts)
                     moments = assign(plain, theta, prior.form.diagonal, allocations, rng)
@@ -155,14 +164,20 @@ def advance(
                 moments = assign(exact, theta, prior.form.diagonal, allocations, rng)
                 _add_held(held, theta, moments)
                 with_hyper = sweep % _HYPER_SWEEPS == 0
-                draw_parameters(moments, state, prior, schedule.correlation, with_hyper, rng)
+                draw_parameters(moments, state, prior, correlation, with_hyper, rng)
                 if rows.steps.any():
                     move_rounded(rows, state, allocations, prior, rng)
                 if gaps is not None:
                     move_unseen(rows, state, allocations, prior, rng)
                 swept += 1
-            if named is not None:
+            if named is not None and sweeping:
                 swap_names(exact, theta, prior, rng)
+            if normal is not None:
+                known = np.nan if sweeping else log_likelihood
+                moved, log_likelihood = crank_nicolson(
+                    exact, state, prior, normal, schedule.correlation, known, rng
+                )
+                moves += moved
             if leapfrog is not None and rng.random() < schedule.hamiltonian:
                 moves += hamiltonian(exact, state, prior, leapfrog, rng)
             if proposal is not None and rng.random() < schedule.jump:

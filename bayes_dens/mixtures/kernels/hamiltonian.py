@@ -11,14 +11,12 @@ import numpy as np
 
 from ..._numerics.jit import jit
 from ..._types import Array
-from .conjugate import block_size, degrees
-from .hierarchy import Hyper, KernelPrior, State, expected_prior, log_prior
-from .labels import match
-from .layout import ScaledRows, copy_into, log_total_weight, normalise_weights
+from .conjugate import degrees
+from .free import accept, drift, log_free_prior, multiply, relabelled
+from .hierarchy import Hyper, KernelPrior, State, expected_prior
+from .layout import ScaledRows, log_total_weight
 from .passes import expect, gradient
 
-# A vague prior lets an empty component widen without end; its covariance must stay finite.
-_SMALLEST_PIVOT = 1e-70
 #: An energy error beyond this, of either sign, shows that the trajectory has diverged.
 #: Such a path would have next to no chance in one direction, so the exact value matters little.
 _DIVERGED = 100.0
@@ -34,8 +32,7 @@ class Leapfrog(NamedTuple):
     reference
         The mixture whose labels the metric refers to.
     free
-        A row of (k, i, j) for each free entry of ``theta``. The move changes pivots on the log
-        scale, and leaves out the first log weight, which the others determine.
+        As in `coordinates`.
     metric
         The inverse mass matrix.
     momentum
@@ -58,7 +55,7 @@ def log_posterior(
     d = len(hyper.scale)
     form = prior.form
     logp, moments = expect(rows, theta, form.diagonal)
-    logp += log_prior(theta, hyper, prior)
+    logp += log_free_prior(theta, hyper, prior)
     # By Fisher's identity the prior has the gradient of `expected_prior`, whose exponent has the
     # form of the likelihood's and so joins the moments.
     given, mean_taus = expected_prior(theta, hyper, prior)
@@ -74,93 +71,48 @@ def log_posterior(
     slope = gradient(theta, moments)
     log_total = log_total_weight(theta)
     for k in range(len(theta)):
-        log_weight = theta[k, d, d] - log_total
-        logp += log_weight  # the Jacobian of the weights
-        slope[k, d, d] += given.alpha[k] - math.exp(log_weight) * total_count
+        slope[k, d, d] += given.alpha[k] - math.exp(theta[k, d, d] - log_total) * total_count
         for i in range(d):
             slope[k, d, i] -= mean_taus[k, i] * theta[k, d, i]
             slope[k, i, i] = slope[k, i, i] * theta[k, i, i] + (given.kappa[k] > 0)
             if form.tied and k:
                 for j in range(i + 1):
                     slope[0, i, j] += slope[k, i, j]
-            elif theta[k, i, i] > _SMALLEST_PIVOT:
-                slope[k, i, i] += degrees(given.nu[k], i, d, form)
-                jacobian = degrees(-block_size(d, form) - 1.0, i, d, form)
-                logp += jacobian * math.log(theta[k, i, i])
             else:
-                logp = -np.inf
+                slope[k, i, i] += degrees(given.nu[k], i, d, form)
     out = np.empty(len(free))
     for p in range(len(free)):
         out[p] = slope[free[p, 0], free[p, 1], free[p, 2]]
     return logp, out
 
 
-@jit(reorder=True)
-def _multiply(matrix: Array, vector: Array, out: Array) -> float:
-    """Write ``matrix @ vector`` to ``out``; return half the quadratic form."""
-    form = 0.0
-    for i in range(len(out)):
-        total = 0.0
-        for j in range(len(out)):
-            total += matrix[i, j] * vector[j]
-        out[i] = total
-        form += 0.5 * total * vector[i]
-    return form
-
-
-@jit
-def _drift(theta: Array, velocity: Array, time: float, free: Array, tied: bool) -> None:
-    d = theta.shape[1] - 1
-    log_total = log_total_weight(theta)
-    for p in range(len(free)):
-        k, i, j = free[p, 0], free[p, 1], free[p, 2]
-        for owner in range(k, len(theta) if tied and i < d else k + 1):
-            if i == j < d:
-                theta[owner, i, j] *= math.exp(time * velocity[p])
-            else:
-                theta[owner, i, j] += time * velocity[p]
-    normalise_weights(theta, log_total)
-
-
 @jit
 def hamiltonian(
     rows: ScaledRows, state: State, prior: KernelPrior, leapfrog: Leapfrog, rng: np.random.Generator
 ) -> float:
-    """Move the mixture in place; return the acceptance probability that the energy error gives.
-
-    The metric holds for the reference's labels, so the move relabels first and back afterwards.
-    It is reversible because a proposal that would be labelled differently is rejected.
-    """
+    """Move the mixture in place; return the acceptance probability that the energy error gives."""
     theta, hyper, _ = state
-    order = match(theta, leapfrog.reference, prior.named)
-    moved = np.empty(theta.shape)
-    for k in range(len(theta)):
-        copy_into(theta[order[k]], moved[k])
+    order, moved = relabelled(theta, leapfrog.reference, prior.named)
     size = len(leapfrog.free)
     momentum, velocity = np.empty(size), np.empty(size)
     for p in range(size):
         velocity[p] = rng.standard_normal()
-    _multiply(leapfrog.momentum, velocity, momentum)
+    multiply(leapfrog.momentum, velocity, momentum)
     logp, slope = log_posterior(rows, moved, hyper, prior, leapfrog.free)
-    before = _multiply(leapfrog.metric, momentum, velocity) - logp
+    before = multiply(leapfrog.metric, momentum, velocity) - logp
     step = leapfrog.step_size * (0.5 + rng.random())
     for _ in range(int(leapfrog.steps * (0.6 + 0.8 * rng.random()) + 0.5)):
         for p in range(size):
             momentum[p] += 0.5 * step * slope[p]
-        _multiply(leapfrog.metric, momentum, velocity)
-        _drift(moved, velocity, step, leapfrog.free, prior.form.tied)
+        multiply(leapfrog.metric, momentum, velocity)
+        drift(moved, velocity, step, leapfrog.free, prior.form.tied)
         logp, slope = log_posterior(rows, moved, hyper, prior, leapfrog.free)
         if not abs(logp) < np.inf:
             return 0.0
         for p in range(size):
             momentum[p] += 0.5 * step * slope[p]
-    log_ratio = before - (_multiply(leapfrog.metric, momentum, velocity) - logp)
+    log_ratio = before - (multiply(leapfrog.metric, momentum, velocity) - logp)
     acceptance = math.exp(min(log_ratio, 0.0)) if abs(log_ratio) < _DIVERGED else 0.0
     if rng.random() < acceptance:
-        relabelled = match(moved, leapfrog.reference, prior.named)
-        for k in range(len(theta)):
-            if relabelled[k] != k:
-                return acceptance
-        for k in range(len(theta)):
-            copy_into(moved[k], theta[order[k]])
+        accept(moved, theta, order, leapfrog.reference, prior.named)
     return acceptance
