@@ -47,6 +47,7 @@ SETTINGS = [
     Setting(60, 2, 2, "full", conjugate=False, step=0.25, missing=0.15, outliers=True),
     Setting(40, 3, 1, "full", conjugate=True, step=0, missing=0, labelled=1),
     Setting(40, 3, 2, "diag", conjugate=False, step=0, missing=0.15, outliers=True, labelled=3),
+    Setting(600, 2, 1, "full", conjugate=True, step=0, missing=0),
 ]
 QUANTITIES = ["largest weight", "lowest mean", "largest variance", "least determinant"]
 QUANTITIES += ["outliers' weight", "first labelled mean"]
