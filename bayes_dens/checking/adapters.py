@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
 
 import numpy as np
 import pymc as pm
@@ -41,29 +41,24 @@ _PYMC: dict[str, Callable[..., Distribution]] = {
 }
 
 
-class ScalarMethods(NamedTuple):
-    """What a check needs of a scalar distribution. SciPy's frozen ones and PreliZ's have these.
+@dataclass(frozen=True, eq=False, repr=False)
+class Adapted(Univariate):
+    """Another library's scalar distribution, ``source``, with its functions for our formulas.
 
     Without ``rvs``, draws are made by inversion.
     """
 
-    logpdf: Callable[[Numbers], Array]
-    cdf: Callable[[Numbers], Array]
-    ppf: Callable[[Numbers], Array]
-    mean: Callable[[], Numbers] = lambda: np.nan
-    var: Callable[[], Numbers] = lambda: np.nan
-    rvs: Callable[..., Array] | None = None
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Adapted(Univariate):
-    """Another library's scalar distribution, ``source``."""
-
     parameters: ClassVar = {}
     source: object
     title: str
-    methods: ScalarMethods
-    is_discrete: bool
+    # Without `field`, a dataclass would take what `Univariate` has for a default.
+    is_discrete: bool = field()
+    _logpdf: Callable[..., Array] = field()
+    _cdf: Callable[..., Array] = field()
+    _ppf: Callable[..., Array] = field()
+    _mean: Callable[[], Array] = lambda: np.array(np.nan)
+    _var: Callable[[], Array] = lambda: np.array(np.nan)
+    rvs: Callable[..., Array] | None = None
 
     def __post_init__(self) -> None:
         self._store({}, None, None)
@@ -76,30 +71,13 @@ class Adapted(Univariate):
 
     @property
     def batch_shape(self) -> Shape:
-        return np.shape(self.methods.cdf(0.0))
-
-    def _logpdf(self, x: Numbers) -> Array:
-        logpmf = getattr(self.methods, "logpmf", None) if self.is_discrete else None
-        return (logpmf or self.methods.logpdf)(x)
-
-    def _cdf(self, x: Numbers) -> Array:
-        return self.methods.cdf(x)
-
-    def _ppf(self, q: Numbers) -> Array:
-        return self.methods.ppf(q)
+        return np.shape(self._cdf(0.0))
 
     def _isf(self, q: Numbers) -> Array:
-        return self.methods.ppf(1 - q)
-
-    def _mean(self) -> Array:
-        return np.asarray(self.methods.mean())
-
-    def _var(self) -> Array:
-        return np.asarray(self.methods.var())
+        return self._ppf(1 - q)
 
     def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
-        rvs = self.methods.rvs
-        return rvs(size=shape, random_state=rng) if rvs else super()._sample(rng, shape)
+        return self.rvs(size=shape, random_state=rng) if self.rvs else super()._sample(rng, shape)
 
 
 def any_distribution(value: Any) -> Distribution | None:
@@ -117,19 +95,27 @@ def any_distribution(value: Any) -> Distribution | None:
             )
         arguments = [*map(repr, value.args), *(f"{k}={v!r}" for k, v in value.kwds.items())]
         title = f"{value.dist.name}({', '.join(arguments)})"
-        return Adapted(value, title, value, hasattr(value.dist, "pmf"))
+        return _with_scipy_methods(value, title, hasattr(value.dist, "pmf"))
     if library == "scipy" and hasattr(value, "xk"):
-        return Adapted(value, f"probabilities {array(value.pk)} of {array(value.xk)}", value, True)
+        title = f"probabilities {array(value.pk)} of {array(value.xk)}"
+        return _with_scipy_methods(value, title, discrete=True)
     if library == "scipy" and hasattr(value, "icdf"):  # SciPy's newer classes
         discrete = "DiscreteDistribution" in [kind.__name__ for kind in type(value).__mro__]
         logpdf = value.logpmf if discrete else value.logpdf
-        methods = ScalarMethods(logpdf, value.cdf, value.icdf, value.mean, value.variance)
-        return Adapted(value, str(value), methods, discrete)
+        formulas = logpdf, value.cdf, value.icdf, value.mean, value.variance
+        return Adapted(value, str(value), discrete, *formulas)
     if library == "preliz" and getattr(value, "is_frozen", False):
-        return Adapted(value, type(value).__name__, value, value.kind == "discrete")
+        return _with_scipy_methods(value, type(value).__name__, value.kind == "discrete")
     if hasattr(getattr(getattr(value, "owner", None), "op", None), "ndim_supp"):
         return _from_pymc(value)
     return None
+
+
+def _with_scipy_methods(value: Any, title: str, discrete: bool) -> Adapted:
+    """PreliZ's distributions have the methods of SciPy's frozen ones, but for ``logpmf``."""
+    logpdf = value.logpmf if hasattr(value, "logpmf") and discrete else value.logpdf
+    formulas = logpdf, value.cdf, value.ppf, value.mean, value.var
+    return Adapted(value, title, discrete, *formulas, rvs=value.rvs)
 
 
 def _over_positions(categories: Categorical) -> Adapted:
@@ -137,14 +123,14 @@ def _over_positions(categories: Categorical) -> Adapted:
     p = categories.plain.arrays["p"]
     places = np.arange(p.shape[-1])
     mean = p @ places
-    methods = ScalarMethods(
+    formulas = (
         quiet(lambda x: np.log(np.sum(p * (places == np.expand_dims(x, -1)), axis=-1))),
         lambda x: np.sum(p * (places <= np.expand_dims(x, -1)), axis=-1),
         lambda q: np.sum(np.cumsum(p, axis=-1)[..., :-1] < np.expand_dims(q, -1), axis=-1),
         lambda: mean,
         lambda: p @ places**2 - mean**2,
     )
-    return Adapted(categories, f"probabilities {array(p)} of {array(places)}", methods, True)
+    return Adapted(categories, f"probabilities {array(p)} of {array(places)}", True, *formulas)
 
 
 @building()
@@ -176,5 +162,5 @@ def _from_pymc(rv: pt.TensorVariable) -> Distribution:
         return np.reshape(pm.draw(rv, count, random_state, mode="FAST_COMPILE"), size)
 
     cdf = numeric(lambda rv, value: pt.exp(pm.logcdf(rv, value)))
-    methods = ScalarMethods(numeric(pm.logp), cdf, numeric(pm.icdf), rvs=rvs)
-    return Adapted(rv, f"PyMC's {name}", methods, "float" not in rv.dtype)
+    formulas = numeric(pm.logp), cdf, numeric(pm.icdf)
+    return Adapted(rv, f"PyMC's {name}", "float" not in rv.dtype, *formulas, rvs=rvs)

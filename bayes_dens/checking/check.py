@@ -5,6 +5,7 @@ import numbers
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pymc as pm
 import xarray as xr
@@ -12,29 +13,23 @@ import xarray as xr
 from .._data.arguments import Seed, choice, generator, whole_number
 from ..display import listing
 from ..distributions.base import Distribution
-from ..ppl.draws import Draws, read_draws
+from ..distributions.scalar.univariate import Univariate
+from ..ppl.draws import read_draws
 from ..ppl.identity import FLOOR
 from ..ppl.points import join
 from ..ppl.target import Target, model_target
 from ..results.export import frame_layouts
+from . import rounding
 from .claims import CheckSetup, Claim, read_claim
 from .methods import distance, mcmc
 from .methods.comparison import McmcResult, blocks, summary_table
 from .methods.density import DensityResult, density_test
 from .methods.derived import derived_test, split_claim
 from .methods.exact import ExactResult, Truth, exact_posterior, exact_test
-from .methods.single import from_single_precision
 from .parameters import diagnose
 from .report import CheckReport, of_broken_function
-from .rounding import (
-    MAX_ROUNDING_DISTANCE,
-    digits_needed,
-    perhaps_rounding,
-    too_few_digits,
-    without_rounding,
-)
 from .user_functions import FunctionError
-from .verdict import Finding, Verdict, combined, unless_settled
+from .verdict import Discrepancy, Finding, Verdict, combined, unless_settled
 
 METHODS = ("density", "exact", "mcmc")
 
@@ -158,53 +153,43 @@ def check_target(
     if digits is not None:
         titles.append(f"to {digits} significant digits")
     report = CheckReport(title, ", ".join(filter(None, titles)), layouts=layouts)
-    given = None if idata is None else read_draws(idata, layouts)
+    if idata is not None:
+        setup = replace(setup, given=read_draws(idata, layouts))
     try:
         if digits is None:
-            report = _with_methods(report, setup, given, explain)
+            report = _with_methods(report, setup, explain)
         else:
-            report = _with_typed(report, setup, given, claim, digits)
+            report = _with_typed(report, setup, claim, digits)
     except FunctionError as error:
         return of_broken_function(report, "the function", error)
     return _with_derived(report, setup, derived, digits) if derived else report
 
 
-def _with_typed(
-    report: CheckReport, setup: CheckSetup, given: Draws | None, written: object, digits: int
-) -> CheckReport:
-    """`_with_methods` for a claim that was ``written`` to so many digits.
+def _with_typed(report: CheckReport, setup: CheckSetup, typed: object, digits: int) -> CheckReport:
+    """`_with_methods` for a claim that was ``typed`` to so many digits.
 
     A right one gets the verdict of its unrounded self, but keeps its own distance and table.
     """
-    truth = exact_posterior(setup)
-    unrounded, right, true, stated = without_rounding(setup, written, truth, digits)
-    typed = replace(unrounded, claim=setup.claim)
+    unrounded, right, true, stated = rounding.without_rounding(setup, typed, digits)
     if not (right and stated):
-        report = _with_methods(report, typed, given, explain=True)
+        report = _with_methods(report, replace(unrounded, claim=setup.claim))
         if report.verdict != "disagree" or right:
             return report
         if right is False:
             return replace(report, diagnosis=diagnose(unrounded))
-        if doubt := perhaps_rounding(report.discrepancy, digits, least=10):
-            return _undecided(report, doubt)
-        return report
+        doubt = rounding.perhaps_rounding(report.discrepancy, digits, least=10)
+        return _undecided(report, doubt) if doubt else report
 
-    report = _with_methods(report, unrounded, given, explain=True)
+    report = _with_methods(report, unrounded)
     marginals = setup.claim.marginals
     table = summary_table(blocks(setup.layouts, marginals, report.draws), setup.rng)
-    if not typed.claim.factors:  # a function has no draws of its own
-        typed = replace(typed, claim=read_claim(stated, setup.layouts))
-    whole = report.density and report.density.verdict != "not applicable"
-    density = Finding("disagree", "it is rounded") if whole else report.density
-    exact = exact_test(typed, truth, None)
-    unsampled = mcmc.McmcRun(McmcResult("not applicable", "the truth is known"))
-    found = distance.discrepancy(typed, lambda: truth, unsampled, density, exact)
+    found = rounding.typed_distance(setup, stated, true, _is_whole(setup.claim, report.density))
     report = replace(report, summary=_shown(table), marginals=marginals, discrepancy=found)
     if report.verdict == "disagree" or found.distance < FLOOR:
         return report
-    if found.distance >= MAX_ROUNDING_DISTANCE:
-        needed = digits_needed(true, setup, digits)
-        return _undecided(report, too_few_digits(digits, needed, found.distance))
+    if found.distance >= rounding.MAX_DISTANCE:
+        needed = rounding.digits_needed(setup, true, digits)
+        return _undecided(report, rounding.too_few_digits(digits, needed, found.distance))
     reason = "the methods judged the claim without its rounding, which moves it by "
     reason += f"{found.distance:.2g} in total variation"
     verdict: Verdict = "agree" if report.verdict == "agree" else "not applicable"
@@ -219,56 +204,73 @@ def _shown(table: pd.DataFrame) -> pd.DataFrame:
     return table.drop(columns=["stuck", "coarse"], errors="ignore")
 
 
-def _with_methods(
-    report: CheckReport, setup: CheckSetup, given: Draws | None, explain: bool
-) -> CheckReport:
-    """Add the findings on the free variables, on any ``given`` draws, and on the evidence."""
+def _with_methods(report: CheckReport, setup: CheckSetup, explain: bool = True) -> CheckReport:
+    """Add the findings on the free variables, on any of the user's draws, and on the evidence."""
     claim = setup.claim
     empty = not (claim.marginals or claim.log_density)
     setup = replace(setup, methods=["exact"]) if empty else setup
-    run = _draws(setup, given)
+    run = _draws(setup)
     truth = functools.cache(lambda: exact_posterior(setup, run.draws.flat() if run.draws else None))
     density = _density(setup, run) if "density" in setup.methods else None
     exact = _exact(setup, density, truth)
     refuted = combined(filter(None, (density, exact))) == "disagree"
-    if refuted and claim is not setup.expected and from_single_precision(setup):
+    if refuted and claim is not setup.expected and rounding.from_single_precision(setup):
         setup = replace(setup, single=True)
         density = _density(setup, run) if density else None
         exact = _exact(setup, density, truth)
     sampled = unless_settled(run.result, density, exact) if "mcmc" in setup.methods else None
-    if given is not None:
+    if setup.given:
         sampled = mcmc.judge_unclaimed(setup, run, truth)
     table = run.table
     if table is None:
         table = summary_table(blocks(setup.layouts, claim.marginals, None), setup.rng)
-    report = replace(
-        report,
-        summary=_shown(table),
-        density=density,
-        exact=exact,
-        mcmc=sampled,
-        draws=run.draws,
-        marginals=claim.marginals,
-        source="exact" if setup.expected is claim else "claim",
-    )
+    source = "exact" if setup.expected is claim else "claim"
+    report = replace(report, density=density, exact=exact, mcmc=sampled, draws=run.draws)
+    report = replace(report, summary=_shown(table), marginals=claim.marginals, source=source)
     if explain and not empty:
-        found = distance.discrepancy(setup, truth, run, density, exact)
-        report = replace(report, discrepancy=found)
+        report = replace(report, discrepancy=_discrepancy(setup, report, truth, run))
     if report.verdict != "disagree" or not explain:
         return report
-    if given is not None and combined(filter(None, (density, exact))) == "agree":
+    if setup.given and combined(filter(None, (density, exact))) == "agree":
         return replace(report, diagnosis="the claim is right, but idata is not from this posterior")
     return replace(report, diagnosis=diagnose(setup))
 
 
-def _draws(setup: CheckSetup, given: Draws | None) -> mcmc.McmcRun:
+def _discrepancy(
+    setup: CheckSetup, report: CheckReport, truth: Truth, run: mcmc.McmcRun
+) -> Discrepancy:
+    """How far the claim is from the truth: as a whole if it is one, or in its worst part."""
+    claim, density, exact = setup.claim, report.density, report.exact
+    ours = claim is setup.expected
+    holds = density and density.verdict == "agree"
+    if holds and (claim.factors or ours):
+        return Discrepancy(0.0)
+    known = truth() if exact or (density and not ours) else None
+    if not (source := known or (run.draws and not run.problem and run.draws.flat())):
+        return Discrepancy()
+    whole = _is_whole(claim, density)
+    found = distance.from_truth(setup, source, whole)
+    if holds:
+        return found._replace(distance=0.0)
+    if exact and not whole and not all(isinstance(f.source, Univariate) for f in claim.factors):
+        return found._replace(distance=float(np.fmax(found.distance, exact.distance)))
+    return found
+
+
+def _is_whole(claim: Claim, density: DensityResult | None) -> bool:
+    """Whether the claim stands for the joint posterior, and not only for some marginals."""
+    joint = density.verdict != "not applicable" if density else len(claim.factors) < 2
+    return joint and claim.log_density is not None
+
+
+def _draws(setup: CheckSetup) -> mcmc.McmcRun:
     """The user's draws or our own. A function needs some, to say where its mass is."""
     claim, expected, methods = setup.claim, setup.expected, setup.methods
     # The identity tests the dependence in a claim that is one whole, and far more sharply.
     whole = len(claim.factors) == 1 and (expected or not claim.factors[0].batch)
     dependence = not ("density" in methods and claim.log_density and whole)
-    if given is not None:
-        return mcmc.judge_draws(setup, given, dependence)
+    if setup.given:
+        return mcmc.judge_draws(setup, setup.given, dependence)
     if "mcmc" in methods or ("density" in methods and not (claim.factors or expected)):
         return mcmc.mcmc_test(setup, dependence, confirming=not dependence and expected is claim)
     return mcmc.McmcRun(McmcResult("not applicable", "nothing was sampled"))
@@ -281,9 +283,7 @@ def _density(setup: CheckSetup, run: mcmc.McmcRun) -> DensityResult:
     if expected and expected.draw and expected is not claim and not seen:
         seen = [expected.draw(rng, 64)]
     prior = setup.target.prior_draws(32, rng) if claim.log_density and not expected else None
-    evidence = setup.log_evidence if claim.draw else None  # a function has no normalising constant
-    draws = join(*seen) if seen else None
-    return density_test(setup.target, claim, rng, draws, prior, evidence, single=setup.single)
+    return density_test(setup, join(*seen) if seen else None, prior)
 
 
 def _exact(setup: CheckSetup, density: DensityResult | None, truth: Truth) -> ExactResult | None:
@@ -310,11 +310,11 @@ def _with_derived(
     found = mcmc.reference_posterior(setup, truth) if truth or "mcmc" in setup.methods else failed
     if isinstance(found, Finding):
         return replace(report, parts=report.parts | dict.fromkeys(claims, found))
-    parts = {k: derived_test(setup.target, k, v, found, setup.rng) for k, v in claims.items()}
+    parts = {name: derived_test(setup, name, claim, found) for name, claim in claims.items()}
     worst = distance.worst_of([report.discrepancy, *(part.discrepancy for part in parts.values())])
     for name, part in parts.items():
         if digits is not None and part.verdict == "disagree":
-            parts[name] = perhaps_rounding(part.discrepancy, digits) or part
+            parts[name] = rounding.perhaps_rounding(part.discrepancy, digits) or part
     wrong = [f"{k}: {part.reason}" for k, part in parts.items() if part.verdict == "disagree"]
     diagnosis = "; ".join(filter(None, [report.diagnosis, *wrong]))
     return replace(report, parts=report.parts | parts, discrepancy=worst, diagnosis=diagnosis)

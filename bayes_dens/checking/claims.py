@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ from ..distributions.multivariate.dirichlet import Dirichlet
 from ..distributions.multivariate.elliptical import Elliptical
 from ..distributions.multivariate.joint import Joint, marginals
 from ..distributions.multivariate.mvnormal import MvNormal
-from ..distributions.scalar.univariate import Univariate
+from ..ppl.draws import Draws
 from ..ppl.points import Points, count_of
 from ..ppl.target import Target
 from ..results.export import Layout
@@ -70,6 +70,10 @@ class CheckSetup:
         The user's choice for the sampler; None leaves a length to the test.
     single : bool
         Whether to allow for a claim that was computed in single precision.
+    conditional : bool
+        Whether the claim is about the variables in ``layouts`` given all others.
+    given : Draws, optional
+        The user's draws, which take the place of ours.
     """
 
     target: Target
@@ -83,34 +87,28 @@ class CheckSetup:
     draws: int | None = None
     tune: int | None = None
     single: bool = False
+    conditional: bool = False
+    given: Draws | None = None
 
 
-class ClaimedEntry(NamedTuple):
-    """The marginal of one ``place`` in a variable's event, over its batch."""
-
-    name: str
-    #: The index of that place on the last axes, such as ``(..., 0, 1)``.
-    place: tuple[Any, ...]
-    marginal: Univariate
-    batch: Shape
-    #: ArviZ's name of each scalar in the batch.
-    labels: list[str]
-
-    def values(self, points: Points) -> Array:
-        """Its values at the points; angles within one turn about the marginal's mode."""
-        return self.marginal.raw.unwrap(points[self.name][self.place])
+def each_scalar(distribution: Distribution, method: str, values: Array) -> Array:
+    """A ``method`` of each scalar's marginal, such as "cdf", at values of the whole variable."""
+    result: Any = np.empty(values.shape)
+    for place, marginal in distribution.entries().items():
+        at: Any = (..., *place)
+        result[at] = getattr(marginal.raw, method)(values[at])
+        result[..., *place[::-1]] = result[at]  # a matrix is symmetric
+    return result
 
 
-def claimed_entries(
-    marginals: dict[str, Distribution], layouts: dict[str, Layout]
-) -> Iterator[ClaimedEntry]:
-    """Each distinct entry of each claimed variable."""
-    for name, marginal in marginals.items():
-        layout = layouts[name]
-        for place, scalar in marginal.entries().items():
-            batch = layout.shape[: len(layout.shape) - len(place)]
-            labels = layout.cell_names(name, (cell + place for cell in np.ndindex(batch)))
-            yield ClaimedEntry(name, (..., *place), scalar, batch, labels)
+def is_discrete(distribution: Distribution) -> bool:
+    """Whether its scalars are whole numbers."""
+    return any(marginal.is_discrete for marginal in distribution.entries(1).values())
+
+
+def scalar_names(name: str, layout: Layout) -> list[str]:
+    """ArviZ's name of each scalar of a variable."""
+    return layout.cell_names(name, np.ndindex(layout.shape))
 
 
 class Stack:
@@ -119,12 +117,11 @@ class Stack:
     def __init__(self, layouts: dict[str, Layout]) -> None:
         self.layouts = layouts
         self.shapes = [layout.shape for layout in layouts.values()]
-        self._ends = np.cumsum([math.prod(shape) for shape in self.shapes])
         self.size = sum(map(math.prod, self.shapes))
 
     def names(self) -> list[str]:
         """ArviZ's name of each scalar."""
-        return [n for k, v in self.layouts.items() for n in v.cell_names(k, np.ndindex(v.shape))]
+        return [label for item in self.layouts.items() for label in scalar_names(*item)]
 
     def join(self, points: Points) -> Array:
         """The variables at each point, as one row."""
@@ -132,7 +129,8 @@ class Stack:
 
     def split(self, rows: Array) -> Points:
         """The inverse of `join`, also of a single row."""
-        parts = zip(self.layouts, np.split(rows, self._ends[:-1], axis=-1), strict=True)
+        ends = np.cumsum([math.prod(shape) for shape in self.shapes])
+        parts = zip(self.layouts, np.split(rows, ends[:-1], axis=-1), strict=True)
         return {k: part.reshape(rows.shape[:-1] + self.layouts[k].shape) for k, part in parts}
 
     def marginals(self, vector: Distribution) -> dict[str, Distribution]:

@@ -34,7 +34,7 @@ def differences(claimed: object, true: object) -> list[str]:
 
 @quiet  # a parameter of zero has no reciprocal
 def likely_mistake(claimed: Distribution, true: Distribution) -> str:
-    """A usual mistake that turns one of the true parameters into the claimed one; or nothing."""
+    """In brackets, any usual mistake that turns a true parameter into the claimed one."""
     if type(claimed) is not type(true) or not differences(claimed, true):
         return ""
     stated = claimed.shown()
@@ -50,7 +50,7 @@ def likely_mistake(claimed: Distribution, true: Distribution) -> str:
             mistakes["is half the right value"] = value / 2
         for mistake, wrong in mistakes.items():
             if np.allclose(stated[key], wrong, 1e-8, 0) and not np.allclose(wrong, value, 1e-8, 0):
-                return f"the claim's {key} {mistake}"
+                return f" (the claim's {key} {mistake})"
     return ""
 
 

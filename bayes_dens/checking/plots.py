@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 
 from .._numerics.special import quiet
 from .._plotting import COLORS, GREY, Style, panels, text
-from .._types import Shape
 from ..distributions.plots.curves import frame, histogram, span
 from .methods.comparison import ScalarBlock
 from .methods.distance import MAX_CURVES
@@ -32,16 +31,11 @@ def plot_draws(
 ) -> Axes | np.ndarray:
     """A histogram under the claimed density, for each of the scalars with the largest ``z``."""
     chosen = set(z.nlargest(_room(ax)).index)
-    cells = [
-        (row, block, place)
-        for block in blocks
-        for row, place in zip(block.rows, np.ndindex(block.batch), strict=True)
-        if row in chosen
-    ][: _room(ax)]
-    axes = panels(ax, len(cells))
-    for each, (row, block, place) in zip(axes, cells, strict=True):
-        _draw_scalar(each, row, block, place, differs)
-        each.set_title(f"largest |z| = {z[[row]].max():.1f}", fontsize="medium")
+    cells = [(block, i) for block in blocks for i, row in enumerate(block.rows) if row in chosen]
+    axes = panels(ax, min(len(cells), _room(ax)))
+    for each, (block, i) in zip(axes, cells, strict=False):
+        _draw_scalar(each, block, i, differs)
+        each.set_title(f"largest |z| = {z[[block.rows[i]]].max():.1f}", fontsize="medium")
     return axes[0] if len(axes) == 1 else np.array(axes)
 
 
@@ -49,10 +43,10 @@ def _room(ax: Panels) -> int:
     return MAX_CURVES if ax is None else np.asarray(ax).size
 
 
-def _draw_scalar(ax: Axes, name: str, block: ScalarBlock, place: Shape, differs: bool) -> None:
+def _draw_scalar(ax: Axes, block: ScalarBlock, cell: int, differs: bool) -> None:
     """Over the range of the draws, widened towards the claim if that ``differs``."""
     assert block.exact is not None
-    exact = block.exact.raw
+    exact, place = block.exact.raw, np.unravel_index(cell, block.batch)
     values = block.draws[:, :, *place].ravel()
     low, high = np.quantile(values, [0.1, 0.9])
     tails = np.array([0.002, 0.998])
@@ -72,7 +66,7 @@ def _draw_scalar(ax: Axes, name: str, block: ScalarBlock, place: Shape, differs:
     y = np.moveaxis(densities, 0, -1)[place]
     ax.plot(x, y, "o" if whole else "-", color=COLORS[0], linewidth=1.8, label="claim")
     top = max(height, min(np.nanmax(y), 5 * height))
-    frame(ax, within, top, text(name), "probability" if whole else "density")
+    frame(ax, within, top, text(block.rows[cell]), "probability" if whole else "density")
 
 
 @quiet  # both densities may be zero

@@ -1,7 +1,8 @@
 """Typed answers: whether a claim is the posterior, but for the rounding of its numbers.
 
 A claim of any form is first written in the closed form's family. Its parameters are then compared
-with the true ones, in the parametrisation in which they were typed.
+with the true ones, in the parametrisation in which they were typed. A claim that was computed from
+float32 data is rounded too, and is recognised by its values.
 """
 
 import contextlib
@@ -11,6 +12,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from pytensor.compile import SharedVariable
+from pytensor.graph import ancestors
 from scipy.optimize import least_squares
 
 from .._numerics.special import quiet
@@ -18,16 +21,16 @@ from .._types import Array, Numbers
 from ..distributions.base import Distribution
 from ..distributions.scalar.univariate import Univariate
 from ..ppl.points import Points, join, pick
-from .claims import CheckSetup, Claim, Density, Factor, read_claim
+from .claims import CheckSetup, Density, Factor, read_claim
 from .methods.closed_form import ClosedForm, Parts
 from .methods.density import widened
-from .methods.distance import joint_distance
-from .methods.exact import ExactPosterior
+from .methods.distance import from_truth
+from .methods.exact import exact_posterior
 from .verdict import Discrepancy, Finding
 
 #: Rounding that moves a probability by this much hides the posterior. A choice: it is a shift of a
 #: quarter of a standard deviation.
-MAX_ROUNDING_DISTANCE = 0.1
+MAX_DISTANCE = 0.1
 #: The most parameters that are read off a density; each takes evaluations at every step.
 _MAX_PARAMETERS = 60
 #: The relative error of parameters that are given, and of those that are read off a density.
@@ -53,11 +56,9 @@ class Unrounded(NamedTuple):
     stated: Parts | None = None
 
 
-def without_rounding(
-    setup: CheckSetup, given: object, truth: ExactPosterior | None, digits: int
-) -> Unrounded:
+def without_rounding(setup: CheckSetup, given: object, digits: int) -> Unrounded:
     """Undo the rounding of the evidence and of the claim, which the user wrote as ``given``."""
-    evidence, claim = setup.log_evidence, setup.claim
+    evidence, claim, truth = setup.log_evidence, setup.claim, exact_posterior(setup)
     if truth and evidence is not None and _rounds_to(evidence, truth.log_evidence, digits):
         setup = replace(setup, log_evidence=truth.log_evidence)
     if claim is setup.expected or not (claim.factors or claim.log_density):
@@ -107,8 +108,7 @@ def _origin(part: object) -> int:
 def _in_family(setup: CheckSetup, truth: ClosedForm, true: Parts) -> tuple[Parts | None, float]:
     """The claim in the families of ``true`` (None if it is not in them), and its relative error."""
     claim = setup.claim
-    if not claim.factors:
-        assert claim.log_density is not None
+    if claim.log_density and not claim.factors:
         return _read_off(claim.log_density, true, setup, truth), _READ
     members: Parts = {}
     noise = _GIVEN
@@ -117,12 +117,11 @@ def _in_family(setup: CheckSetup, truth: ClosedForm, true: Parts) -> tuple[Parts
         same_order = stated.labels is None and stated.names in (None, part.names)
         if type(stated) is type(part) and stated.size == part.size and same_order:
             members[names] = stated
-            continue
-        found = _read_off(factor.log_density, {names: _with_ends(part, stated)}, setup, truth)
-        if found is None:
+        elif read := _read_off(factor.log_density, {names: _with_ends(part, stated)}, setup, truth):
+            members |= read
+            noise = _READ
+        else:
             return None, noise
-        members |= found
-        noise = _READ
     return members, noise
 
 
@@ -161,7 +160,7 @@ def _read_off(density: Density, start: Parts, setup: CheckSetup, truth: ClosedFo
         return parts
 
     def log_density(parts: Parts, at: Points) -> Array:
-        return _product(read_claim(parts, setup.layouts))(at)
+        return np.sum([f.log_density(at) for f in read_claim(parts, setup.layouts).factors], axis=0)
 
     bulk = truth.draw(setup.rng, 64 + 2 * count)
     points = join(bulk, widened(setup.target, bulk, 96, setup.rng))
@@ -197,10 +196,6 @@ def _units(part: Distribution) -> dict[str, Array]:
 def _size(parts: Parts) -> int:
     """How many numbers shape their densities."""
     return sum(int(np.count_nonzero(u)) for part in parts.values() for u in _units(part).values())
-
-
-def _product(claim: Claim) -> Density:
-    return lambda at: np.sum([factor.log_density(at) for factor in claim.factors], axis=0)
 
 
 @quiet  # a parameter may be zero or infinite
@@ -279,20 +274,20 @@ def _rounds_to(typed: Numbers, true: Numbers, digits: int, noise: float = _GIVEN
     return _within(typed, true, _last_place(true, digits) / 2, noise)
 
 
-def digits_needed(true: Parts, setup: CheckSetup, digits: int) -> int:
+def typed_distance(setup: CheckSetup, stated: Parts, true: Parts, whole: bool) -> Discrepancy:
+    """How far the ``stated`` parts are from the ``true`` ones: as a ``whole``, or at worst."""
+    layouts = {name: setup.layouts[name] for names in true for name in names}
+    own = replace(setup, layouts=layouts, claim=read_claim(stated, layouts))
+    whole = whole or not all(isinstance(part, Univariate) for part in true.values())
+    return from_truth(own, ClosedForm(read_claim(true, layouts), layouts), whole)
+
+
+def digits_needed(setup: CheckSetup, true: Parts, digits: int) -> int:
     """The fewest digits, above ``digits``, at which the rounded closed form is near itself."""
-
-    def draws(claim: Claim) -> Points:
-        return {k: v for part in claim.factors for k, v in part.draw(setup.rng, 2000).items()}
-
-    exact = read_claim(true, setup.layouts)
     for more in range(digits + 1, 15):
         with contextlib.suppress(np.linalg.LinAlgError):  # a rounded matrix may be indefinite
-            typed = read_claim({k: _typed(part, more) for k, part in true.items()}, setup.layouts)
-            distance = joint_distance(
-                _product(exact), _product(typed), [draws(exact), draws(typed)]
-            )
-            if distance < MAX_ROUNDING_DISTANCE:
+            typed = {names: _typed(part, more) for names, part in true.items()}
+            if typed_distance(setup, typed, true, whole=True).distance < MAX_DISTANCE:
                 return more
     return 15
 
@@ -308,9 +303,8 @@ def _typed(part: Distribution, digits: int) -> Distribution:
 def too_few_digits(digits: int, needed: int, distance: float) -> Finding:
     """The finding on a claim that may be right to its digits, and is still far from the truth."""
     reason = f"{digits} digits cannot resolve this posterior, from which the claim is "
-    return Finding(
-        "inconclusive", f"{reason}{distance:.2g} in total variation; {needed} are needed"
-    )
+    reason += f"{distance:.2g} in total variation; {needed} are needed"
+    return Finding("inconclusive", reason)
 
 
 def perhaps_rounding(found: Discrepancy, digits: int, least: float = 0.0) -> Finding | None:
@@ -330,8 +324,8 @@ def perhaps_rounding(found: Discrepancy, digits: int, least: float = 0.0) -> Fin
     factor = max(factor, least, 1)
     if not 0 < found.distance < factor * relative:
         return None
-    if found.distance >= MAX_ROUNDING_DISTANCE:
-        needed = math.ceil(1 + math.log10(factor / MAX_ROUNDING_DISTANCE))
+    if found.distance >= MAX_DISTANCE:
+        needed = math.ceil(1 + math.log10(factor / MAX_DISTANCE))
         return too_few_digits(digits, needed, found.distance)
     reason = f"the claim is {found.distance:.2g} from the truth in total variation, and there is "
     reason += "no closed form to tell whether that is its rounding"
@@ -348,3 +342,30 @@ def _mean_and_sd(x: Array, log_density: Array) -> tuple[float, float]:
         return np.nan, np.nan
     mean = np.average(x, weights=weights)
     return float(mean), math.sqrt(np.average((x - mean) ** 2, weights=weights))
+
+
+def from_single_precision(setup: CheckSetup) -> bool:
+    """Whether some of the model's data, or one of the claim's parameters, has been float32.
+
+    PyMC and our distributions convert to float64, so only the values can tell.
+    """
+    arrays: list[object] = list(setup.target.data.values())
+    model = setup.target.graphs.model
+    observed = [model.rvs_to_values[rv] for rv in model.observed_RVs]
+    for node in ancestors([*model.basic_RVs, *model.potentials, *observed]):
+        if not isinstance(node, SharedVariable):
+            arrays.append(getattr(node, "data", None))
+        elif node.name not in setup.target.data:
+            arrays.append(node.get_value(borrow=True))
+    for factor in setup.claim.factors:
+        arrays += factor.source.shown().values()
+    return any(_was_single(np.asarray(values)) for values in arrays if values is not None)
+
+
+@quiet  # a large value overflows in float32
+def _was_single(values: Array) -> bool:
+    """Whether all fit float32, and not by being round: sixteenths, or numbers of a few bits."""
+    if values.dtype.kind != "f" or not np.array_equal(values, values.astype(np.float32), True):
+        return False
+    long = np.frexp(values)[0] * 2**12 % 1 > 0
+    return bool(np.any(long & (values * 16 % 1 > 0)))

@@ -14,7 +14,7 @@ from ...distributions.base import Distribution
 from ...ppl.graphs import Graphs, building
 from ...ppl.target import Target
 from ...results.export import frame_layouts
-from ..claims import Claim, read_claim
+from ..claims import CheckSetup, read_claim
 from ..user_functions import accepts
 
 #: Round numbers, simplest first.
@@ -40,11 +40,11 @@ class Trial(NamedTuple):
     #: The same case with one more observation, uncensored, which has the extras of the last row.
     with_row: Callable[[Array], "Trial"] | None = None
 
-    def read(self, claim: object) -> Claim:
+    def setup(self, claim: object, rng: np.random.Generator) -> CheckSetup:
         """A claimed posterior, matched to the model's variables."""
         frame = self.closed_form
         layouts = self.target.layouts() if frame is None else frame_layouts(frame, self.variables)
-        return read_claim(claim, layouts, self.variables)
+        return CheckSetup(self.target, layouts, rng, read_claim(claim, layouts, self.variables))
 
 
 class ModelProblem:

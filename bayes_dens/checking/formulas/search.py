@@ -57,8 +57,8 @@ class Counterexample:
         for key, value in self.case.items():
             numeric = np.asarray(value).dtype.kind in "biuf"
             lines.append(f"{key} = {array(value) if numeric else repr(value)}")
-        claimed, true = ({repr(part) for part in _parts(v)} for v in (self.claimed, self.true))
-        show = _in_full if self.true is not None and claimed == true else repr
+        alike = self.true is not None and _reprs(self.claimed) == _reprs(self.true)
+        show = _in_full if alike else repr
         lines.append(f"claimed: {show(self.claimed)}")
         if self.true is not None:
             lines.append(f"true:    {show(self.true)}")
@@ -68,8 +68,8 @@ class Counterexample:
         return "\n".join(self.lines())
 
 
-def _parts(claim: object) -> list[object]:
-    return list(claim.values()) if isinstance(claim, Mapping) else [claim]
+def _reprs(claim: object) -> set[str]:
+    return set(map(repr, claim.values() if isinstance(claim, Mapping) else [claim]))
 
 
 def _in_full(claim: object) -> str:
@@ -168,7 +168,14 @@ def check_formula(
     changed: set[str] = set()
 
     def run(trial: Trial) -> Finding:
-        claim, finding = _try_case(trial, formula, about, changed, rng)
+        """Whatever breaks in the formula disagrees."""
+        try:
+            claim = call_on_copies(formula, trial.arguments, changed, 2 if trial.variables else 0)
+        except FunctionError as error:
+            claim = error.__cause__
+            finding = Finding("disagree", f"the formula gives no answer here: {error}")
+        else:
+            finding = _judged(trial, claim, about, rng)
         if finding.verdict == "disagree":
             failures.append((trial, claim, finding.reason))
         return finding
@@ -180,19 +187,18 @@ def check_formula(
             return False
         return run(trial).verdict == "disagree"
 
-    findings = []
-    sampled = 0
+    undecided = sampled = 0
     for i, case in enumerate(with_progress(pool, "check_formula")):
         case, trial = _valid_trial(problem, case, rng, i / n_cases)
-        findings.append(run(trial))
+        finding = run(trial)
         if failures:
             shrink(case, problem, fails)
             found = _counterexample(*failures[-1], about, rng)
             return FormulaReport(problem.title, "disagree", i + 1, found, 0, tuple(sorted(changed)))
-        if (sampled := sampled + findings[-1].sampled) >= _MAX_SAMPLED:
+        undecided += finding.verdict != "agree"
+        if (sampled := sampled + finding.sampled) >= _MAX_SAMPLED:
             break
-    undecided = sum(finding.verdict != "agree" for finding in findings)
-    verdict: Verdict = "agree" if undecided <= _MAX_INCONCLUSIVE * len(findings) else "inconclusive"
+    verdict: Verdict = "agree" if undecided <= _MAX_INCONCLUSIVE * (i + 1) else "inconclusive"
     return FormulaReport(problem.title, verdict, i + 1, None, undecided, tuple(sorted(changed)))
 
 
@@ -224,6 +230,7 @@ def _valid_trial(
 def _counterexample(
     trial: Trial, claimed: object, reason: str, about: str, rng: np.random.Generator
 ) -> Counterexample:
+    claimed = claimed.item() if isinstance(claimed, np.generic) else claimed
     if about != "posterior":
         return Counterexample(trial.arguments, claimed, None, reason)
     true: object = trial.closed_form  # which stands in only once the twin confirms it
@@ -238,19 +245,11 @@ def _counterexample(
     return Counterexample(trial.arguments, claimed, true, "; ".join(wrong) or reason)
 
 
-def _try_case(
-    trial: Trial, formula: Formula, about: str, changed: set[str], rng: np.random.Generator
-) -> tuple[object, Finding]:
-    """What the formula returns or raises, and the verdict. Whatever breaks in it disagrees."""
+def _judged(trial: Trial, claim: object, about: str, rng: np.random.Generator) -> Finding:
     try:
-        claim = call_on_copies(formula, trial.arguments, changed, 2 if trial.variables else 0)
+        return _JUDGES[about](trial, claim, rng)
     except FunctionError as error:
-        return error.__cause__, Finding("disagree", f"the formula gives no answer here: {error}")
-    try:
-        finding = _JUDGES[about](trial, claim, rng)
-    except FunctionError as error:
-        finding = Finding("disagree", str(error))
-    return claim.item() if isinstance(claim, np.generic) else claim, finding
+        return Finding("disagree", str(error))
 
 
 def _check(trial: Trial, claim: object, methods: Sequence[str], **options: Any) -> Finding:
@@ -270,7 +269,7 @@ def _posterior(trial: Trial, claim: object, rng: np.random.Generator) -> Finding
     with reading(claim):
         if isinstance(claim, Mapping) and any(variable.name in claim for variable in derived):
             return _check(trial, claim, METHODS, random_seed=rng)
-        for factor in trial.read(claim).factors:
+        for factor in trial.setup(claim, rng).claim.factors:
             factor.draw(rng, 1)  # other libraries check their parameters only now
     for method in METHODS:
         finding = _check(trial, claim, [method], random_seed=rng)
@@ -328,7 +327,7 @@ def _predictive(trial: Trial, claim: object, rng: np.random.Generator) -> Findin
 
 def _log_evidence(trial: Trial, rng: np.random.Generator) -> Array:
     """The twin's, by the density identity at our closed form, and its error; NaN if that fails."""
-    result = density_test(trial.target, trial.read(trial.closed_form), rng)
+    result = density_test(trial.setup(trial.closed_form, rng))
     return np.where(result.verdict == "agree", [result.log_evidence, result.precision], np.nan)
 
 

@@ -26,7 +26,7 @@ from ...structure.conditionals import last_labels, with_labels
 from ...structure.normal import Gaussian, gaussian_given
 from ...structure.quadratic import can_be_gaussian, logarithms
 from ...structure.tracing import NotQuadraticError
-from ..claims import Claim, Density, Factor, Stack, Subject, read_claim
+from ..claims import CheckSetup, Claim, Density, Factor, Stack, Subject, each_scalar, read_claim
 from .density import density_test
 
 type Parts = dict[Subject, Distribution]
@@ -79,8 +79,8 @@ class ClosedForm:
 
     claim: Claim
     layouts: dict[str, Layout]
-    log_evidence: float
-    error: float
+    log_evidence: float = 0.0
+    error: float = 0.0
     origin = "the closed form"
 
     def identified(self) -> Identified:
@@ -93,15 +93,7 @@ class ClosedForm:
         return self.claim.draw(rng, count)
 
     def scalar_densities(self, name: str) -> Density:
-        def density(at: Points) -> Array:
-            logs = np.empty(at[name].shape)
-            for entry, marginal in self.claim.marginals[name].entries().items():
-                batch = (slice(None),) * (logs.ndim - len(entry))
-                values = marginal.raw.logpdf(at[name][batch + entry])
-                logs[batch + entry] = logs[batch + entry[::-1]] = values  # a matrix is symmetric
-            return logs
-
-        return density
+        return lambda at: each_scalar(self.claim.marginals[name], "logpdf", at[name])
 
     def joint_density(self, factor: Factor) -> Density | None:
         parts = []
@@ -197,10 +189,11 @@ def _closed_form(target: Target, layouts: dict[str, Layout]) -> ClosedForm:
         if gaussian and (whole := _with_spread(parts, spread, point[name], gaussian, stack)):
             rest = {key: part for key, part in others.items() if key != name}
             candidates.append({(*stack.layouts, name): whole} | rest)
+    rng = np.random.default_rng(0)
     reason = ""
     for candidate in candidates:
         claim = read_claim(candidate, layouts)
-        result = density_test(target, claim, np.random.default_rng(0), strict=True)
+        result = density_test(CheckSetup(target, layouts, rng, claim), strict=True)
         if result.verdict == "agree":
             return ClosedForm(claim, layouts, result.log_evidence, result.precision)
         reason = reason or result.reason

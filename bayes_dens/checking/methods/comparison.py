@@ -16,10 +16,11 @@ from ..._types import Array, Shape
 from ...distributions.base import Distribution
 from ...distributions.scalar.univariate import Univariate
 from ...ppl.draws import Draws
+from ...ppl.points import Points, count_of, pick
 from ...results.convergence import failure
 from ...results.export import Layout
 from ...results.summary import exact_columns, interval_columns
-from ..claims import Density, Draw, Stack, claimed_entries
+from ..claims import CheckSetup, Density, scalar_names
 from ..verdict import Finding
 
 #: The chance that one run of a right claim exceeds the threshold, over all its comparisons. A
@@ -34,6 +35,11 @@ _POWERS = {"location": 1, "spread": 2, "tail weight": 16}
 #: so many bins of equal probability. Choices: at the least ESS accepted, a bin is worth 25 draws.
 _DEGREE = 6
 _BINS = 16
+#: Moments and shapes each get one in so many of the false alarms, as another test often precedes.
+_SHARES = 10
+
+#: Named functions of the ranks of some draws, each by chain and draw.
+type Statistics = Iterator[tuple[str, Array]]
 
 _ENDS = interval_columns(CI_PROB, "eti")
 _TAIL = (1 - CI_PROB) / 2
@@ -70,12 +76,18 @@ def blocks(
     layouts: dict[str, Layout], marginals: dict[str, Distribution], draws: Draws | None
 ) -> Iterator[ScalarBlock]:
     """Each distinct entry of each variable, the claimed ones first."""
-    for entry in claimed_entries(marginals, layouts):
-        values = entry.values(draws.points) if draws else None
-        yield ScalarBlock(entry.labels, values, entry.marginal, entry.batch)
+    for name, marginal in marginals.items():
+        layout = layouts[name]
+        whole: Any = draws and draws.points[name]
+        batch = layout.shape[: len(layout.shape) - marginal.event_ndim]
+        for place, scalar in marginal.entries().items():
+            rows = layout.cell_names(name, (cell + place for cell in np.ndindex(batch)))
+            # Angles are taken within one turn about the marginal's mode.
+            values = scalar.raw.unwrap(whole[..., *place]) if draws else None
+            yield ScalarBlock(rows, values, scalar, batch)
     for name, layout in layouts.items():
         if draws and name not in marginals:
-            yield ScalarBlock(Stack({name: layout}).names(), draws.points[name], None, layout.shape)
+            yield ScalarBlock(scalar_names(name, layout), draws.points[name], None, layout.shape)
 
 
 def arviz_columns(draws: Array) -> dict[str, Array]:
@@ -217,24 +229,23 @@ def reference_count(size: int) -> int:
     return 4 * int(np.clip(1e6 / size, 500, 10_000))
 
 
-def independent_draws(draw: Draw, count: int, rng: np.random.Generator) -> Draws:
-    """About so many draws, arranged as four chains."""
-    length = -(-count // 4)
-    points = draw(rng, 4 * length)
-    return Draws({name: v.reshape(4, length, *v.shape[1:]) for name, v in points.items()}, {})
+def as_chains(points: Points, chains: int) -> Draws:
+    """The points as so many chains of equal length; any that are left over are dropped."""
+    length = count_of(points) // chains
+    kept = pick(points, slice(chains * length))
+    return Draws({name: v.reshape(chains, length, *v.shape[1:]) for name, v in kept.items()}, {})
 
 
 @quiet  # a constant statistic has no z-score
 def two_sample_test(
+    setup: CheckSetup,
     draws: Draws,
     reference: Draws,
-    layouts: dict[str, Layout],
-    batch: Shape,
     log_density: Density,
-    rng: np.random.Generator,
-    independent: bool = False,
+    independent: bool,
+    batch: Shape = (),
 ) -> McmcResult:
-    """Do both hold the same joint distribution of the variables in ``layouts``?
+    """Do both hold the same joint distribution of the variables of the ``setup``?
 
     Every quantity becomes its rank among the reference's, from -1 to 1. The means of those ranks,
     of their powers, and of products of those in pairs are compared. The rank of ``log_density`` is
@@ -242,12 +253,10 @@ def two_sample_test(
     all those agree, the whole shape of each quantity's distribution is compared. The draws of an
     ``independent`` reference need no estimate of their ESS.
     """
-    cells = int(np.prod(batch))
-    each = (Stack({name: layout}).names() for name, layout in layouts.items())
-    names = np.hstack([np.reshape(labels, (cells, -1)) for labels in each])
-    pairs = _pairs(cells, names.shape[1], rng)
+    layouts, cells = setup.layouts, int(np.prod(batch))
+    names = np.hstack([np.reshape(scalar_names(*item), (cells, -1)) for item in layouts.items()])
+    pairs = _pairs(cells, names.shape[1], setup.rng)
     few = pairs[: _MAX_PAIRS // 10]
-    ordered = np.concatenate([few, few[:, ::-1]])
     names = np.append(names, f"the log density of {', '.join(layouts)}")
 
     def quantities(source: Draws) -> Array:
@@ -260,56 +269,60 @@ def two_sample_test(
     sides = [quantities(draws), quantities(reference)]
     scale = np.sort(sides[1].reshape(len(names), -1), axis=1)
     ranks = [_ranks(side, scale) for side in sides]
-    moments = [
-        list(_moments(ranks[0], pairs, ordered, _ess)),
-        list(_moments(ranks[1], pairs, ordered, np.size if independent else _ess)),
-    ]
-    means, variances, sizes = np.transpose(moments, (2, 0, 1))
-    z = _two_sample_z(means, variances, sizes)
-    subjects = [f"the {what} of {name}" for name in names for what in _POWERS]
-    subjects += [f"the dependence of {one} and {other}" for one, other in names[pairs]]
-    subjects += [f"the dependence of the spread of {a} on {b}" for a, b in names[ordered]]
-    # It gets a tenth of the false alarms, as it often follows another test.
-    result = verdict_on(subjects, z, 1 / (1 / sizes).sum(axis=0).max(), tests=10)
+
+    def moments(side: Array) -> Statistics:
+        for name, rank in zip(names, side, strict=True):
+            yield from ((f"the {what} of {name}", rank**power) for what, power in _POWERS.items())
+        yield from dependence(names, side, pairs, np.concatenate([few, few[:, ::-1]]))
+
+    result = _compare(moments, ranks, independent)
     if result.verdict == "disagree":
         return result
-    shape = _shape_test(names, *ranks)
+    limit = threshold(_SHARES * len(names) * (_DEGREE - 2 + _BINS))
+    shape = _compare(lambda side: _shapes(names, side), ranks, independent, screen=limit)
     return replace(shape, detectable=result.detectable) if shape.verdict == "disagree" else result
 
 
-def _two_sample_z(means: Array, variances: Array, sizes: Array) -> Array:
-    """The size of each difference in standard errors. The first axis holds the two samples."""
-    errors = np.sqrt(variances.mean(axis=0) * (1 / sizes).sum(axis=0))
-    return np.nan_to_num(np.abs(means[0] - means[1]) / errors, nan=0, posinf=np.inf)
+def _compare(
+    statistics: Callable[..., Statistics], ranks: list[Array], independent: bool, screen: float = 0
+) -> McmcResult:
+    """The verdict on how each statistic's mean differs between the two samples' ``ranks``.
 
-
-def _shape_test(names: Array, ranks: Array, reference: Array) -> McmcResult:
-    """Compare the ranks' distributions, with another tenth of the false alarms.
-
-    Legendre polynomials, the components of Neyman's smooth test, see skewness and other broad
-    departures; bins see gaps and spikes. No sample counts for more than its number of draws, so
-    an ESS is needed only where independent draws would differ significantly.
+    An ESS takes time, so it is estimated only where independent draws would exceed ``screen``.
     """
-    features = ["skewness", *["shape"] * (_DEGREE - 3), *["histogram"] * _BINS]
-    subjects = [f"the {feature} of {name}" for name in names for feature in features]
-    limit = threshold(10 * len(subjects))
-    scores = []
-    for both in zip(ranks, reference, strict=True):
-        sides = [_shape_statistics(side) for side in both]
-        means = np.array([side.mean(axis=(1, 2)) for side in sides])
-        variances = np.array([side.var(axis=(1, 2)) for side in sides])
-        sizes = np.array([np.full(len(side), side[0].size, dtype=float) for side in sides])
-        for i in np.flatnonzero(_two_sample_z(means, variances, sizes) > limit):
-            sizes[:, i] = np.minimum(sizes[:, i], [_ess(side[i]) for side in sides])
-        scores.append(_two_sample_z(means, variances, sizes))
-    return verdict_on(subjects, np.concatenate(scores), np.nan, tests=10)
+    subjects, z, sizes = [], [], []
+    for (subject, one), (_, other) in zip(*map(statistics, ranks), strict=True):
+        gap = abs(one.mean() - other.mean()) / np.sqrt((one.var() + other.var()) / 2)
+        size = 1 / (1 / one.size + 1 / other.size)
+        if gap * np.sqrt(size) > screen:
+            size = 1 / (1 / _ess(one) + 1 / (other.size if independent else _ess(other)))
+        subjects.append(subject)
+        z.append(gap * np.sqrt(size))
+        sizes.append(size)
+    return verdict_on(subjects, np.nan_to_num(z, posinf=np.inf), min(sizes), tests=_SHARES)
 
 
-def _shape_statistics(ranks: Array) -> Array:
-    """By statistic, chain and draw. Degrees 1 and 2 are location and spread, and are left out."""
-    polynomials = np.moveaxis(legvander(ranks, _DEGREE), -1, 0)[3:]
-    bins = np.minimum((ranks + 1) * (_BINS / 2), _BINS - 1).astype(int)
-    return np.concatenate([polynomials, bins == np.arange(_BINS)[:, None, None]])
+def dependence(names: Array, ranks: Array, pairs: Array, ordered: Array) -> Statistics:
+    """Products of the ranks in ``pairs``, and of one's square with the other if ``ordered``."""
+    for i, j in pairs:
+        yield f"the dependence of {names[i]} and {names[j]}", ranks[i] * ranks[j]
+    for i, j in ordered:
+        spread = ranks[i] ** 2 - 1 / 3
+        yield f"the dependence of the spread of {names[i]} on {names[j]}", spread * ranks[j]
+
+
+def _shapes(names: Array, ranks: Array) -> Statistics:
+    """Legendre polynomials of each rank, and whether it is in each bin.
+
+    The polynomials, the components of Neyman's smooth test, see skewness and other broad
+    departures; bins see gaps and spikes. Degrees 1 and 2 are location and spread, and are left out.
+    """
+    for name, rank in zip(names, ranks, strict=True):
+        skewness, *higher = np.moveaxis(legvander(rank, _DEGREE), -1, 0)[3:]
+        yield f"the skewness of {name}", skewness
+        yield from ((f"the shape of {name}", polynomial) for polynomial in higher)
+        bins = np.minimum((rank + 1) * (_BINS / 2), _BINS - 1).astype(int)
+        yield from ((f"the histogram of {name}", 1.0 * (bins == i)) for i in range(_BINS))
 
 
 def _ess(statistic: Array) -> float:
@@ -332,14 +345,3 @@ def _ranks(quantities: Array, scale: Array) -> Array:
         for values, row in zip(quantities, scale, strict=True)
     ]
     return np.array(places) / scale.shape[1] - 1
-
-
-def _moments(
-    ranks: Array, pairs: Array, ordered: Array, ess: Callable[[Array], float]
-) -> Iterator[tuple[float, float, float]]:
-    """The mean, variance and effective sample size of each statistic."""
-    powers = (rank**power for rank in ranks for power in _POWERS.values())
-    products = (ranks[i] * ranks[j] for i, j in pairs)
-    spreads = ((ranks[i] ** 2 - 1 / 3) * ranks[j] for i, j in ordered)
-    for statistic in (*powers, *products, *spreads):
-        yield statistic.mean(), statistic.var(), ess(statistic)

@@ -12,12 +12,11 @@ from ..._numerics.special import EPS, quiet
 from ..._types import Array
 from ...display import array, number
 from ...ppl.evaluation import Bounded
-from ...ppl.identity import FLOOR, allowance, compare_densities, rounding_tolerance
+from ...ppl.identity import FLOOR, allowance, compare_densities, rounding_tolerance, sensitivity
 from ...ppl.points import Points, count_of, join, pick, within_float_range
 from ...ppl.target import Target
-from ..claims import Claim, Density
+from ..claims import CheckSetup, Claim, Density, each_scalar
 from ..verdict import Finding
-from .single import MAX_SINGLE, SINGLE_ERROR, TOO_COARSE, single_tolerance
 
 #: How far the probes are spread, in units of the posterior's own spread. A choice: the nearer ones
 #: find a neighbouring mode, and the further ones a wrong tail.
@@ -25,6 +24,15 @@ _WIDTHS = np.array([2.0, 4.0, 10.0, 30.0, 100.0, 1000.0])
 #: Supports may differ where the log density is this far below that of the bulk, a ratio of 1e-11.
 #: A choice: it refuses a normal cut at 5 sds, and accepts one whose far tail only underflows.
 _NEGLIGIBLE = 25.0
+#: The precision of a claim that NumPy has computed from float32 data.
+_SINGLE_EPS = 2.0**-23
+#: The relative error that is allowed in a log density. A choice: a hundred roundings, so that a
+#: formula may lose two digits to cancellation.
+SINGLE_ERROR = 100 * _SINGLE_EPS
+#: Single precision confirms nothing if it may move a log density by this much. A choice: it would
+#: hide a shift of about a twentieth of a standard deviation.
+MAX_SINGLE = 0.1
+TOO_COARSE = "float32 is too coarse for this posterior; compute the claim in float64"
 
 
 @dataclass(frozen=True)
@@ -52,20 +60,16 @@ class DensityResult(Finding):
 
 
 def density_test(
-    target: Target,
-    claim: Claim,
-    rng: np.random.Generator,
+    setup: CheckSetup,
     draws: Points | None = None,
     extra: Points | None = None,
-    log_evidence: float | None = None,
     strict: bool = False,
-    single: bool = False,
 ) -> DensityResult:
     """Probe the identity at the claim's draws, the sampler's ``draws``, far out, and at ``extra``.
 
     ``strict`` also holds the claim to the model where neither has any mass to speak of.
-    ``single`` allows for a claim that was computed in single precision.
     """
+    target, claim, rng = setup.target, setup.claim, setup.rng
     if fault := mass_outside(target, claim):
         return DensityResult("disagree", fault)
     if claim.log_density is None:
@@ -75,40 +79,31 @@ def density_test(
     groups += [pick(draws, rng.integers(count_of(draws), size=count))] if draws else []
     bulk = join(*groups)
     points = join(bulk, widened(target, bulk, 3 * count // 2, rng), *([extra] if extra else []))
-    if claim.draw and log_evidence is None:  # a right evidence shows that no mass is outside
+    if claim.draw and setup.log_evidence is None:  # a right evidence shows that no mass is outside
         points = join(points, _rays(target, claim.log_density, bulk))
     usable = within_float_range(points)
     points = pick(points, usable)
     in_bulk = np.flatnonzero(usable) < count_of(bulk)
     model = model_density(target, points)
-    result = judge_identity(
-        target, claim, points, in_bulk, model, rng, log_evidence, strict, single=single
-    )
+    result = judge_identity(setup, points, in_bulk, model, strict)
     several = sum(math.prod(factor.batch) for factor in claim.factors) > 1
     doubtful = result.verdict != "agree" and several and not strict and in_bulk.sum() >= 3
-    if doubtful and not _factorises(target, claim, pick(points, np.isfinite(model.value)), rng):
+    if doubtful and not _factorises(setup, pick(points, np.isfinite(model.value))):
         return DensityResult("not applicable", "the claim gives marginals of dependent variables")
     return result if claim.draw else replace(result, log_evidence=np.nan)
 
 
 @quiet  # infinite densities are masked
 def judge_identity(
-    target: Target,
-    claim: Claim,
-    points: Points,
-    in_bulk: Array,
-    model: Bounded,
-    rng: np.random.Generator,
-    log_evidence: float | None = None,
-    strict: bool = False,
-    conditional_of: list[str] | None = None,
-    single: bool = False,
+    setup: CheckSetup, points: Points, in_bulk: Array, model: Bounded, strict: bool = False
 ) -> DensityResult:
     """Whether the ``model``'s log density less the claim's is the same at all points.
 
-    If the claim is the ``conditional_of`` some variables, the points differ only in those.
+    If the claim is a conditional, the points differ only in its variables.
     """
-    if claim.draw is None:  # a function is judged on the model's support
+    claim, rng, single = setup.claim, setup.rng, setup.single
+    log_evidence = setup.log_evidence if claim.draw else None
+    if claim.draw is None:  # a function is judged on the model's support, and up to a constant
         inside = model.value > -np.inf
         points, in_bulk = pick(points, inside), in_bulk[inside]
         model = Bounded(model.value[inside], model.error[inside])
@@ -117,13 +112,13 @@ def judge_identity(
     density = claim.log_density
     assert density is not None
     claimed = density(points)
-    if fault := _support_mismatch(target, density, points, in_bulk, model, claimed, strict):
+    if fault := _support_mismatch(setup, points, in_bulk, model, claimed, strict):
         return DensityResult("disagree", fault)
-    own = {name: points[name] for name in conditional_of or points}
+    own = {name: points[name] for name in setup.layouts}
     tolerance = rounding_tolerance(density, own, claimed, model.error, rng)
     if single:
         tolerance += single_tolerance(density, own, claimed, rng)
-    if conditional_of and any(target.variables[name].discrete for name in own):
+    if setup.conditional and any(setup.target.variables[name].discrete for name in own):
         tolerance += 16 * EPS * np.exp(np.max(claimed) - claimed)  # 1 - p loses a small p's digits
     # A density of 1e-304 or less has lost digits if it was computed before its log was taken.
     tolerance = np.where(np.abs(claimed + 723) > 23, tolerance, np.inf)
@@ -155,8 +150,18 @@ def judge_identity(
     return DensityResult("agree", reason, *figures)
 
 
+def single_tolerance(
+    density: Density, points: Points, claimed: Array, rng: np.random.Generator
+) -> Array:
+    """How far the ``claimed`` log density moves with four float32 roundings of its parameters."""
+    finite = claimed[np.isfinite(claimed)]
+    drop = np.max(finite, initial=-np.inf) - claimed
+    moved = sensitivity(density, points, claimed, rng) * (4 * _SINGLE_EPS) / (16 * EPS)
+    return moved + SINGLE_ERROR * (1 + np.nan_to_num(drop, posinf=0, neginf=0))
+
+
 def wrong_evidence(
-    claimed: float | None, true: float, tolerance: float, single: bool = False
+    claimed: float | None, true: float, tolerance: float, single: bool
 ) -> str | None:
     """What the log evidence should be, if one is claimed and it is off."""
     relative = SINGLE_ERROR if single else FLOOR
@@ -165,28 +170,33 @@ def wrong_evidence(
     return f"the log evidence is {number(true, gap)}, not {number(claimed, gap)}"
 
 
-def _factorises(target: Target, claim: Claim, points: Points, rng: np.random.Generator) -> bool:
+def _factorises(setup: CheckSetup, points: Points) -> bool:
     """Whether the model's density factorises: swapping factors between two points keeps the sum."""
-    for factor in claim.factors:
-        for variable in map(target.variables.__getitem__, factor.marginals):
+    target, half = setup.target, count_of(points) // 2
+    if half < 2:
+        return False
+    a, b = (pick(points, rows) for rows in setup.rng.permutation(2 * half).reshape(2, half))
+    c, d = {}, {}
+    for factor in setup.claim.factors:
+        heads = setup.rng.random((half, *factor.batch)) < 0.5
+        for name in factor.marginals:
+            variable = target.variables[name]
             if not variable.elementwise and factor.batch == variable.shape:
                 return False
-    if (half := count_of(points) // 2) < 2:
-        return False
-    order = rng.permutation(2 * half)
-    a = pick(points, order[:half])
-    b = pick(points, order[half:])
-    swap: Points = {}
-    for factor in claim.factors:
-        heads = rng.random((half, *factor.batch)) < 0.5
-        for name in factor.marginals:
-            swap[name] = heads.reshape(heads.shape + (1,) * (a[name].ndim - heads.ndim))
-    c = {k: np.where(swap[k], a[k], b[k]) for k in a}
-    d = {k: np.where(swap[k], b[k], a[k]) for k in a}
-    value, error = (v.reshape(4, half) for v in target.bounded_log_density(join(a, b, c, d)))
-    usable = np.isfinite(error).all(axis=0) & ~np.isnan(value).any(axis=0)
-    gap = np.abs(value[0] + value[1] - value[2] - value[3])
-    return bool(np.all(gap <= FLOOR + allowance(error.sum(axis=0)), where=usable))
+            swap = heads.reshape(heads.shape + (1,) * (a[name].ndim - heads.ndim))
+            c[name], d[name] = np.where(swap, [a[name], b[name]], [b[name], a[name]])
+    return not interacts(target.bounded_log_density(join(a, b, c, d)))
+
+
+@quiet  # densities may be infinite
+def interacts(corners: Bounded) -> bool:
+    """Whether swapping some values between two points changes the sum of their log densities.
+
+    The first two quarters of ``corners`` are the log densities before, and the others after.
+    """
+    value, error = (v.reshape(4, -1) for v in corners)
+    gap = np.abs((value[0] + value[1]) - (value[2] + value[3]))
+    return bool(np.any(gap > FLOOR + allowance(error.sum(axis=0))))
 
 
 @quiet  # far points overflow, and are dropped later
@@ -202,6 +212,11 @@ def widened(target: Target, bulk: Points, count: int, rng: np.random.Generator) 
             whole = np.clip(steps[:, columns], -1e6, 1e6)
             steps[:, columns] = whole + rng.integers(-1, 2, whole.shape)
     return target.constrain(np.median(rows, axis=0) + steps)
+
+
+def holding(setting: Points, own: Points) -> Points:
+    """The values ``own`` of some variables, with the others held at the one point ``setting``."""
+    return pick(setting, np.zeros(count_of(own), dtype=int)) | own
 
 
 def finite_rows(rows: Array) -> Array:
@@ -226,15 +241,13 @@ def mass_outside(target: Target, claim: Claim) -> str | None:
     for name in (name for name in claim.marginals if name in target.bounds):
         ends = target.bounds[name]
         ends = ends + 16 * EPS * np.abs(ends) * np.reshape([-1, 1], (2,) + (1,) * (ends.ndim - 1))
-        for entry, marginal in claim.marginals[name].entries().items():
-            own = ends[(slice(None),) * (ends.ndim - len(entry)) + entry]
-            below, within = marginal.raw.cdf(own)
-            masses = np.where(np.isfinite(own), np.nan_to_num([below, 1 - within]), 0)
-            if masses.max() > np.exp(-_NEGLIGIBLE):
-                worst = np.unravel_index(masses.argmax(), masses.shape)
-                side = f"{('below', 'above')[worst[0]]} {number(own[worst])}"
-                mass = f"{masses.max():.2g} of its mass for {name}"
-                return f"the claim has {mass} {side}, where the model has none"
+        below, within = each_scalar(claim.marginals[name], "cdf", ends)
+        masses = np.where(np.isfinite(ends), np.nan_to_num([below, 1 - within]), 0)
+        if masses.max() > np.exp(-_NEGLIGIBLE):
+            worst = np.unravel_index(masses.argmax(), masses.shape)
+            side = f"{('below', 'above')[worst[0]]} {number(ends[worst])}"
+            mass = f"{masses.max():.2g} of its mass for {name}"
+            return f"the claim has {mass} {side}, where the model has none"
     return None
 
 
@@ -255,19 +268,15 @@ def _rays(target: Target, claim: Density, bulk: Points) -> Points:
 
 
 def _support_mismatch(
-    target: Target,
-    claim: Density,
-    points: Points,
-    in_bulk: Array,
-    model: Bounded,
-    claimed: Array,
-    strict: bool,
+    setup: CheckSetup, points: Points, in_bulk: Array, model: Bounded, claimed: Array, strict: bool
 ) -> str | None:
     """Where one side has density worth speaking of and the other none, at or between ``points``.
 
     ``model`` and ``claimed`` are the log densities there. If ``strict``, any density of the claim's
     is worth speaking of.
     """
+    target, claim = setup.target, setup.claim.log_density
+    assert claim is not None
 
     def floor(density: Array) -> float:
         typical = density[in_bulk & np.isfinite(density)]
@@ -280,14 +289,10 @@ def _support_mismatch(
     centre = None
     if len(shared) and not any(variable.discrete for variable in target.variables.values()):
         centre = pick(points, [shared[np.argsort(claimed[shared])[len(shared) // 2]]])
-        edges = [pick(points, slice(0))]
-        for density, beyond in (
-            (claim, ~(claimed > -np.inf)),
-            (lambda at: model_density(target, at).value, (joint == -np.inf) & np.isfinite(error)),
-        ):
-            if beyond.any():
-                edges.append(_past_edges(density, centre, pick(points, beyond)))
-        if count_of(edge := join(*edges)):
+        of_claim = _past_edges(claim, centre, pick(points, ~(claimed > -np.inf)))
+        ruled_out = pick(points, (joint == -np.inf) & np.isfinite(error))
+        of_model = _past_edges(lambda at: model_density(target, at).value, centre, ruled_out)
+        if count_of(edge := join(of_claim, of_model)):
             points = join(points, edge)
             claimed = np.append(claimed, claim(edge))
             joint, error = np.hstack([model, model_density(target, edge)])
@@ -321,6 +326,8 @@ def _past_edges(density: Density, inside: Points, outside: Points) -> Points:
     Edges that are only the underflow of a density are left out.
     """
     outside = pick(outside, slice(16))
+    if not count_of(outside):
+        return outside
 
     def at(share: Array) -> Points:
         return {name: v + (share * (outside[name] - v).T).T for name, v in inside.items()}

@@ -6,18 +6,18 @@ from collections.abc import Mapping
 import numpy as np
 
 from ..._numerics.special import quiet
-from ..._types import Array
 from ...display import array
 from ...distributions.scalar.univariate import Univariate
 from ...ppl.draws import Draws
 from ...ppl.generative import generative
-from ...ppl.points import Points
+from ...ppl.points import Points, count_of, pick
 from ...ppl.target import Target
 from ...results.export import Layout
-from ..claims import CheckSetup, Claim, claimed_entries, read_claim
+from ..claims import CheckSetup, Claim, read_claim
 from ..verdict import Curve, Discrepancy, Finding, combined
-from .distance import against_draws
-from .exact import MARGIN, cdf_test, worst_result
+from .comparison import as_chains
+from .distance import of_marginals
+from .exact import MARGIN, cdf_test
 from .mcmc import Reference, judge_draws
 
 #: The most values that a test computes: 64 MB of floats. More would buy precision with time.
@@ -49,44 +49,38 @@ def layout_of(target: Target, name: str) -> Layout:
     return target.layout(name, value.shape)
 
 
-def derived_test(
-    target: Target, name: str, claim: Claim, reference: Reference, rng: np.random.Generator
-) -> Finding:
+def derived_test(whole: CheckSetup, name: str, claim: Claim, reference: Reference) -> Finding:
     """Is ``claim`` the posterior of a ``Deterministic``, or the predictive of an observed one?"""
-    layouts = {name: layout_of(target, name)}
+    target, layout = whole.target, layout_of(whole.target, name)
+    setup = CheckSetup(target, {name: layout}, whole.rng, claim)
     if name in generative(target).observed:
-        return _predictive_test(target, name, claim, reference, rng)
-    size = max(target.graphs.size, math.prod(layouts[name].shape))
-    count = int(np.clip(_BUDGET / size, 4000, 1e6))
-    draws = reference.draws(count, rng)
-    values = generative(target).derived(name, draws.flat())
-    discrepancy = against_draws({name: values}, claim, layouts)
+        return _predictive_test(setup, name, reference)
+    size = max(target.graphs.size, math.prod(layout.shape))
+    draws = reference.draws(int(np.clip(_BUDGET / size, 4000, 1e6)), setup.rng)
+    values = {name: generative(target).derived(name, draws.flat())}
     result: Finding | None = None
     if not (reference.independent and isinstance(claim.factors[0].source, Univariate)):
-        chains = Draws({name: values.reshape(draws.chains, -1, *values.shape[1:])[:, :10_000]}, {})
-        result = judge_draws(CheckSetup(target, layouts, rng, claim), chains, True).result
+        first = as_chains(values, draws.chains).points[name][:, :10_000]
+        result = judge_draws(setup, Draws({name: first}, {}), dependence=True).result
     if result is None or (reference.independent and result.verdict == "agree"):
-        entries = claimed_entries(claim.marginals, layouts)
-        tests = [cdf_test(e, {name: values}, reference.origin, reference.error) for e in entries]
-        result = worst_result(tests)
-    return Finding(combined([result]), result.reason, discrepancy=discrepancy, sampled=True)
+        result = cdf_test(setup, name, values[name], reference.origin, reference.error)
+    found = of_marginals(setup, values)
+    return Finding(combined([result]), result.reason, discrepancy=found, sampled=True)
 
 
 @quiet  # a claimed density may be zero
-def _predictive_test(
-    target: Target, name: str, claim: Claim, reference: Reference, rng: np.random.Generator
-) -> Finding:
+def _predictive_test(setup: CheckSetup, name: str, reference: Reference) -> Finding:
     """The predictive density is the posterior mean of the likelihood. Compare it at new values."""
+    target, rng, [claim] = setup.target, setup.rng, setup.claim.factors
     model = generative(target)
-    data = model.observed[name]
-    assert claim.draw is not None
-    values = claim.draw(rng, -(-_PROBES // math.prod(claim.factors[0].batch)))[name]
+    values = claim.draw(rng, -(-_PROBES // math.prod(claim.batch)))[name]
     whole = "float" not in target.graphs.model[name].dtype
     if whole != bool(np.all(values == np.round(values))):
         kind = "whole numbers" if whole else "continuous"
         return Finding("disagree", f"{name} is {kind}, and the claim is not")
     claimed = claim.marginals[name].raw.logpdf(values)
-    draws = reference.draws(int(np.clip(_BUDGET / (len(values) * data.size), 400, 1e6)), rng).flat()
+    count = int(np.clip(_BUDGET / (len(values) * model.observed[name].size), 400, 1e6))
+    draws = reference.draws(count, rng).flat()
     densities = model.likelihoods(name, draws, values)
     if densities[:, 0].shape != claimed.shape:
         raise ValueError(f"The claim for {name!r} must be the distribution of one observation.")
@@ -98,7 +92,7 @@ def _predictive_test(
     # Where a few draws make up the mean, its error is not known.
     usable = np.isfinite(ratio) & (error <= 0.02 * ratio)
     distance = float(np.nanmean(np.clip(1 - ratio, 0, 1)))
-    found = Discrepancy(distance, _predictive_curves(target, name, claim, draws, values))
+    found = Discrepancy(distance, _predictive_curves(setup, name, draws))
     excess = np.where(usable, np.abs(ratio - 1) / tolerance, 0)
     # A claim that is far off leaves no usable ratio. The limit on its distance is a choice.
     if excess.max() > 1 or distance > 0.3:
@@ -113,22 +107,18 @@ def _predictive_test(
     return Finding("agree", reason, discrepancy=found, sampled=True)
 
 
-def _predictive_curves(
-    target: Target, name: str, claim: Claim, draws: Points, values: Array
-) -> tuple[Curve, ...]:
+def _predictive_curves(setup: CheckSetup, name: str, draws: Points) -> tuple[Curve, ...]:
     """Of the first observation, if it is a scalar."""
-    marginal = claim.marginals[name]
+    marginal, shape = setup.claim.marginals[name], setup.layouts[name].shape
     if not isinstance(marginal, Univariate):
         return ()
-    first = (slice(None),) + (0,) * (values.ndim - 1)
-    shares = np.reshape([0.003, 0.997], (2,) + (1,) * (values.ndim - 1))
-    ends = np.broadcast_to(marginal.raw.ppf(shares), (2, *values.shape[1:]))[first]
+    ends = [np.ravel(marginal.raw.ppf(np.float64(share)))[0] for share in (0.003, 0.997)]
     if not np.isfinite(ends).all():
         return ()
     x = np.linspace(ends[0], ends[1], 60)
     x = np.unique(np.round(x)) if marginal.is_discrete else x
-    grid = (x + np.zeros(values[:1].shape).T).T
-    few = {key: v[:: max(len(v) * values[0].size // 20_000, 1)] for key, v in draws.items()}
-    true = generative(target).likelihoods(name, few, grid).mean(axis=1)[first]
-    claimed = marginal.raw.logpdf(grid)[first]
-    return (Curve(f"new {name}", x, claimed, np.log(true), marginal.is_discrete),)
+    grid = np.add.outer(x, np.zeros(shape))
+    few = pick(draws, slice(None, None, max(count_of(draws) * grid[0].size // 20_000, 1)))
+    true = generative(setup.target).likelihoods(name, few, grid).mean(axis=1)
+    logs = np.reshape([marginal.raw.logpdf(grid), np.log(true)], (2, len(x), -1))[..., 0]
+    return (Curve(f"new {name}", x, logs[0], logs[1], marginal.is_discrete),)

@@ -12,58 +12,36 @@ from ..._numerics.posterior import MAX_ERROR, IntegrationError
 from ..._numerics.special import quiet
 from ..._types import Array
 from ...distributions.base import Distribution
-from ...distributions.scalar.univariate import Univariate
 from ...ppl.points import Points, count_of, join, pick, within_float_range
 from ...ppl.quadrature import can_integrate, grid_posterior, unconstrained
 from ...results.export import Layout
-from ..claims import CheckSetup, Claim, ClaimedEntry, Density, Stack, claimed_entries
-from ..verdict import Curve, Discrepancy, Finding
+from ..claims import CheckSetup, Density, Stack, each_scalar, is_discrete, scalar_names
+from ..verdict import Curve, Discrepancy
 from .closed_form import ClosedForm
-from .density import model_density
-from .exact import ExactPosterior, ExactResult, Truth, empirical_cdf
-from .mcmc import McmcRun
+from .comparison import blocks
+from .density import holding, model_density
+from .exact import ExactPosterior, empirical_cdf
 
 #: The most scalars whose curves are kept, which is the most panels of a plot.
 MAX_CURVES = 6
 
 
-def discrepancy(
-    setup: CheckSetup,
-    find_truth: Truth,
-    run: McmcRun,
-    density: Finding | None,
-    exact: ExactResult | None,
-) -> Discrepancy:
-    """How far the claim is from the truth: as a whole if it is one, or in its worst part."""
+def from_truth(setup: CheckSetup, truth: ExactPosterior | Points, whole: bool) -> Discrepancy:
+    """How far the claim is from the ``truth`` or its draws: as a ``whole``, or its worst scalar."""
     claim, target, rng = setup.claim, setup.target, setup.rng
-    ours = claim is setup.expected
-    holds = density and density.verdict == "agree"
-    if holds and (claim.factors or ours):
-        return Discrepancy(0.0)
-    count = int(np.clip(2e6 / target.work, 100, 10_000))
-    truth = find_truth() if exact or (density and not ours) else None
-    if truth:
-        draws = truth.draw(rng, count)
-    elif run.draws and not run.problem:
-        draws = run.draws.flat()
-    else:
-        return Discrepancy()
-    own = claim.draw(rng, count) if claim.draw and claim.factors else None
+    closed = truth.claim.log_density if isinstance(truth, ClosedForm) else None
+    work = 4 * Stack(setup.layouts).size if closed else target.work
+    count = int(np.clip(2e6 / work, 100, 10_000))
+    draws = truth if isinstance(truth, dict) else truth.draw(rng, count)
     if not claim.factors and (own := _draws_of_function(setup, draws, count)):
         found = _against_function(setup, draws, own)
-    elif truth:
-        found = against_exact(truth, claim, setup.layouts, rng)
     else:
-        found = against_draws(draws, claim, setup.layouts)
-    if holds:
-        return found._replace(distance=0.0)
-    only_marginals = density.verdict == "not applicable" if density else len(claim.factors) > 1
-    if own and claim.log_density and not only_marginals:
-        true = lambda at: model_density(target, at).value  # noqa: E731
-        return found._replace(distance=joint_distance(true, claim.log_density, [draws, own]))
-    if exact and not all(isinstance(factor.source, Univariate) for factor in claim.factors):
-        return found._replace(distance=float(np.fmax(found.distance, exact.distance)))
-    return found
+        found = of_marginals(setup, truth)
+        own = claim.draw(rng, count) if whole and claim.draw and claim.factors else None
+    if not (whole and own and claim.log_density):
+        return found
+    true = closed or (lambda at: model_density(target, at).value)
+    return found._replace(distance=_joint_distance(true, claim.log_density, [draws, own]))
 
 
 def worst_of(parts: Iterable[Discrepancy]) -> Discrepancy:
@@ -83,7 +61,7 @@ def _total_variation(log_ratios: Array) -> Array:
 
 
 @quiet  # both densities may be zero
-def joint_distance(true: Density, claimed: Density, sides: list[Points]) -> float:
+def _joint_distance(true: Density, claimed: Density, sides: list[Points]) -> float:
     """The total variation, from draws of both ``sides``, truth and claim.
 
     Neither density need be normalised: the constant between them is found by bridge sampling (Meng
@@ -131,88 +109,117 @@ def _against_function(setup: CheckSetup, true: Points, own: Points) -> Discrepan
     [name, *others] = setup.layouts
     if others or setup.layouts[name].shape:
         return found
-    assert setup.claim.log_density is not None
-    at = {name: grid_over(true[name], own[name], whole=False)}
-    logs = setup.claim.log_density(at), setup.target.log_density(at)
-    return Discrepancy(found.distance, (normalised_curve(name, at[name], *logs),))
+    return _on_grid(setup, {name: grid_over(true[name], own[name], whole=False)})
 
 
 @quiet  # a density may be zero throughout
-def normalised_curve(name: str, x: Array, claim: Array, truth: Array, whole: bool = False) -> Curve:
-    """From log densities up to constants, at values that span nearly all of both masses."""
+def _on_grid(setup: CheckSetup, points: Points) -> Discrepancy:
+    """Of one scalar, from both log densities up to constants, at points that span both masses."""
+    [name] = setup.layouts
+    assert setup.claim.log_density is not None
+    x, whole = points[name], setup.target.variables[name].discrete
+    integral = np.sum if whole else partial(np.trapezoid, x=x)
 
     def normalised(logs: Array) -> Array:
         logs = _or_impossible(logs) - np.nanmax(logs)
-        return logs - np.log(np.exp(logs).sum() if whole else np.trapezoid(np.exp(logs), x))
+        return logs - np.log(integral(np.exp(logs)))
 
-    return Curve(name, x, normalised(claim), normalised(truth), whole)
+    claimed = normalised(setup.claim.log_density(points))
+    true = normalised(model_density(setup.target, points).value)
+    distance = integral(np.abs(np.exp(claimed) - np.exp(true))) / 2
+    return Discrepancy(float(distance), (Curve(name, x, claimed, true, whole),))
+
+
+@quiet  # a weight may be zero or infinite
+def of_conditional(setup: CheckSetup, setting: Points) -> Discrepancy:
+    """Of a claimed conditional whose truth has no closed form, given the one point ``setting``.
+
+    A scalar gets a grid, which spreads to where the truth is. Anything else gets importance
+    sampling from the claim, if that is near enough to the truth.
+    """
+    target, claim = setup.target, setup.claim
+    assert claim.draw is not None and claim.log_density is not None
+    [name, *others] = setup.layouts
+    if others or setup.layouts[name].shape:
+        count = int(np.clip(1e6 / target.work, 100, 4000))
+        points = holding(setting, claim.draw(setup.rng, count))
+        logs = model_density(target, points).value - claim.log_density(points)
+        weights = np.exp(logs - logs.max())
+        weights /= weights.mean()
+        # A choice: beyond this variance, fewer than a twentieth of the draws count.
+        return Discrepancy(np.abs(weights - 1).mean() / 2 if weights.var() < 20 else np.nan)
+    whole = target.variables[name].discrete
+    draws = claim.draw(setup.rng, 2000)[name]
+    centre = np.median(draws)
+    for width in (2.0, 8.0, 32.0, 128.0):
+        x = grid_over(draws, centre + width * (draws - centre), whole)
+        x = np.arange(x[0], x[-1] + 1)[:10_000].astype(int) if whole else np.unique(x)
+        found = _on_grid(setup, holding(setting, {name: x}))
+        true = found.curves[0].truth
+        if max(true[0], true[-1]) < true.max() - 7:
+            return found
+    return Discrepancy()
+
+
+def of_marginals(setup: CheckSetup, truth: ExactPosterior | Points) -> Discrepancy:
+    """The claimed scalars against the true marginal densities, or else histograms of true draws."""
+    count = int(np.clip(40_000 / Stack(setup.layouts).size, 50, 10_000))
+    draws = truth if isinstance(truth, dict) else truth.draw(setup.rng, count)
+    found = []
+    for name, marginal in setup.claim.marginals.items():
+        values = each_scalar(marginal, "unwrap", draws[name])
+        labels = _distinct_names(name, setup.layouts[name], marginal)
+        if not isinstance(truth, dict) and (true := truth.scalar_densities(name)):
+            found.append(_by_densities(setup, name, labels, true, values))
+        else:
+            cdf = partial(each_scalar, marginal, "cdf")
+            found.append(_binned(labels, cdf, values, is_discrete(marginal), len(values)))
+    return worst_of(found)
 
 
 @quiet  # each density is evaluated where the other has mass
-def against_exact(
-    truth: ExactPosterior, claim: Claim, layouts: dict[str, Layout], rng: np.random.Generator
+def _by_densities(
+    setup: CheckSetup, name: str, labels: list[str], true: Density, draws: Array
 ) -> Discrepancy:
-    """The claimed scalars against the true marginal densities."""
-    count = int(np.clip(40_000 / Stack(layouts).size, 50, 10_000))
-    draws = truth.draw(rng, count)
+    """The scalars of one variable, from its ``true`` log marginal densities and ``draws``."""
+    marginal = setup.claim.marginals[name]
+    own = marginal.raw.sample(setup.rng, draws.shape[: draws.ndim - marginal.event_ndim])
+    both = np.concatenate([draws, own])
+    claimed = _or_impossible(each_scalar(marginal, "logpdf", both))
+    distances = _total_variation(_or_impossible(true({name: both})) - claimed)
+    whole = is_discrete(marginal)
+    x = grid_over(draws, own, whole)
+    logs = each_scalar(marginal, "logpdf", x), _or_impossible(true({name: x}))
+    x, claimed, right = np.reshape([x, *logs], (3, len(x), -1)).mT
     found = []
-    for entry in claimed_entries(claim.marginals, layouts):
-        if (true := _true_density(truth, draws, entry)) is None:
-            found.append(_against_histogram(entry, draws))
-            continue
-        claimed = entry.marginal.raw
-        own = entry.values(draws)
-        values = np.concatenate([own, claimed.sample(rng, own.shape)])
-        distances = _total_variation(true(values) - _or_impossible(claimed.logpdf(values)))
-        x = grid_over(own, values[count:], entry.marginal.is_discrete)
-        found += _worst_scalars(entry, distances, x, claimed.logpdf(x), true(x))
+    for i in _largest(labels, distances):
+        curve = Curve(labels[i], x[i], claimed[i], right[i], whole)
+        found.append(Discrepancy(float(distances.flat[i]), (curve,)))
     return worst_of(found)
 
 
 def confirmed(marginals: dict[str, Distribution], layouts: dict[str, Layout]) -> Discrepancy:
     """Curves of the first few scalars of a claim that is known to be the truth."""
     rng = np.random.default_rng(0)
-    found = []
-    for entry in islice(claimed_entries(marginals, layouts), MAX_CURVES):
-        count = int(np.clip(1e5 / len(entry.labels), 50, 2000))
-        draws = entry.marginal.raw.sample(rng, (count, *entry.batch))
-        x = grid_over(draws, draws, entry.marginal.is_discrete)
-        logs = entry.marginal.raw.logpdf(x)
-        found += _worst_scalars(entry, np.zeros(entry.batch), x, logs, logs)
-    return worst_of(found)._replace(distance=0.0)
+    curves = []
+    for rows, _, scalar, batch in islice(blocks(layouts, marginals, None), MAX_CURVES):
+        assert scalar is not None
+        draws = scalar.raw.sample(rng, (int(np.clip(1e5 / len(rows), 50, 2000)), *batch))
+        x = grid_over(draws, draws, scalar.is_discrete)
+        x, logs = np.reshape([x, scalar.raw.logpdf(x)], (2, len(x), -1)).mT
+        for i, row in enumerate(rows[:MAX_CURVES]):
+            curves.append(Curve(row, x[i], logs[i], logs[i], scalar.is_discrete))
+    return Discrepancy(0.0, tuple(curves[:MAX_CURVES]))
 
 
-def _worst_scalars(entry: ClaimedEntry, distances: Array, *columns: Array) -> list[Discrepancy]:
-    """Of the batch; ``columns`` are the values, and the claimed and the true log density there."""
-    x, claimed, true = (column.reshape(len(column), -1).T for column in columns)
-    found = []
-    for i in _largest(distances):
-        curve = Curve(entry.labels[i], x[i], claimed[i], true[i], entry.marginal.is_discrete)
-        found.append(Discrepancy(float(distances.flat[i]), (curve,)))
-    return found
+def _distinct_names(name: str, layout: Layout, marginal: Distribution) -> list[str]:
+    """Of each scalar; none above the diagonal of a symmetric matrix."""
+    names = np.reshape(scalar_names(name, layout), layout.shape)
+    return (np.tril(names) if marginal.event_ndim == 2 else names).ravel().tolist()
 
 
-def _largest(distances: Array) -> Array:
-    return np.argsort(-np.ravel(distances), kind="stable")[:MAX_CURVES]
-
-
-def _true_density(
-    truth: ExactPosterior, draws: Points, entry: ClaimedEntry
-) -> Callable[[Array], Array] | None:
-    """The true log marginal density of one entry of a variable, over its batch."""
-    name, place = entry.name, entry.place
-    known = truth.claim.marginals[name].entries() if isinstance(truth, ClosedForm) else {}
-    if place[1:] in known:
-        return known[place[1:]].raw.logpdf
-    if (density := truth.scalar_densities(name)) is None:
-        return None
-
-    def at(values: Array) -> Array:
-        points = pick(draws, np.zeros(len(values), dtype=int))
-        points[name][place] = values
-        return _or_impossible(density(points)[place])
-
-    return at
+def _largest(labels: list[str], distances: Array) -> list[int]:
+    return [i for i in np.argsort(-np.ravel(distances), kind="stable") if labels[i]][:MAX_CURVES]
 
 
 @quiet  # draws of a vague distribution may be infinite
@@ -229,17 +236,6 @@ def grid_over(first: Array, second: Array, whole: bool) -> Array:
     return np.round(x) if whole else x
 
 
-def against_draws(draws: Points, claim: Claim, layouts: dict[str, Layout]) -> Discrepancy:
-    """The claimed scalars against histograms of draws from the truth."""
-    entries = claimed_entries(claim.marginals, layouts)
-    return worst_of(_against_histogram(entry, draws) for entry in entries)
-
-
-def _against_histogram(entry: ClaimedEntry, draws: Points) -> Discrepancy:
-    cdf, whole = entry.marginal.raw.cdf, entry.marginal.is_discrete
-    return _binned(entry.labels, cdf, entry.values(draws), whole, count_of(draws))
-
-
 def between_draws(draws: Points, reference: Points, layouts: dict[str, Layout]) -> Discrepancy:
     """Histograms of each scalar's draws against those of the reference."""
     size = min(count_of(draws), count_of(reference))
@@ -247,7 +243,7 @@ def between_draws(draws: Points, reference: Points, layouts: dict[str, Layout]) 
     for name, layout in layouts.items():
         cdf = partial(empirical_cdf, np.sort(draws[name], axis=0))
         whole = reference[name].dtype.kind != "f"
-        found.append(_binned(Stack({name: layout}).names(), cdf, reference[name], whole, size))
+        found.append(_binned(scalar_names(name, layout), cdf, reference[name], whole, size))
     return worst_of(found)
 
 
@@ -268,7 +264,7 @@ def _binned(
     edges, claimed, true = (array.reshape(len(edges), -1).T for array in (edges, *masses))
     distances = np.abs(np.diff(claimed - true, prepend=0, append=0)).sum(axis=1) / 2
     found = []
-    for i in _largest(distances):
+    for i in _largest(labels, distances):
         ends, kept = np.unique(edges[i] + (0.5 if whole else 0), return_index=True)
         logs = [np.log(np.diff(mass[i, kept]) / np.diff(ends)) for mass in (claimed, true)]
         curve = Curve(labels[i], (ends[1:] + ends[:-1]) / 2, logs[0], logs[1])

@@ -14,12 +14,11 @@ from ...distributions.scalar.univariate import Univariate
 from ...ppl.identity import sensitivity
 from ...ppl.points import Points, count_of, join, pick, within_float_range
 from ...ppl.target import Target
-from ..claims import CheckSetup, ClaimedEntry, Density, Factor, claimed_entries
+from ..claims import CheckSetup, Density, Factor, each_scalar, is_discrete, scalar_names
 from ..verdict import Finding
 from .closed_form import ClosedForm, quick_closed_form
-from .density import density_test, wrong_evidence
+from .density import MAX_SINGLE, TOO_COARSE, density_test, single_tolerance, wrong_evidence
 from .quadrature import QuadraturePosterior, by_quadrature
-from .single import MAX_SINGLE, TOO_COARSE, single_tolerance
 
 #: A difference counts if it is this many times the truth's own estimated error. That estimate is
 #: no bound; with this margin no right claim disagrees in `benchmarks.calibrate_checks`.
@@ -60,10 +59,10 @@ def exact_posterior(setup: CheckSetup, draws: Points | None = None) -> ExactPost
     a sampler's ``draws`` point to.
     """
     target, rng = setup.target, setup.rng
-    if setup.expected is not None:
-        holds = density_test(target, setup.expected, np.random.default_rng(0))
+    if expected := setup.expected:
+        holds = density_test(CheckSetup(target, setup.layouts, np.random.default_rng(0), expected))
         if holds.verdict == "agree":
-            return ClosedForm(setup.expected, setup.layouts, holds.log_evidence, holds.precision)
+            return ClosedForm(expected, setup.layouts, holds.log_evidence, holds.precision)
     found = _from_model(target)
     if not isinstance(found, QuadraturePosterior):
         return found
@@ -91,25 +90,21 @@ def exact_test(
             return ExactResult("not applicable", reason)
         return ExactResult("inconclusive", f"the log evidence cannot be tested: {reason}")
     results = [_factor_test(setup, truth, factor) for factor in setup.claim.factors]
-    worst = worst_result(results) if results else ExactResult("agree", "")
+    # The furthest that disagrees; else one that could not be judged; else the furthest.
+    results.sort(key=lambda r: (r.verdict == "disagree", r.verdict != "agree", r.distance))
+    worst = results[-1] if results else ExactResult("agree", "")
     if worst.verdict == "disagree":
         return worst
-    if fault := wrong_evidence(
-        log_evidence, truth.log_evidence, MARGIN * truth.error, setup.single
-    ):
+    tolerance = MARGIN * truth.error
+    if fault := wrong_evidence(log_evidence, truth.log_evidence, tolerance, setup.single):
         return replace(worst, verdict="disagree", reason=fault)
     if worst.verdict != "agree":
         return worst
-    tolerance = max((result.tolerance for result in results), default=MARGIN * truth.error)
+    tolerance = max((result.tolerance for result in results), default=tolerance)
     tested = "the claim" if results else "the log evidence"
     if results and log_evidence is not None:
         tested += " and the log evidence"
     return replace(worst, reason=f"{truth.origin} confirms {tested} to {tolerance:.0e}")
-
-
-def worst_result(results: list[ExactResult]) -> ExactResult:
-    """The furthest that disagrees; else one that could not be judged; else the furthest."""
-    return max(results, key=lambda r: (r.verdict == "disagree", r.verdict != "agree", r.distance))
 
 
 @quiet  # either density may be zero, or overflow
@@ -121,11 +116,12 @@ def _factor_test(setup: CheckSetup, truth: ExactPosterior, factor: Factor) -> Ex
     count = int(np.clip(1e6 / size, 32, 1000))
     unknown = ExactResult("not applicable", f"{truth.origin} has no density of {listing(names)}")
     if isinstance(factor.source, Univariate):
-        [entry] = claimed_entries(factor.marginals, setup.layouts)
-        subjects = entry.labels
-        if (true := truth.scalar_densities(entry.name)) is None:
-            return cdf_test(entry, truth.draw(rng, _CDF_DRAWS), truth.origin, truth.error)
-        density: Density = lambda at: entry.marginal.raw.logpdf(at[entry.name])  # noqa: E731
+        [name] = names
+        subjects = scalar_names(name, setup.layouts[name])
+        if (true := truth.scalar_densities(name)) is None:
+            draws = truth.draw(rng, _CDF_DRAWS)[name]
+            return cdf_test(setup, name, draws, truth.origin, truth.error)
+        density: Density = lambda at: factor.marginals[name].raw.logpdf(at[name])  # noqa: E731
     else:
         subjects = [f"the joint distribution of {', '.join(names)}"]
         if (true := truth.joint_density(factor)) is None:
@@ -160,25 +156,26 @@ def _factor_test(setup: CheckSetup, truth: ExactPosterior, factor: Factor) -> Ex
     return ExactResult("disagree" if wrong[cell] else "agree", reason, distance, tolerance)
 
 
-def cdf_test(entry: ClaimedEntry, draws: Points, origin: str, error: float) -> ExactResult:
-    """The Kolmogorov distance from draws of the truth, which total variation is at least.
+def cdf_test(setup: CheckSetup, name: str, draws: Array, origin: str, error: float) -> ExactResult:
+    """The Kolmogorov distance from a variable's true draws, which total variation is at least.
 
     Independent draws exceed the tolerance in one of a million cases for each scalar, by the
     inequality of Dvoretzky, Kiefer and Wolfowitz (1956) with the constant of Massart (1990).
     """
-    count = count_of(draws)
-    columns = np.sort(entry.values(draws).astype(float), axis=0)
+    count, marginal = len(draws), setup.claim.marginals[name]
+    columns = np.sort(each_scalar(marginal, "unwrap", draws), axis=0)
     places = columns[np.linspace(0, count - 1, 2000).astype(int)]
-    if entry.marginal.is_discrete:  # also just below each value
+    if is_discrete(marginal):  # also just below each value
         places = np.concatenate([places, np.ceil(places) - 1])
-    gaps = np.abs(entry.marginal.raw.cdf(places) - empirical_cdf(columns, places)).max(axis=0)
+    gaps = np.abs(each_scalar(marginal, "cdf", places) - empirical_cdf(columns, places)).max(axis=0)
     if np.isnan(gaps).any():
         return ExactResult("not applicable", "the claim has no CDF to compare the draws with")
     distance = float(gaps.max())
     tolerance = math.sqrt(math.log(2e6) / (2 * count)) + MARGIN * error
     source = f"{count:,} draws from {origin}"
     if distance > tolerance:
-        reason = f"the CDF of {entry.labels[gaps.argmax()]} is off by {distance:.2g}, by {source}"
+        worst = scalar_names(name, setup.layouts[name])[gaps.argmax()]
+        reason = f"the CDF of {worst} is off by {distance:.2g}, by {source}"
         return ExactResult("disagree", reason, distance, tolerance)
     return ExactResult("agree", f"{source} confirm the CDF to {tolerance:.1g}", distance, tolerance)
 

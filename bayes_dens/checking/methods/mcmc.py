@@ -1,8 +1,7 @@
 """The MCMC test: sample the model, and compare the draws with the claimed marginals."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from ..._numerics.posterior import MAX_COORDINATES
 from ..._types import Array
 from ...distributions.scalar.univariate import Univariate
 from ...ppl.draws import MAX_DENSE, Draws, Settings, read_draws
+from ...ppl.generative import generative
 from ...ppl.points import Points, count_of
 from ...ppl.sampling import sample
 from ...ppl.target import Target
@@ -20,7 +20,7 @@ from ...structure.plan import CollapsePlan
 from ...structure.routes import by_laplace_hmc
 from ..claims import CheckSetup, Stack
 from . import comparison
-from .comparison import McmcResult, independent_draws, reference_count, two_sample_test
+from .comparison import McmcResult, as_chains, reference_count, two_sample_test
 from .density import finite_rows
 from .exact import ExactPosterior, Truth, exact_posterior
 
@@ -54,25 +54,35 @@ class McmcRun(NamedTuple):
 class Reference(NamedTuple):
     """The posterior that draws are held to.
 
-    ``draws(count, rng)`` gives about so many ``independent`` draws, or at most so many of a
-    sampler's. ``error`` is that of any probability, beside Monte Carlo error.
+    Its ``source`` is exact or a sampler's run. ``error`` is that of any probability, beside Monte
+    Carlo error.
     """
 
-    draws: Callable[[int, np.random.Generator], Draws]
+    source: ExactPosterior | Draws
     origin: str
-    error: float
-    independent: bool
+    error: float = 0.0
+
+    @property
+    def independent(self) -> bool:
+        return not isinstance(self.source, Draws)
+
+    def draws(self, count: int, rng: np.random.Generator) -> Draws:
+        """About so many independent draws, as four chains; or at most so many of the run's."""
+        if not isinstance(self.source, Draws):
+            return as_chains(self.source.draw(rng, count), 4)
+        step = -(-count_of(self.source.flat()) // count)
+        return Draws({name: values[:, ::step] for name, values in self.source.points.items()}, {})
 
 
 def reference_posterior(setup: CheckSetup, truth: ExactPosterior | None) -> Reference | McmcResult:
     """The exact posterior, or else a converged run of our own sampler, or else "inconclusive"."""
     if truth:
-        return Reference(partial(independent_draws, truth.draw), truth.origin, truth.error, True)
+        return Reference(truth, truth.origin, truth.error)
     own = mcmc_test(setup, dependence=False)
     if own.draws is None or own.problem:
         reason = f"our own sampler gave nothing to compare with: {own.problem}"
         return McmcResult("inconclusive", reason)
-    return Reference(partial(_thinned, own.draws), f"a run of {own.sampler}", 0.0, False)
+    return Reference(own.draws, f"a run of {own.sampler}")
 
 
 def reference_for(target: Target, near: Points, rng: np.random.Generator) -> Reference | McmcResult:
@@ -81,9 +91,17 @@ def reference_for(target: Target, near: Points, rng: np.random.Generator) -> Ref
     return reference_posterior(setup, exact_posterior(setup, near))
 
 
-def _thinned(draws: Draws, count: int, rng: np.random.Generator) -> Draws:
-    step = -(-count_of(draws.flat()) // count)
-    return Draws({name: values[:, ::step] for name, values in draws.points.items()}, {})
+def compare_with(reference: Reference, setup: CheckSetup, draws: Draws) -> tuple[McmcResult, Draws]:
+    """The verdict on draws of free variables or deterministics, and the reference's own draws."""
+    target, layouts = setup.target, setup.layouts
+    own = reference.draws(reference_count(max(Stack(layouts).size, target.graphs.size)), setup.rng)
+    true = own.flat()
+    true |= {name: generative(target).derived(name, true) for name in layouts if name not in true}
+    own = as_chains(true, own.chains)
+    complete = layouts.keys() >= target.variables.keys()
+    density = target.log_density if complete else lambda at: np.zeros(count_of(at))
+    result = two_sample_test(setup, draws, own, density, reference.independent)
+    return replace(result, reason=f"against {reference.origin}, {result.reason}"), own
 
 
 def judge_draws(setup: CheckSetup, draws: Draws, dependence: bool) -> McmcRun:
@@ -93,11 +111,9 @@ def judge_draws(setup: CheckSetup, draws: Draws, dependence: bool) -> McmcRun:
     result = comparison.judge(table, draws)
     for factor in claim.factors:
         if dependence and result.verdict == "agree" and not isinstance(factor.source, Univariate):
-            own = {name: setup.layouts[name] for name in factor.marginals}
-            claimed = independent_draws(factor.draw, reference_count(Stack(own).size), rng)
-            joint = two_sample_test(
-                draws, claimed, own, factor.batch, factor.log_density, rng, independent=True
-            )
+            own = replace(setup, layouts={name: setup.layouts[name] for name in factor.marginals})
+            claimed = as_chains(factor.draw(rng, reference_count(Stack(own.layouts).size)), 4)
+            joint = two_sample_test(own, draws, claimed, factor.log_density, True, factor.batch)
             if joint.verdict == "disagree":
                 result = joint
     return McmcRun(result, table, draws, (draws,))
@@ -109,7 +125,7 @@ def judge_unclaimed(setup: CheckSetup, run: McmcRun, truth: Truth) -> McmcResult
     Those are held to exact draws or, if the claim is a function and there are none, to ours.
     """
     assert run.draws is not None
-    target, marginals, rng = setup.target, setup.claim.marginals, setup.rng
+    marginals = setup.claim.marginals
     if len(marginals) == len(setup.layouts) or run.result.verdict in ("disagree", "inconclusive"):
         return run.result
     if problem := run.problem:
@@ -119,10 +135,7 @@ def judge_unclaimed(setup: CheckSetup, run: McmcRun, truth: Truth) -> McmcResult
     reference = reference_posterior(setup, truth())
     if isinstance(reference, McmcResult):
         return reference
-    right = reference.draws(reference_count(target.graphs.size), rng)
-    result = two_sample_test(
-        run.draws, right, setup.layouts, (), target.log_density, rng, reference.independent
-    )
+    result, _ = compare_with(reference, setup, run.draws)
     return run.result if result.verdict == run.result.verdict else result
 
 

@@ -12,7 +12,7 @@ from ...ppl.points import Points, within_float_range
 from ...ppl.quadrature import can_integrate, grid_posterior, log_jacobian, unconstrained
 from ...ppl.target import Target
 from ..claims import Density, Factor
-from .density import finite_rows
+from .density import finite_rows, holding
 
 #: The error aimed at, by the number of free scalars. A choice: each further coordinate multiplies
 #: the cost of a digit.
@@ -50,7 +50,7 @@ class QuadraturePosterior:
 
         @quiet  # the density is zero beyond the grid
         def density(at: Points) -> Array:
-            rows = target.unconstrain(at)
+            rows = target.unconstrain(holding(target.initial(), at))
             columns = range(rows.shape[1])[target.columns[name]]
             free = np.column_stack([self.marginals[k].pdf(rows[:, k]) for k in columns])
             return np.log(free).reshape(at[name].shape) - target.log_jacobians(rows)[name]

@@ -13,7 +13,7 @@ from ..._numerics.special import quiet
 from ..._types import Array
 from ...errors import NotConjugateError
 from ...ppl.evaluation import Bounded
-from ...ppl.identity import FLOOR, allowance, sensitivity
+from ...ppl.identity import sensitivity
 from ...ppl.points import Points, count_of, join, pick
 from ...ppl.submodels import require_plain
 from ...ppl.target import Target
@@ -23,7 +23,7 @@ from ...structure.conditionals import points_near_start
 from ...structure.gaussian_block import GaussianBlock
 from ...structure.plan import ConjugateBlock
 from ...structure.quadratic import can_be_gaussian
-from ..methods.density import model_density
+from ..methods.density import holding, interacts, model_density
 
 #: Where each integral is verified: so far from the model's start, in the sampler's space.
 _DISTANCES = np.resize([0.5, 1.0, 2.0, 4.0, 0.1], 48)
@@ -42,14 +42,11 @@ class Collapsed(Target):
     marginal: Function
     integrand: Function
 
-    def _completed(self, points: Points) -> Points:
-        return pick(self.initial(), np.zeros(count_of(points), dtype=int)) | points
-
     @quiet  # far points overflow
     def bounded_log_density(self, points: Points, bound: bool = True) -> Bounded:
         if not (count := count_of(points)):
             return Bounded(np.empty(0), np.empty(0))
-        points = self._completed(points)
+        points = holding(self.initial(), points)
         try:
             value, error = np.broadcast_to(self.marginal.bounded(points), (2, count))
         except IndexError:  # a discrete variable is an index, and some point is out of its range
@@ -69,7 +66,7 @@ class Collapsed(Target):
     def allows(self, points: Points) -> Array:
         if not count_of(points):
             return super().allows(points)
-        rows = self.unconstrain(self._completed(points))
+        rows = self.unconstrain(holding(self.initial(), points))
         for name in self.gone:
             rows[:, self.columns[name]] = 0
         inside = self.constrain(rows)
@@ -134,7 +131,6 @@ def _without(target: Target, terms: ModelTerms, block: ConjugateBlock) -> ModelT
     return replace(terms, terms=left)
 
 
-@quiet  # densities may be infinite
 def depends(target: Target, names: list[str], others: list[str], settings: Points) -> bool:
     """Whether the full conditional of ``names`` varies with ``others``, among the ``settings``.
 
@@ -145,7 +141,4 @@ def depends(target: Target, names: list[str], others: list[str], settings: Point
     base, moved = pick(settings, first), pick(settings, second)
     changes = [[], names + others, names, others]
     points = join(*(base | {name: moved[name] for name in change} for change in changes))
-    value, error = (v.reshape(4, -1) for v in model_density(target, points))
-    gap = np.abs((value[0] + value[1]) - (value[2] + value[3]))
-    rounding = np.where(np.isfinite(value), error, 0).sum(axis=0)
-    return bool(np.any(gap > FLOOR + allowance(rounding)))
+    return interacts(model_density(target, points))

@@ -4,38 +4,31 @@ import functools
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 import numpy as np
 import pymc as pm
 from pytensor.graph import ancestors
 
 from ..._data.arguments import Seed, generator
-from ..._numerics.special import quiet
 from ..._types import Array
 from ...display import listing
 from ...errors import NotConjugateError
 from ...ppl.evaluation import Bounded
-from ...ppl.generative import generative, is_vague
-from ...ppl.points import Points, count_of, join, pick, within_float_range
+from ...ppl.generative import generative
+from ...ppl.points import Points, count_of, join, pick
 from ...ppl.target import Target, model_target
 from ...results.export import Layout
-from ...structure.conditionals import Conditionals, points_near_start
-from ..claims import Claim, Subject, free_variables, function_density, read_claim
+from ...structure.conditionals import Conditionals
+from ..claims import CheckSetup, Claim, Subject, free_variables, function_density, read_claim
 from ..methods import distance
 from ..methods.closed_form import ClosedForm
-from ..methods.density import describe, judge_identity, mass_outside, model_density, widened
+from ..methods.density import describe, judge_identity, mass_outside, model_density
 from ..parameters import differences, likely_mistake
 from ..report import CheckReport
 from ..user_functions import FunctionError, call_on_copies, reading
 from ..verdict import Discrepancy, Finding
 from .collapsed import Collapsed, depends, integrated_out, linked
-
-#: Values of the other variables: so many to start from, and as many again from sweeps. With these
-#: counts `benchmarks.calibrate_checks` catches every wrong conditional of its corpus.
-_STARTS = 8
-#: So many probes of each kind, at each value of the other variables.
-_PROBES = 6
+from .probes import choose_probes, choose_settings
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,15 +88,6 @@ class _Claimed:
         return f"given {describe(used or others, 0)}, " if others else ""
 
 
-class _Trial(NamedTuple):
-    """The claim at one setting, and the points at which it is probed: first its own draws."""
-
-    setting: Points
-    claim: Claim
-    points: Points
-    in_bulk: Array
-
-
 def check_conditionals(
     model: pm.Model, conditionals: Mapping[Subject, object], *, random_seed: Seed = None
 ) -> CheckReport:
@@ -145,7 +129,7 @@ def check_conditionals(
             f"{listing(target.variables)}; not {conditionals!r}."
         )
     claims = [_read_conditional(target, key, value) for key, value in conditionals.items()]
-    settings = _settings(target, claims, rng)
+    settings = choose_settings(target, [claimed.at for claimed in claims], rng)
     parts = {}
     fixes = []
     for claimed in claims:
@@ -169,11 +153,6 @@ def check_conditionals(
     return CheckReport("Conditionals", title, diagnosis=fix, parts=parts, discrepancy=worst)
 
 
-def _holding(setting: Points, own: Points) -> Points:
-    """The values ``own`` of some variables, with the others held at the one point ``setting``."""
-    return pick(setting, np.zeros(count_of(own), dtype=int)) | own
-
-
 def _read_conditional(target: Target, key: Subject, value: object) -> _Claimed:
     """One entry of the user's dict, matched to the model."""
     layouts = target.layouts()
@@ -192,90 +171,6 @@ def _read_conditional(target: Target, key: Subject, value: object) -> _Claimed:
     if any(p.kind is p.VAR_KEYWORD for p in takes):
         arguments += [name for name in layouts if name not in (*names, *arguments)]
     return _Claimed(target, {name: layouts[name] for name in names}, function, arguments)
-
-
-def _settings(target: Target, claims: list[_Claimed], rng: np.random.Generator) -> Points:
-    """Possible values of all variables, the most probable first.
-
-    They lie around the model's start and in its prior, and where Gibbs sweeps with the claims lead
-    from there. A sweep may not lower the density much, so a wrong claim leads no other astray.
-    """
-    starts = points_near_start(target, np.geomspace(0.3, 2, _STARTS))
-    prior = generative(target).simulate(_STARTS, rng)
-    for name, variable in target.variables.items():
-        if variable.discrete:
-            starts[name] = prior[name] if prior else _random_walk(target, starts, name, rng)
-    if prior and not is_vague(prior):
-        half = slice(_STARTS // 2)
-        starts = join(pick(starts, half), pick({name: prior[name] for name in starts}, half))
-    possible = np.isfinite(model_density(target, starts).value)
-    starts = join(pick(starts, possible), target.initial())
-    starts = pick(starts, np.resize(np.arange(max(count_of(starts) - 1, 1)), _STARTS))
-    found = [starts]
-    state = pick(starts, slice(_STARTS // 2))
-    for _ in range(2):
-        for claimed in claims:
-            state = _sweep(claimed, state, rng)
-        found.append(state)
-    settings = join(*found)
-    return pick(settings, np.argsort(-target.log_density(settings), kind="stable"))
-
-
-def _random_walk(target: Target, points: Points, name: str, rng: np.random.Generator) -> Array:
-    """Values of a discrete variable, after a random walk over its support."""
-    values = points[name].copy()
-    for turn in range(min(30 * values[0].size, 200)):
-        moved = values.copy()
-        cells = moved.reshape(len(moved), -1)
-        cells[:, turn % cells.shape[1]] += rng.choice([-3, -1, 1, 3], len(cells))
-        kept = np.isfinite(target.log_density(points | {name: moved}))
-        values[kept] = moved[kept]
-    return values
-
-
-def _sweep(claimed: _Claimed, state: Points, rng: np.random.Generator) -> Points:
-    """Each point, with the claim's variables drawn from it."""
-    proposals = []
-    for i in range(count_of(state)):
-        setting = pick(state, [i])
-        try:
-            draw = claimed.at(setting).draw
-            proposals.append(setting | draw(rng, 1) if draw else setting)
-        except FunctionError:
-            proposals.append(setting)
-    moved = join(*proposals)
-    after, before = claimed.target.log_density(join(moved, state)).reshape(2, -1)
-    kept = (after > before - 20 - claimed.target.graphs.size) & np.isfinite(after)
-    kept &= claimed.target.allows(moved)
-    return pick(join(moved, state), np.arange(len(kept)) + len(kept) * ~kept)
-
-
-def _trial(claimed: _Claimed, settings: Points, index: int, rng: np.random.Generator) -> _Trial:
-    """Probes: the claim's draws, points far beyond, and the variable's values at other settings."""
-    target = claimed.target
-    setting = pick(settings, [index])
-    claim = claimed.at(setting)
-    names = list(claimed.layouts)
-
-    def completed(own: Points) -> Points:
-        return _holding(setting, {name: own[name] for name in names})
-
-    elsewhere = pick(settings, rng.permutation(count_of(settings))[:_PROBES])
-    bulk = completed(claim.draw(rng, _PROBES) if claim.draw else join(setting, elsewhere))
-    groups = [bulk, completed(elsewhere)]
-    variables = [target.variables[name] for name in names]
-    if any(variable.shape for variable in variables):  # changing all entries at once is unlikely
-        one_entry = pick(bulk, np.arange(_PROBES))
-        for name in (name for name in names if target.variables[name].elementwise):
-            cells = one_entry[name].reshape(_PROBES, -1)
-            at = np.arange(_PROBES), rng.integers(cells.shape[1], size=_PROBES)
-            cells[at] = elsewhere[name].reshape(_PROBES, -1)[at]
-        groups.append(one_entry)
-    if not any(variable.discrete and variable.shape for variable in variables):
-        groups.append(completed(widened(target, bulk, 2 * _PROBES, rng)))
-    points = join(*groups)
-    usable = within_float_range({name: points[name] for name in names})
-    return _Trial(setting, claim, pick(points, usable), np.flatnonzero(usable) < count_of(bulk))
 
 
 def _judge_full_or_collapsed(
@@ -312,30 +207,33 @@ def _judge_full_or_collapsed(
 
 def _judge(claimed: _Claimed, settings: Points, rng: np.random.Generator) -> tuple[Finding, str]:
     """The verdict on one conditional, and its fix if that is known; or `FunctionError`."""
-    trials = []
-    count = count_of(settings)
+    target, layouts, count = claimed.target, claimed.layouts, count_of(settings)
+    trials, probes = [], []
     for index in range(count):
+        setting = pick(settings, [index])
         try:
-            trials.append(_trial(claimed, settings, index, rng))
+            setup = CheckSetup(target, layouts, rng, claimed.at(setting), conditional=True)
+            points, in_bulk = choose_probes(setup, setting, settings)
         except FunctionError as error:
             # A right formula may overflow at the less probable settings.
             if index < count // 4 or not isinstance(error.__cause__, ArithmeticError | ValueError):
-                raise FunctionError(claimed.where(pick(settings, [index])) + str(error)) from error
-    target, names = claimed.target, list(claimed.layouts)
-    models = np.array(model_density(target, join(*(trial.points for trial in trials))))
-    ends = np.cumsum([count_of(trial.points) for trial in trials])
+                raise FunctionError(claimed.where(setting) + str(error)) from error
+        else:
+            trials.append((setup, setting, in_bulk))
+            probes.append(points)
+    ends = np.cumsum([count_of(points) for points in probes])
+    models = np.split(np.array(model_density(target, join(*probes))), ends[:-1], axis=1)
     gone = target.gone if isinstance(target, Collapsed) else []
     agreed = []
-    for trial, model in zip(trials, np.split(models, ends[:-1], axis=1), strict=True):
+    for (setup, setting, in_bulk), points, model in zip(trials, probes, models, strict=True):
+        kept = {name: values for name, values in points.items() if name not in gone}
         try:
-            points = {name: v for name, v in trial.points.items() if name not in gone}
-            probes = points, trial.in_bulk, Bounded(*model)
-            result = judge_identity(target, trial.claim, *probes, rng, conditional_of=names)
+            result = judge_identity(setup, kept, in_bulk, Bounded(*model))
         except FunctionError as error:
-            raise FunctionError(claimed.where(trial.setting) + str(error)) from error
-        outside = mass_outside(target, trial.claim) if trial.in_bulk.sum() >= 3 else None
+            raise FunctionError(claimed.where(setting) + str(error)) from error
+        outside = mass_outside(target, setup.claim) if in_bulk.sum() >= 3 else None
         if outside or result.verdict == "disagree":
-            found, fix = _diagnose(claimed, trial, rng)
+            found, fix = _diagnose(setup, setting, claimed.where(setting))
             return Finding("disagree", outside or result.reason, discrepancy=found), fix
         if result.verdict == "agree" and result.precision < 1e-3:
             agreed.append(result.precision)
@@ -343,68 +241,25 @@ def _judge(claimed: _Claimed, settings: Points, rng: np.random.Generator) -> tup
         return Finding("inconclusive", "floats cannot resolve the model's density here"), ""
     reason = f"the difference is constant to {np.median(agreed):.0e}"
     reason += f" at each of {len(agreed)} values of the other variables"
-    found = distance.confirmed(trials[0].claim.marginals, claimed.layouts)
+    found = distance.confirmed(trials[0][0].claim.marginals, layouts)
     return Finding("agree", reason, discrepancy=found), ""
 
 
-def _diagnose(
-    claimed: _Claimed, trial: _Trial, rng: np.random.Generator
-) -> tuple[Discrepancy, str]:
+def _diagnose(setup: CheckSetup, setting: Points, where: str) -> tuple[Discrepancy, str]:
     """How far the claim is from the true conditional at this setting, and how to mend it."""
-    [name, *others] = layouts = claimed.layouts
-    claim = trial.claim
-    if claim.draw is None or claim.log_density is None:
+    [name, *others] = layouts = setup.layouts
+    if not setup.claim.factors:
         return Discrepancy(), ""
-    if others:
-        return _by_importance(claimed, trial, rng), ""
-    measure = _by_importance if layouts[name].shape else _on_grid
-    if isinstance(claimed.target, Collapsed):
-        return measure(claimed, trial, rng), ""
-    found = Conditionals(claimed.target)
+    if others or isinstance(setup.target, Collapsed):
+        return distance.of_conditional(setup, setting), ""
+    found = Conditionals(setup.target)
     try:
-        true = found[name].at({key: values[0] for key, values in trial.setting.items()})
+        true = found[name].at({key: values[0] for key, values in setting.items()})
     except (KeyError, NotConjugateError):
-        return measure(claimed, trial, rng), ""
-    truth = ClosedForm(read_claim({name: true}, layouts), layouts, 0.0, 0.0)
-    count = int(np.clip(1e5 / trial.setting[name].size, 100, 10_000))
-    sides = [truth.draw(rng, count), claim.draw(rng, count)]
-    total = distance.joint_distance(truth.claim.factors[0].log_density, claim.log_density, sides)
-    curves = distance.against_exact(truth, claim, layouts, rng).curves
-    source = claim.factors[0].source
+        return distance.of_conditional(setup, setting), ""
+    source = setup.claim.factors[0].source
     off = differences(source, true) or [f"it is {true!r}, not {source!r}"]
-    fix = f"it should be {found.formulas[name]}; {claimed.where(trial.setting)}{'; '.join(off)}"
-    mistake = likely_mistake(source, true)
-    return Discrepancy(total, curves), f"{fix} ({mistake})" if mistake else fix
-
-
-@quiet  # a weight may be zero or infinite
-def _by_importance(claimed: _Claimed, trial: _Trial, rng: np.random.Generator) -> Discrepancy:
-    """By importance sampling from the claim, if that is near enough to the truth."""
-    claim = trial.claim
-    assert claim.draw is not None and claim.log_density is not None
-    count = int(np.clip(1e6 / claimed.target.work, 100, 4000))
-    points = _holding(trial.setting, claim.draw(rng, count))
-    logs = model_density(claimed.target, points).value - claim.log_density(points)
-    weights = np.exp(logs - logs.max())
-    weights /= weights.mean()
-    # A choice: beyond this variance, fewer than a twentieth of the draws count.
-    return Discrepancy(np.abs(weights - 1).mean() / 2) if weights.var() < 20 else Discrepancy()
-
-
-def _on_grid(claimed: _Claimed, trial: _Trial, rng: np.random.Generator) -> Discrepancy:
-    """For a scalar whose true conditional has no closed form; the grid spreads to where that is."""
-    [name] = claimed.layouts
-    [claim] = trial.claim.factors
-    whole = claimed.target.variables[name].discrete
-    draws = claim.draw(rng, 2000)[name]
-    centre = np.median(draws)
-    for width in (2.0, 8.0, 32.0, 128.0):
-        x = distance.grid_over(draws, centre + width * (draws - centre), whole)
-        x = np.arange(x[0], x[-1] + 1)[:10_000].astype(int) if whole else np.unique(x)
-        points = _holding(trial.setting, {name: x})
-        true = model_density(claimed.target, points).value
-        if max(true[0], true[-1]) < true.max() - 7:
-            curve = distance.normalised_curve(name, x, claim.log_density(points), true, whole)
-            gap = np.abs(np.exp(curve.claim) - np.exp(curve.truth)) / 2
-            return Discrepancy(float(gap.sum() if whole else np.trapezoid(gap, x)), (curve,))
-    return Discrepancy()
+    fix = f"it should be {found.formulas[name]}; {where}{'; '.join(off)}"
+    fix += likely_mistake(source, true)
+    truth = ClosedForm(read_claim({name: true}, layouts), layouts)
+    return distance.from_truth(setup, truth, whole=True), fix

@@ -18,12 +18,12 @@ from ...ppl.points import Points, count_of, pick, within_float_range
 from ...ppl.target import Target, model_target
 from ...results.convergence import MIN_ESS_PER_CHAIN
 from ...results.export import Layout
-from ..methods import comparison
-from ..methods.comparison import McmcResult, blocks, summary_table
+from ..claims import CheckSetup
+from ..methods.comparison import McmcResult, as_chains, blocks, summary_table, why_unreliable
 from ..methods.density import describe, model_density
 from ..methods.derived import layout_of
 from ..methods.distance import between_draws
-from ..methods.mcmc import reference_for
+from ..methods.mcmc import compare_with, reference_for
 from ..report import CheckReport
 
 
@@ -71,28 +71,21 @@ def check_draws(
     if count < (least := 4 * MIN_ESS_PER_CHAIN):
         reason = f"there are {count} draws, fewer than {least}"
         return replace(report, mcmc=McmcResult("inconclusive", reason))
-    chains = _in_halves(given) if given.chains == 1 else given
+    chains = given
+    if given.chains == 1:  # R-hat compares its halves
+        chains = given._replace(points=as_chains(given.flat(), 2).points)
     table = summary_table(blocks(layouts, {}, chains), rng)
     report = replace(report, summary=table.drop(columns="stuck"), draws=given)
     if complete and (fault := _impossible(target, given.flat())):
         return replace(report, mcmc=McmcResult("disagree", fault), diagnosis=fault)
-    if problem := comparison.why_unreliable(table, chains):
+    if problem := why_unreliable(table, chains):
         return replace(report, mcmc=McmcResult("inconclusive", problem))
 
     free = {name: given.flat()[name] for name in target.variables if complete}
     reference = reference_for(target, free, rng)
     if isinstance(reference, McmcResult):
         return replace(report, mcmc=reference)
-    right = reference.draws(comparison.reference_count(max(len(table), target.graphs.size)), rng)
-    for name in set(layouts) - set(target.variables):
-        values = generative(target).derived(name, right.flat())
-        by_chain = values.reshape(right.chains, -1, *values.shape[1:])
-        right = Draws(right.points | {name: by_chain}, {})
-    density = target.log_density if complete else lambda at: np.zeros(count_of(at))
-    result = comparison.two_sample_test(
-        chains, right, layouts, (), density, rng, reference.independent
-    )
-    result = replace(result, reason=f"against {reference.origin}, {result.reason}")
+    result, right = compare_with(reference, CheckSetup(target, layouts, rng), chains)
     first = Draws({name: values[:, :4000] for name, values in right.points.items()}, {})
     truth = summary_table(blocks(layouts, {}, first), rng)
     summary = report.summary.assign(exact_mean=truth["mean"], exact_sd=truth["sd"])
@@ -161,13 +154,6 @@ def _on_constraints(target: Target, draws: Draws) -> Draws:
             projected = exact[name].reshape(points[name].shape)
             near = np.abs(projected - points[name]) <= 1e-4 * np.nanmax(np.abs(points[name]))
             points[name] = np.where(near, projected, points[name])
-    return draws._replace(points=points)
-
-
-def _in_halves(draws: Draws) -> Draws:
-    """One chain as two, which R-hat can compare."""
-    half = count_of(draws.flat()) // 2
-    points = {k: v[0, : 2 * half].reshape(2, half, *v.shape[2:]) for k, v in draws.points.items()}
     return draws._replace(points=points)
 
 

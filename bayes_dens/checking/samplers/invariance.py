@@ -17,7 +17,8 @@ from ..._types import Array
 from ...ppl.points import Points, join
 from ...ppl.quadrature import unconstrained
 from ...ppl.target import Target
-from ..claims import Density, Stack
+from ..claims import Density, scalar_names
+from ..methods.comparison import dependence
 
 #: The most scalars of one variable that get a score, and the most pairs; chosen at random.
 #: A choice: each scalar takes two more evaluations of the density, and raises the threshold.
@@ -26,18 +27,15 @@ _MAX_PAIRS = 60
 
 
 class Features(NamedTuple):
-    """Functions of a point, as ranks from -1 to 1: by feature, then start or end, then replicate.
+    """Functions of a point, as ranks from -1 to 1: each by start or end, then replicate.
 
     ``scores`` say how far each scalar is from the peak of its conditional density, in units of that
     density's width. So they see an error that is small beside the prior's spread.
     """
 
-    #: Every scalar, and its ``values``.
-    scalars: list[str]
-    values: Array
-    #: The scalars that have ``scores``.
-    names: list[str]
-    scores: Array
+    #: Of every scalar, and of some; by name.
+    values: dict[str, Array]
+    scores: dict[str, Array]
     density: Array
     #: How far each scalar moves, where 1 is as far as a fresh draw would: the lesser of its moves
     #: within its conditional and, if continuous, within its marginal, which a ridge widens.
@@ -52,23 +50,20 @@ def features(
     rows = target.unconstrain(points)
     density = unconstrained(target, log_density)
     level = density(rows)
-    values = _ranks(list(rows.T))
-    scalars: list[str] = []
-    scores, movement = {}, {}
-    for name, variable in target.variables.items():
+    values, scores, movement = {}, {}, {}
+    for name, layout in target.layouts().items():
+        variable, labels = target.variables[name], scalar_names(name, layout)
         columns = range(rows.shape[1])[target.columns[name]]
-        labels = Stack({name: target.layout(name, variable.shape)}).names()
         scored = rng.permutation(columns)[:_MAX_SCALARS]
         measure = _jumps if variable.discrete else _score
         for i, column in enumerate(columns):
             label = labels[i] if variable.elementwise else f"{name} (direction {i + 1})"
-            scalars.append(label)
-            movement[label] = 1.0 if variable.discrete else _lost_correlation(values[column])
+            values[label] = _ranks(rows[:, column])
+            movement[label] = 1.0 if variable.discrete else _lost_correlation(values[label])
             if column in scored:
                 scores[label], conditional = measure(density, rows, level, column)
                 movement[label] = min(movement[label], conditional)
-    ranks = _ranks([*scores.values(), level])
-    return Features(scalars, values, list(scores), ranks[:-1], ranks[-1], pd.Series(movement))
+    return Features(values, scores, _ranks(level), pd.Series(movement))
 
 
 @quiet  # a scalar may be constant
@@ -85,8 +80,8 @@ def _score(density: LogDensity, rows: Array, level: Array, column: int) -> tuple
     above = density(rows + step)
     below = density(rows - step)
     score = (below - above) / np.sqrt(np.abs(2 * level - above - below))
-    score = score if np.isfinite(score).mean() > 0.5 else rows[:, column]
-    return score, _lost_correlation(_ranks([score])[0])
+    ranks = _ranks(score if np.isfinite(score).mean() > 0.5 else rows[:, column])
+    return ranks, _lost_correlation(ranks)
 
 
 @quiet  # a neighbour may be impossible
@@ -100,37 +95,28 @@ def _jumps(density: LogDensity, rows: Array, level: Array, column: int) -> tuple
         odds += np.nan_to_num(np.exp(density(moved) - level)) * (moved[:, column] != values)
     expected = np.sum(1 - 1 / (1 + odds)) / 2
     changes = np.count_nonzero(np.diff(values.reshape(2, -1), axis=0))
-    return values, float(changes / expected) if expected > 10 else 1.0
+    return _ranks(values), float(changes / expected) if expected > 10 else 1.0
 
 
-def _ranks(rows: list[Array]) -> Array:
-    ranks = rankdata(np.nan_to_num(np.array(rows)), axis=1)
-    return ((2 * ranks - 1) / ranks.shape[1] - 1).reshape(len(rows), 2, -1)
+def _ranks(values: Array) -> Array:
+    return ((2 * rankdata(np.nan_to_num(values)) - 1) / len(values) - 1).reshape(2, -1)
 
 
 @quiet  # a statistic that never changes has no z-score
-def shifts(
-    found: Features, chains: int | None, rng: np.random.Generator
-) -> tuple[pd.Series, float]:
+def shifts(found: Features, chains: int, rng: np.random.Generator) -> tuple[pd.Series, float]:
     """The z-score of each statistic's change, and the least effective number of replicates.
 
-    Starts from ``chains`` are not independent.
+    Starts from so many ``chains`` are not independent; 0 stands for independent ones.
     """
     statistics = {"the joint log density": found.density}
-    scores = found.scores
-    squares = scores**2 - 1 / 3
-    for name, value in zip(found.scalars, found.values, strict=True):
-        statistics[f"the location of {name}"] = value
-        statistics[f"the spread of {name}"] = value**2
-    for name, score, square in zip(found.names, scores, squares, strict=True):
-        statistics[f"the location of {name} given the rest"] = score
-        statistics[f"the spread of {name} given the rest"] = square
-    pairs = np.argwhere(~np.eye(len(found.names), dtype=bool))
-    for i, j in rng.permutation(pairs)[:_MAX_PAIRS]:
-        one, other = found.names[i], found.names[j]
-        if i < j:
-            statistics[f"the dependence of {one} and {other}"] = scores[i] * scores[j]
-        statistics[f"the dependence of the spread of {one} on {other}"] = squares[i] * scores[j]
+    for given, ranks in ("", found.values), (" given the rest", found.scores):
+        for name, rank in ranks.items():
+            statistics[f"the location of {name}{given}"] = rank
+            statistics[f"the spread of {name}{given}"] = rank**2
+    ordered = rng.permutation(np.argwhere(~np.eye(len(found.scores), dtype=bool)))[:_MAX_PAIRS]
+    pairs = ordered[ordered[:, 0] < ordered[:, 1]]
+    names, scores = np.array(list(found.scores)), np.array(list(found.scores.values()))
+    statistics |= dependence(names, scores, pairs, ordered)
     changes = np.array([end - start for start, end in statistics.values()])
     sizes = np.full(len(changes), float(changes.shape[1]))
     if chains:

@@ -55,7 +55,7 @@ class _Starts(NamedTuple):
 
     points: Points
     data: Points
-    chains: int | None = None
+    chains: int = 0
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class _Experiment:
         draws = self.reference.draws(count, self.rng)
         count = count_of(draws.flat())
         data = {k: np.broadcast_to(v, (count, *v.shape)) for k, v in model.observed.items()}
-        return _Starts(draws.flat(), data, None if self.reference.independent else draws.chains)
+        return _Starts(draws.flat(), data, 0 if self.reference.independent else draws.chains)
 
     def advance(self, starts: _Starts, steps: int, rng: np.random.Generator) -> Points:
         """The end of a chain of so many steps from each start. The step gets only copies."""
@@ -208,55 +208,49 @@ def check_sampler(
     name = getattr(step, "__name__", "the step")
     report = CheckReport("Sampler", f"{name} leaves the posterior as it is")
     simulated = _Experiment(target, step, None, rng)
+    reference = reference_for(target, {}, rng)
+    if isinstance(reference, McmcResult):
+        elsewhere = _fault_on_simulated_data(simulated, draws, steps) if simulate else ""
+        return replace(report, mcmc=reference, diagnosis=elsewhere)
+    own = replace(simulated, reference=reference)
     try:
-        reference = reference_for(target, {}, rng)
-        if isinstance(reference, McmcResult):
-            elsewhere = _on_simulated_data(report, simulated, draws, steps) if simulate else None
-            return _noting(replace(report, mcmc=reference), elsewhere)
-        own = replace(simulated, reference=reference)
         steps = steps or _enough_steps(own)
-        first = _test(report, own, draws, steps)
-        assert first.mcmc is not None
-        if first.mcmc.max_z >= 2 * first.mcmc.threshold:
-            return first
+        result, z, found = _test(own, draws, steps)
+        clear = result.max_z >= 2 * result.threshold
         # This run decides nothing, so a smaller one will do.
-        elsewhere = _on_simulated_data(report, simulated, draws // 4, steps) if simulate else None
-        suspicious = first.mcmc.max_z > threshold(len(first.summary) / _SUSPICION)
-        if not (suspicious or (elsewhere is not None and elsewhere.verdict == "disagree")):
-            return _noting(first, elsewhere)
-        if not reference.independent:  # the same starts would repeat their chance error
-            fresh = reference_for(target, {}, rng)
-            own = own if isinstance(fresh, McmcResult) else replace(own, reference=fresh)
-        return _noting(_test(report, own, 4 * draws, steps), elsewhere)
+        tried = simulate and not clear
+        elsewhere = _fault_on_simulated_data(simulated, draws // 4, steps) if tried else ""
+        if not clear and (elsewhere or result.max_z > threshold(len(z) / _SUSPICION)):
+            if not reference.independent:  # the same starts would repeat their chance error
+                fresh = reference_for(target, {}, rng)
+                own = own if isinstance(fresh, McmcResult) else replace(own, reference=fresh)
+            result, z, found = _test(own, 4 * draws, steps)
     except _ChangedDataError as error:
         return replace(report, mcmc=McmcResult("inconclusive", str(error)))
     except FunctionError as error:
         return of_broken_function(report, name, error)
+    report = replace(report, summary=z.to_frame("z"), mcmc=result, discrepancy=_curves(found))
+    return replace(report, diagnosis=_diagnosis(result, z) or elsewhere)
 
 
-def _on_simulated_data(
-    report: CheckReport, experiment: _Experiment, count: int, steps: int | None
-) -> CheckReport | None:
-    """The test on data from the prior; None if there are none, or the step would not read them."""
+def _fault_on_simulated_data(experiment: _Experiment, count: int, steps: int | None) -> str:
+    """How the step fails on data from the prior, if there are any and it reads them.
+
+    A right step may fail there, so this is never by itself a verdict.
+    """
     try:
         if not (generative(experiment.target).observed and experiment.reads_data()):
-            return None
-        return _test(report, experiment, count, steps or _enough_steps(experiment))
+            return ""
+        result, z, _ = _test(experiment, count, steps or _enough_steps(experiment))
+        fault = _diagnosis(result, z)
     except _NoSimulationError:
-        return None
+        return ""
     except FunctionError as error:
-        return of_broken_function(report, "the step", error)
-
-
-def _noting(report: CheckReport, simulated: CheckReport | None) -> CheckReport:
-    """Tell of a failure on simulated data. A right step may fail there, so the verdict stays."""
-    if simulated is None or simulated.verdict != "disagree" or report.verdict == "disagree":
-        return report
-    diagnosis = (
+        fault = str(error)
+    return fault and (
         "the step fails on simulated data. That is as it should be if it holds something computed "
-        f"from the model's data. If not, it has a mistake: {simulated.diagnosis}"
+        f"from the model's data. If not, it has a mistake: {fault}"
     )
-    return replace(report, diagnosis=diagnosis)
 
 
 def _enough_steps(experiment: _Experiment) -> int:
@@ -271,8 +265,9 @@ def _enough_steps(experiment: _Experiment) -> int:
     return steps
 
 
-def _test(report: CheckReport, experiment: _Experiment, count: int, steps: int) -> CheckReport:
-    starts = experiment.starts(count)
+def _test(experiment: _Experiment, size: int, steps: int) -> tuple[McmcResult, pd.Series, Features]:
+    """The verdict on so many chains, the z-score of each statistic, and the features."""
+    starts = experiment.starts(size)
     ends, found = experiment.run(starts, steps)
     z, effective = shifts(found, starts.chains, experiment.rng)
     least = found.movement.min()
@@ -281,21 +276,20 @@ def _test(report: CheckReport, experiment: _Experiment, count: int, steps: int) 
     reference = experiment.reference
     origin = "the prior, with simulated data" if reference is None else reference.origin
     reason = f"{steps} steps from {count_of(ends):,} draws of {origin}: {result.reason}"
-    result = replace(result, reason=reason)
-    if result.verdict == "disagree":
-        report = replace(report, diagnosis=_diagnosis(z[z.abs() > result.threshold]))
-    elif fixed := unmoved(starts.points, ends):
+    verdict = result.verdict
+    if verdict == "agree" and (fixed := unmoved(starts.points, ends)):
+        verdict = "inconclusive"
         reason = f"the step never changes {listing(fixed)}, or some entry of it"
-        result = replace(result, verdict="inconclusive", reason=reason)
-    elif result.detectable > _MAX_DETECTABLE * max(1, np.sqrt(_DRAWS / count)):
-        slowest = found.movement.idxmin()
-        reason = f"{slowest} hardly moves in {steps} steps; pass a larger steps="
-        result = replace(result, verdict="inconclusive", reason=reason)
-    return replace(report, summary=z.to_frame("z"), mcmc=result, discrepancy=_curves(found))
+    if verdict == "agree" and result.detectable > _MAX_DETECTABLE * max(1, np.sqrt(_DRAWS / size)):
+        verdict = "inconclusive"
+        reason = f"{found.movement.idxmin()} hardly moves in {steps} steps; pass a larger steps="
+    return replace(result, verdict=verdict, reason=reason), z, found
 
 
-def _diagnosis(z: pd.Series) -> str:
-    """Of the statistics that changed, those that did so most, and what usually causes that."""
+def _diagnosis(result: McmcResult, z: pd.Series) -> str:
+    """Of any statistics that changed, those that did so most, and what usually causes that."""
+    if (z := z[z.abs() > result.threshold]).empty:
+        return ""
     changes = [f"{'raises' if z[key] > 0 else 'lowers'} {key}" for key in z.abs().nlargest(3).index]
     text = f"the step {'; '.join(changes)}"
     marginal = [key for key in z.index if key.startswith(("the location", "the spread"))]
@@ -308,7 +302,7 @@ def _diagnosis(z: pd.Series) -> str:
 def _curves(found: Features) -> Discrepancy:
     """The density of the ends' ranks among the starts, which should be flat; the worst first."""
     curves = []
-    for name, scores in zip(found.names, found.scores, strict=True):
+    for name, scores in found.scores.items():
         edges = np.unique([-1, *np.quantile(scores[0], np.arange(1, 10) / 10), 1])
         before, after = (np.histogram(v, edges)[0] / len(v) for v in scores)
         x = np.cumsum(before) - before / 2
