@@ -340,9 +340,13 @@ def _labelled_property(key: str) -> property:
     """A parameter as an attribute: an array or, in a labelled batch, a DataArray."""
 
     def get(batch: Batch) -> Values:
+        values, ndim = batch.arrays[key], batch.parameters[key].ndim
         if batch.labels is None:
-            return batch.arrays[key]
-        return batch.labels.wrap(batch.arrays[key], batch.event_labels(batch.parameters[key].ndim))
+            return values
+        own, event = _event(values, ndim), batch.event_labels(ndim)
+        if key in getattr(batch, "by_node", ()) or own != event.shape:  # a mixture's, or a table
+            event = Labels(["node"], [range(own[0])]) + batch.event_labels(ndim - 1)
+        return batch.labels.wrap(values, event)
 
     return property(get)
 

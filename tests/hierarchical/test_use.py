@@ -352,3 +352,15 @@ def test_nested_keys_list_only_the_groups_that_exist():
     assert "of which 8 occur" in repr(fit)
     assert "mu[s, E]" in fit._repr_html_() and "mu[r, E]" not in fit._repr_html_()
     assert len(fit.sel(design="s").summary()) == 4
+
+
+def test_a_labelled_mixture_shows_its_nodes():
+    posterior = schools().posterior
+    assert posterior.weights.dims == ("school", "node")
+    assert_allclose(posterior.weights.sum("node"), 1)
+    shares = bd.Hierarchical(bd.DirichletCategorical).fit(list("aabcabbc"), by=list("xxxxyyyy"))
+    new = shares.new_group()
+    assert_allclose((new.weights * new.centre).sum("node"), new.mean())
+    lifetimes = bd.WeibullShapeScale(bd.Gamma(2, 1)).fit([6, 7, 9, 10], by=list("abab"))
+    assert_allclose(lifetimes.posterior.weights.sum("node"), [1, 1])
+    assert lifetimes.marginal("shape").quantiles.dims == ("group", "node")
