@@ -49,7 +49,7 @@ _DENSE = 600
 _JUDGED = 300
 #: The correlation of successive draws.
 #: Any lower, and means would gain their precision at much cost to spreads and tails.
-_ANTITHETIC = -0.5
+_ANTITHETIC = -0.6
 #: That of a proposal from a normal, which comes to about the same, as some are rejected.
 _PROPOSED = -0.7
 #: Fewer warm-up steps give no usable autocorrelation time.
