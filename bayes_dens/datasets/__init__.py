@@ -10,6 +10,7 @@ __all__ = [
     "bcg",
     "cbpp",
     "checkout",
+    "cookie_cats",
     "epilepsy",
     "galaxies",
     "horse_kicks",
@@ -71,6 +72,15 @@ def checkout() -> pd.DataFrame:
     spend = (bought * basket).round(2)
     letter = np.array(list("ABC"))[design]
     return pd.DataFrame({"country": country, "design": letter, "spend": spend})
+
+
+def cookie_cats() -> pd.DataFrame:
+    """An A/B test in the game Cookie Cats: how many ``players`` ``returned`` on ``day`` 1 and 7.
+
+    90,189 new players met the game's first ``gate`` at level 30 or at level 40. Both days count the
+    same players. Totals of the data of Tactile Entertainment, which DataCamp published.
+    """
+    return _read("cookie_cats")
 
 
 def epilepsy() -> pd.DataFrame:
