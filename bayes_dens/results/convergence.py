@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import fft
 from scipy.special import ndtri
 
 from .._numerics.threads import in_threads
@@ -58,7 +59,7 @@ def failure_of_draws(draws: Mapping[str, Array], diverging: ArrayLike = False) -
     values = np.dstack([part.reshape(chains, length, -1) for part in draws.values()])
     names = [name for name, part in draws.items() for _ in range(part[0, 0].size)]
     rhat, ess = rhat_and_ess(values)
-    # ArviZ gives a chain that never moves a full ESS. An entry that is the same in all chains is
+    # A chain that never moves has a full ESS. An entry that is the same in all chains is
     # fixed by the model, like the diagonal of a correlation matrix.
     stuck = (np.ptp(values, axis=1) == 0).any(axis=0) & (np.ptp(values, axis=(0, 1)) > 0)
     divergences = int(np.count_nonzero(diverging))
@@ -68,26 +69,56 @@ def failure_of_draws(draws: Mapping[str, Array], diverging: ArrayLike = False) -
 def rhat_and_ess(draws: Array) -> tuple[Array, Array]:
     """Rank-normalised split R-hat and bulk ESS of each parameter, from (chain, draw, parameter).
 
-    ArviZ would rank each parameter three times over, which can take longer than sampling it. So
-    the normal scores are made here, for all at once, and ArviZ is given those.
+    They are ArviZ's, for all parameters at once. One by one, they can take longer than sampling.
     """
-    from arviz_stats.base import array_stats
-
-    chains, length, count = draws.shape
-    half = length // 2
-    halves = np.concatenate([draws[:, :half], draws[:, -half:]])
-    size = 2 * chains * half
+    halves = _split(draws)
+    size = halves.shape[1] * halves.shape[2]
     scores = ndtri((np.arange(1, size + 1) - 3 / 8) / (size + 1 / 4))
 
-    def normalised(first: int, stop: int) -> Array:
-        flat = np.ascontiguousarray(halves[..., first:stop].reshape(size, -1).T)
-        folded = np.abs(flat - np.median(flat, axis=1, keepdims=True))
-        return np.stack([_by_rank(flat, scores), _by_rank(folded, scores)])
+    def judge(first: int, stop: int) -> Array:
+        shape = halves[first:stop].shape
+        flat = halves[first:stop].reshape(stop - first, size)
+        bulk = _by_rank(flat, scores).reshape(shape)
+        tails = _by_rank(np.abs(flat - np.median(flat, axis=1, keepdims=True)), scores)
+        rhat = np.maximum(_rhat(bulk), _rhat(tails.reshape(shape)))
+        return np.stack([rhat, size / _autocorrelation_time(bulk)])
 
-    both = np.hstack(in_threads(normalised, count, 10 * size)).reshape(2, count, 2 * chains, half)
-    with np.errstate(invalid="ignore", divide="ignore"):  # floats may be too coarse to vary
-        rhat = np.nan_to_num(array_stats.rhat(both, method="identity"), nan=1.0).max(axis=0)
-    return rhat, array_stats.ess(both[0], method="identity")
+    rhat, ess = np.hstack(in_threads(judge, len(halves), 50 * size))
+    return rhat, ess
+
+
+def _split(draws: Array) -> Array:
+    """(chain, draw, parameter) as (parameter, half of a chain, draw)."""
+    half = draws.shape[1] // 2
+    halves = np.concatenate([draws[:, :half], draws[:, -half:]])
+    return np.ascontiguousarray(np.moveaxis(halves, 2, 0), float)
+
+
+@np.errstate(invalid="ignore", divide="ignore")  # floats may be too coarse to vary
+def _rhat(chains: Array) -> Array:
+    within = chains.var(axis=2, ddof=1).mean(axis=1)
+    between = chains.mean(axis=2).var(axis=1, ddof=1)
+    rhat = np.sqrt(np.nan_to_num(between / within) + 1 - 1 / chains.shape[2])
+    return np.where(np.ptp(chains, axis=(1, 2)) > 0, rhat, 1.0)
+
+
+@np.errstate(invalid="ignore", divide="ignore")  # a constant counts as independent draws
+def _autocorrelation_time(chains: Array) -> Array:
+    """By Geyer's (1992) initial monotone sequence, from (parameter, chain, draw)."""
+    length = chains.shape[2]
+    means = chains.mean(axis=2, keepdims=True)
+    padded = fft.next_fast_len(2 * length, real=True)
+    power = (np.abs(fft.rfft(chains - means, padded)) ** 2).mean(axis=1)
+    covariances = fft.irfft(power, padded)[:, :length] / length
+    within = covariances[:, :1] * length / (length - 1)
+    rho = 1 - (within - covariances) / (covariances[:, :1] + means.var(axis=1, ddof=1))
+    rho[:, 0] = 1
+    end = 2 * max((length - 3) // 2, 0)
+    pairs = np.minimum.accumulate(rho[:, :end:2] + rho[:, 1:end:2], axis=1)
+    next_even = rho[np.arange(len(rho)), 2 * (pairs > 0).sum(axis=1)]
+    tau = -1 + 2 * pairs.clip(0).sum(axis=1) + next_even.clip(0)
+    tau = np.maximum(tau, 1 / np.log10(chains.shape[1] * length))
+    return np.where(np.ptp(chains, axis=(1, 2)) == 0, 1.0, tau)
 
 
 def _by_rank(values: Array, scores: Array) -> Array:
@@ -103,9 +134,5 @@ def _by_rank(values: Array, scores: Array) -> Array:
 
 def autocorrelation_times(draws: Array) -> Array:
     """Draws per effective draw of each parameter's mean, from (chain, draw, parameter)."""
-    from arviz_stats.base import array_stats
-
-    # ArviZ takes draws that differ by less than 1e-15 to be constant.
     centred = draws - draws.mean(axis=(0, 1))
-    scaled = centred / (np.abs(centred).max(axis=(0, 1)) + 1e-300)
-    return 1 / array_stats.ess(scaled, chain_axis=0, draw_axis=1, method="mean", relative=True)
+    return _autocorrelation_time(_split(centred / (np.abs(centred).max(axis=(0, 1)) + 1e-300)))

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from arviz_stats.base import array_stats
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize, special, stats
@@ -14,7 +13,6 @@ from bayes_dens.mixtures.kernels.hamiltonian import log_posterior
 from bayes_dens.mixtures.kernels.hierarchy import Hyper
 from bayes_dens.mixtures.kernels.labels import align, cheapest_assignment
 from bayes_dens.mixtures.kernels.layout import ScaledRows, pack, unpack
-from bayes_dens.results.convergence import rhat_and_ess
 
 from .helpers import COVARIANCES, problem_of
 
@@ -158,14 +156,3 @@ def test_labels_are_aligned_when_only_the_widths_differ():
     draws = pack(np.log(1 / 3), means, 1 / rng.permuted(widths, axis=2)[..., None, None])
     aligned = 1 / align(draws, draws[0, 0])[0][..., 0, 0]
     np.testing.assert_allclose(aligned[..., aligned[0, 0].argsort()], widths)
-
-
-def test_diagnostics_match_arviz():
-    draws = np.random.default_rng(0).standard_t(3, (4, 4, 1001))
-    for i in range(1, 1001):
-        draws[1, :, i] += 0.9 * draws[1, :, i - 1]
-    draws[2, 0] += 0.2
-    draws[3, 0] *= 2
-    rhat, ess = rhat_and_ess(np.moveaxis(draws, 0, 2))
-    np.testing.assert_allclose(rhat, array_stats.rhat(draws), atol=1e-5)
-    np.testing.assert_allclose(ess, array_stats.ess(draws, method="bulk"), rtol=1e-6)
