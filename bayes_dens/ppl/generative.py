@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
-from pymc.logprob.basic import conditional_logp
 from pytensor.graph import ancestors
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.random.op import RandomVariable
@@ -15,7 +14,7 @@ from pytensor.tensor.random.type import RandomType
 from .._numerics.special import quiet
 from .._types import Array
 from .evaluation import Evaluator
-from .graphs import building
+from .graphs import building, log_densities
 from .points import Points, count_of, repeated
 from .rewriting import as_tensor, lowered
 from .target import Target
@@ -62,7 +61,7 @@ class Generative:
     @building()
     def _log_densities(self) -> dict[str, pt.TensorVariable]:
         """Of each entry of each variable, given its parents."""
-        found = conditional_logp({rv: self._inputs[rv.name] for rv in self._model.basic_RVs})
+        found = log_densities({rv: self._inputs[rv.name] for rv in self._model.basic_RVs})
         return {name: as_tensor(found[value]) for name, value in self._inputs.items()}
 
     @functools.cached_property

@@ -14,7 +14,9 @@ import pytensor.tensor as pt
 from pymc.initial_point import make_initial_point_expression
 from pymc.logprob.basic import conditional_logp
 from pymc.logprob.utils import replace_rvs_by_values
-from pytensor.graph import ancestors
+from pytensor.graph import ancestors, clone_replace
+from pytensor.graph.basic import Constant
+from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.random.type import RandomType
 
 from .._types import Shape
@@ -24,6 +26,7 @@ from .rewriting import as_tensor
 if TYPE_CHECKING:
     from .nuts import Nuts
 
+type _ByVariable = dict[pt.TensorVariable, pt.TensorVariable]
 type Named = dict[str, pt.TensorVariable]
 
 _LOCK = threading.RLock()
@@ -43,6 +46,27 @@ def building() -> Iterator[None]:
 
 def _built_once[T](build: Callable[["Graphs"], T]) -> "functools.cached_property[T]":
     return functools.cached_property(building()(build))
+
+
+def log_densities(values: _ByVariable) -> _ByVariable:
+    """The log density of each random variable at its value, keyed by that value.
+
+    PyMC would fold constants in their own precision: a gamma's rate of 3 in float32, as PyTensor
+    3.3 stores any such number, would become 2.9999999. So it is given stand-ins for them.
+    """
+    single = [v for v in ancestors(values) if getattr(v.type, "dtype", "") == "float32"]
+    hidden = {v: v.type() for v in single if _is_computed_from_constants(v)}
+    if not hidden:
+        return conditional_logp(values)
+    rvs = clone_replace(list(values), hidden)
+    found = conditional_logp(dict(zip(rvs, values.values(), strict=True)))
+    restored = clone_replace(list(found.values()), {hidden[v]: v for v in hidden})
+    return dict(zip(found, restored, strict=True))
+
+
+def _is_computed_from_constants(v: pt.TensorVariable) -> bool:
+    is_computed = v.owner is not None and isinstance(v.owner.op, Elemwise)
+    return is_computed and all(a.owner or isinstance(a, Constant) for a in ancestors([v]))
 
 
 class Variable(NamedTuple):
@@ -101,7 +125,7 @@ class Graphs:
     @_built_once
     def terms(self) -> dict[str, pt.TensorVariable]:
         """The log density of each variable, free or observed, and then each potential."""
-        densities = conditional_logp(self._given)
+        densities = log_densities(self._given)
         terms = {rv.name: densities[value] for rv, value in self._given.items()}
         names = [potential.name for potential in self.model.potentials]
         terms |= zip(names, self.on_values(self.model.potentials), strict=True)

@@ -284,3 +284,11 @@ def test_new_data_in_the_same_model_is_seen():
 def test_bad_arguments(coin, claim, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         bd.check(coin, claim, **options)
+
+
+def test_float32_parameters_are_not_rounded_again():
+    """PyMC keeps a gamma by its scale, and 1 / 3 has no float32."""
+    with pm.Model() as model:
+        pm.Poisson("y", pm.Gamma("rate", 2, np.float32(3)), observed=[4, 1, 2])
+    assert bd.check(model, {"rate": bd.Gamma(9, 6)}, methods=["density"]).verdict == "agree"
+    assert bd.check(model, {"rate": bd.Gamma(9, 6.000001)}, methods=["density"]).verdict != "agree"
