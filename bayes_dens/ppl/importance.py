@@ -180,7 +180,8 @@ def bridge_estimate(of_chains: Array, of_proposals: Array) -> tuple[float, float
     of_proposals = np.nan_to_num(of_proposals, nan=-np.inf, neginf=-np.inf)
     estimate, _ = bridge_root(of_chains, of_proposals)
     first, second = expit(of_proposals - estimate), expit(estimate - of_chains)
-    [slowness] = autocorrelation_times(second[..., None])
+    is_long = second.shape[1] >= 4  # each half of a chain needs a variance
+    [slowness] = autocorrelation_times(second[..., None]) if is_long else [np.nan]
     variances = [v.var() / v.mean() ** 2 / v.size for v in (first, second)]
     return estimate, float(np.sqrt(variances[0] + max(slowness, 1) * variances[1]))
 
