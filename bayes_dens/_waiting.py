@@ -1,6 +1,7 @@
 """Waiting for a long call: a progress bar that appears only after a while, and Ctrl-C."""
 
 import functools
+import gc
 import sys
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -11,6 +12,8 @@ if TYPE_CHECKING:
 
 #: Seconds before a bar appears: a choice, so that quick calls print nothing.
 PATIENCE = 2.0
+#: New objects between collections, where they are put off. A choice: some tens of megabytes.
+_SELDOM = 200_000
 
 
 def progress_bar(title: str, total: int | None, show: bool = True) -> "tqdm":
@@ -83,8 +86,23 @@ def running_kernels(progressbar: bool = True) -> Iterator[None]:
 
         on_end = on_start
 
-    with interruptible(), notice, event.install_listener("numba:compile", Ticking()):
+    ticking = event.install_listener("numba:compile", Ticking())
+    with interruptible(), notice, ticking, collecting_seldom():
         yield
+
+
+@contextmanager
+def collecting_seldom() -> Iterator[None]:
+    """Put off garbage collection, which takes a tenth of the time of compiling and of imports."""
+    usual = gc.get_threshold()
+    if not 0 < usual[0] < _SELDOM:  # by the user's choice, or in another such block
+        yield
+        return
+    gc.set_threshold(_SELDOM)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 @contextmanager

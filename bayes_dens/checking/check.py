@@ -5,6 +5,7 @@ import numbers
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+import arviz_base  # noqa: F401  It inspects the stack as it loads, which is slow in a deep one.
 import numpy as np
 import pandas as pd
 import pymc as pm

@@ -20,33 +20,37 @@ import pytensor.tensor as pt
 from nutpie.compile_pymc import CompiledPyMCModel
 from pytensor.compile import SharedVariable
 from pytensor.gradient import NullTypeGradError
-from pytensor.graph import Variable, ancestors, graph_replace, rewrite_graph
+from pytensor.graph import Variable, ancestors, clone_replace, rewrite_graph
+from pytensor.graph.traversal import toposort
 from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS
 
 from .._types import Array, Shape
 from .._waiting import progress_bar
 from .c_functions import c_function
 from .draws import Settings, Units
+from .evaluation import Evaluator
 from .rewriting import as_tensor
 
 #: nutpie's name for each of ArviZ's statistics.
 _STATISTICS = {"diverging": "diverging", "lp": "logp", "energy": "energy", "n_steps": "n_steps"}
 
 # nutpie's two C functions. They are text because PyTensor can then cache them with the model.
-# `packed` is as `_pack` leaves it; a positive status makes the step a divergence.
+# `addresses` are those of the arrays from `_arrays`; a positive status makes the step a divergence.
 _LOG_DENSITY = """
-def wrapper(size, z, gradient, value, packed):
-    packed = carray(packed, int(packed[0]))
-    centre = packed[2 : 2 + size]
-    scale = packed[2 + size : 2 + size + int(packed[1])]
-    width = len(scale) // size  # of a row of the scale: 1 if it is a diagonal
-    point = centre.copy()
+def wrapper(size, z, gradient, value, addresses):
+    lengths = carray(addresses[0], {count}, np.int64)
+    scale = carray(addresses[1], lengths[0], np.float64)
+    origin = carray(addresses[2], lengths[1], np.float64)
+    width = lengths[0] // size  # of a row of the scale: 1 if it is a diagonal
+    point = np.empty(len(origin))
+    for i in range(len(origin)):
+        point[i] = origin[i]
     for i in range(size):
         gradient[i] = 0.0
         for j in range(width):
             point[i] += scale[i * width + j] * z[j if width > 1 else i]
     try:
-        (result,) = model(point, packed[2 + size + len(scale) :])
+        (result,) = model(point, {arguments})
     except Exception:
         return 1
     value[0] = total = result[0]
@@ -60,19 +64,22 @@ def wrapper(size, z, gradient, value, packed):
     return 0 if isfinite(total) else 4
 """
 _RECORD = """
-def wrapper(size, _, z, recorded, packed):
+def wrapper(size, _, z, recorded, addresses):
     for i in range(size):
         recorded[i] = z[i]
     return 0
 """
+_POINTERS = "CPointer(float64), CPointer(float64), CPointer(voidptr)"
+_REWRITES = ["canonicalize", "stabilize"]
 
 
 class Nuts(NamedTuple):
-    """A model's C functions for nutpie, and the shared variables that they read."""
+    """A model's C functions for nutpie, and its `_fixed_parts` with the way to evaluate them."""
 
     log_density: Callable[..., int]
     record: Callable[..., int]
-    shared: list[SharedVariable]
+    fixed: list[Variable]
+    evaluate: Evaluator
 
     def sample(
         self,
@@ -84,11 +91,13 @@ class Nuts(NamedTuple):
     ) -> tuple[Array, dict[str, Array]]:
         """A chain from each row of ``starts``: unconstrained draws, and statistics."""
         size = len(units.centre)
-        values = [data[v.name] if v.name in data else v.get_value(borrow=True) for v in self.shared]
+        values = [value for [value] in self.evaluate([], data)]
+        arrays = _arrays(units, dict(zip(self.fixed, values, strict=True)))
         fields = dict.fromkeys(field.name for field in dataclasses.fields(CompiledPyMCModel)) | {
             "compiled_logp_func": self.log_density,
             "compiled_expand_func": self.record,
-            "user_data": _pack(units, values),
+            "user_data": np.array([array.ctypes.data for array in arrays], np.uintp),
+            "shared_data": arrays,  # so that they live as long as the sampler
             "shape_info": (["z"], [slice(0, size)], [(size,)]),
             "n_expanded": size,
             "_n_dim": size,
@@ -154,56 +163,95 @@ def _jittered(start: Array) -> Callable[[int], Array]:
     return lambda seed: start + np.random.default_rng(seed).uniform(-0.1, 0.1, start.shape)
 
 
-def _pack(units: Units, arrays: list[Array]) -> Array:
-    """One vector: its length, the scale's size, the units, then each array's shape and values."""
-    parts = [np.array([units.scale.size]), units.centre, units.scale.ravel()]
-    parts += [np.ravel(part) for array in arrays for part in (np.shape(array), array)]
-    return np.concatenate([[1 + sum(map(len, parts))], *parts], dtype=float)
+def _arrays(units: Units, fixed: dict[Variable, Array]) -> list[Array]:
+    """All lengths, the scale, the centre followed by the fixed numbers, and the fixed arrays."""
+    numbers = [value.item() for v, value in fixed.items() if _is_number(v)]
+    origin = np.concatenate([units.centre, numbers])
+    arrays = [np.asarray(value, v.dtype, "C") for v, value in fixed.items() if not _is_number(v)]
+    lengths = [units.scale.size, len(origin), *(n for array in arrays for n in array.shape)]
+    return [np.array(lengths, np.int64), units.scale.astype(float, "C"), origin, *arrays]
 
 
-def _unpack(packed: pt.TensorVariable, likes: list[SharedVariable]) -> list[Variable]:
-    """The arrays at the end of `_pack`'s vector, as variables of the types of ``likes``."""
-    start = 0
-    found = []
-    for like in likes:
-        shape = [
-            packed[start + axis].astype("int64") if length is None else length
-            for axis, length in enumerate(like.type.shape)
-        ]
-        found.append(_part(packed, start + like.ndim, shape, like))
-        start = start + like.ndim + math.prod(shape)
-    return found
+def _source(arrays: list[Variable]) -> str:
+    """`_LOG_DENSITY` for a model that takes these after the point."""
+    count = 2
+    arguments = []
+    for place, array in enumerate(arrays, 3):
+        shape = "".join(f"lengths[{count + axis}], " for axis in range(array.ndim))
+        kind = np.dtype(array.dtype).type.__name__
+        arguments.append(f"carray(addresses[{place}], ({shape}), np.{kind})")
+        count += array.ndim
+    return _LOG_DENSITY.format(count=count, arguments=", ".join(arguments))
 
 
-def _part(vector: pt.TensorVariable, start: int, shape: list[int], like: Variable) -> Variable:
-    part = vector[start : start + math.prod(shape)].reshape(shape) if shape else vector[start]
-    return like.type.filter_variable(part.astype(like.dtype))
+def _is_number(variable: Variable) -> bool:
+    return all(variable.type.broadcastable)
+
+
+def _fixed_parts(results: list[Variable], values: list[Variable]) -> list[Variable]:
+    """The last tensors on the way to the ``results`` that depend on data and not on the ``values``.
+
+    They are computed once for a run, in NumPy, so that there is less to compile and to repeat.
+    """
+    of_data = {v for v in ancestors(results) if isinstance(v, SharedVariable)}
+    compiled = set(values)
+    read = list(results)
+    for node in toposort(results):
+        are_tensors = all(isinstance(v.type, pt.TensorType) for v in node.outputs)
+        if compiled.intersection(node.inputs) or (
+            of_data.intersection(node.inputs) and not are_tensors
+        ):
+            compiled.update(node.outputs)
+            read += node.inputs
+        elif of_data.intersection(node.inputs):
+            of_data.update(node.outputs)
+    return [v for v in dict.fromkeys(read) if v in of_data]
+
+
+def _on_one_vector(
+    variables: list[Variable], shapes: list[Shape]
+) -> tuple[Variable, dict[Variable, Variable]]:
+    """A vector, and the part of it that stands for each of the variables."""
+    *starts, size = np.cumsum([0, *map(math.prod, shapes)]).tolist()
+    vector = pt.vector(shape=(size,))
+    parts = {}
+    for v, start, shape in zip(variables, starts, shapes, strict=True):
+        part = vector[start] if math.prod(shape) == 1 else vector[start : start + math.prod(shape)]
+        parts[v] = v.type.filter_variable(part.astype(v.dtype).reshape(shape))
+    return vector, parts
 
 
 def compile_nuts(model: pm.Model, shapes: list[Shape]) -> Nuts | None:
     """Compile ``model``, whose unconstrained variables have ``shapes``; None without a gradient."""
     values = [model.rvs_to_values[rv] for rv in model.free_RVs]
-    log_density = rewrite_graph(model.logp(), include=["canonicalize", "stabilize"])
+    log_density = rewrite_graph(model.logp(), include=_REWRITES)
     try:
         gradients = pt.grad(log_density, values, disconnected_inputs="ignore")
     except (NullTypeGradError, NotImplementedError):
         return None
-    result = pt.concatenate([as_tensor(part).ravel() for part in (log_density, *gradients)])
-    found = [v for v in ancestors([result]) if isinstance(v, SharedVariable)]
-    shared = [v for v in found if isinstance(v.type, pt.TensorType)]
+    results = [as_tensor(part).astype("float64") for part in (log_density, *gradients)]
+    shared = [v for v in ancestors(results) if isinstance(v, SharedVariable)]
+    frozen = {
+        v: v.type.make_constant(v.get_value())
+        for v in shared
+        if not isinstance(v.type, pt.TensorType)
+    }
+    results = rewrite_graph(clone_replace(results, frozen), include=_REWRITES)
 
-    *starts, size = np.cumsum([0, *map(math.prod, shapes)]).tolist()
-    point = pt.vector(shape=(size,))
-    packed = pt.vector()
-    parts = {v: v.type.make_constant(v.get_value()) for v in found if v not in shared}
-    parts |= zip(shared, _unpack(packed, shared), strict=True)
-    for value, start, shape in zip(values, starts, shapes, strict=True):
-        parts[value] = _part(point, start, list(shape), value)
-    result = graph_replace(result, parts, strict=False).astype("float64")
-    compiled = pm.compile([point, packed], [result], mode="NUMBA", on_unused_input="ignore")
-    function = compiled.vm.jit_fn
-    key = CACHED_SRC_FUNCTIONS.get(function.py_func)
-    scope = {"model": function, "carray": numba.carray, "isfinite": math.isfinite}
-    arrays = ", CPointer(float64)" * 3
-    density = c_function(_LOG_DENSITY, f"int64(int64, CPointer(float64){arrays})", scope, key)
-    return Nuts(density, c_function(_RECORD, f"int64(int64, int64{arrays})", {}, "any"), shared)
+    fixed = _fixed_parts(results, values)
+    numbers = list(filter(_is_number, fixed))
+    point, parts = _on_one_vector(values + numbers, shapes + [v.type.shape for v in numbers])
+    arrays = {v: v.type() for v in fixed if not _is_number(v)}
+    results = clone_replace(results, parts | arrays)
+    # A scalar that is ravelled would make arrays of all the scalars before it.
+    result = pt.concatenate([v.ravel() if v.ndim else pt.stack([v]) for v in results])
+    compiled = pm.compile(
+        [point, *arrays.values()], [result], mode="NUMBA", on_unused_input="ignore"
+    )
+    python = compiled.vm.jit_fn.py_func
+    function = numba.njit(python, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    scope = {"model": function, "carray": numba.carray, "np": np, "isfinite": math.isfinite}
+    signature = f"int64(int64, CPointer(float64), {_POINTERS})"
+    density = c_function(_source(list(arrays)), signature, scope, CACHED_SRC_FUNCTIONS.get(python))
+    record = c_function(_RECORD, f"int64(int64, int64, {_POINTERS})", {}, "any")
+    return Nuts(density, record, fixed, Evaluator([], fixed))

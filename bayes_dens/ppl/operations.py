@@ -173,7 +173,7 @@ def apply_node(node: Apply, arguments: list[Array]) -> list[Array]:
         return arguments[1 if arguments[0] else 1 + op.n_outs :][: op.n_outs]
     if not isinstance(op, Blockwise):
         return _perform(node, arguments)
-    # PyTensor would loop over these stacks of matrices in Python.
+    # PyTensor would loop over these stacks in Python, and for some first wait for a C compiler.
     core = op.core_op
     if getattr(core, "takes_batches", False):
         results: list[list[Array]] = [[np.empty(0)]]
@@ -181,6 +181,14 @@ def apply_node(node: Apply, arguments: list[Array]) -> list[Array]:
         return results[0]
     if isinstance(core, Dot) and is_real(node.outputs[0]):
         return [np.matmul(*arguments, dtype=float)]
+    if isinstance(core, basic.Join | basic.AllocEmpty):
+        ndim = op.batch_ndim(node)
+        batch = np.broadcast_shapes(*(a.shape[:ndim] for a in arguments))
+        dtype = float if is_real(node.outputs[0]) else node.outputs[0].dtype
+        if isinstance(core, basic.AllocEmpty):
+            return [np.zeros((*batch, *(length.flat[0] for length in arguments)), dtype)]
+        parts = [np.broadcast_to(a, batch + a.shape[ndim:]) for a in arguments]
+        return [np.concatenate(parts, ndim + core.axis, dtype=dtype)]
     if isinstance(core, WRITING) and op.batch_ndim(node) == 1:
         is_shared = all(len(index) == 1 for index in arguments[2:])
         if is_shared and not getattr(core, "ignore_duplicates", False):

@@ -8,7 +8,6 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy.special import softmax
-from scipy.stats import qmc
 
 from .._numerics.cubature import Accuracy
 from .._numerics.modes import LogDensity, Mode, find_modes
@@ -143,6 +142,8 @@ def _probe_points(target: Target, prior: Array, count: int, rng: np.random.Gener
     they fall in any spike of the prior, however narrow.
     """
     knots = np.quantile(prior, np.linspace(0, 1, 9), axis=0)
+    from scipy.stats import qmc  # half a second, which most models need not wait
+
     places = qmc.Halton(knots.shape[1], rng=rng).random(count)
     for name, variable in target.variables.items():
         for column in range(knots.shape[1])[target.columns[name]]:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import arviz_base  # noqa: F401  It inspects the stack as it loads, which is slow in a deep one.
 import numpy as np
 import pymc as pm
 import xarray as xr
