@@ -18,6 +18,7 @@ from typing import NamedTuple
 import numba
 import numpy as np
 import pytensor.tensor as pt
+from numba.extending import register_jitable
 from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import register_funcify_and_cache_key
 from pytensor.tensor import TensorVariable
@@ -28,6 +29,7 @@ from .._numerics.special import EPS, LOG_2PI
 from .._numerics.threads import in_threads
 from .._types import Array
 from ..errors import NotConjugateError
+from .c_functions import inner
 
 #: A log integral whose rounding error may be larger than this is given as ``-inf``. A choice:
 #: it is the relative error of the density, and is below the Monte Carlo error of any usual run.
@@ -168,31 +170,40 @@ def analyse(i: Array, j: Array, size: int, budget: float) -> Pattern:
     return Pattern(np.array(rank), np.cumsum([0, *map(len, columns)]), np.fromiter(rows, np.int64))
 
 
+@register_jitable
+def room_for(system: System) -> tuple[Array, Array, Array]:
+    """The arrays that `factorise` fills: ``L D``, the products' values, and ``G``'s diagonal."""
+    return np.empty(len(system.rows)), np.empty(len(system.factors)), np.empty(len(system.counts))
+
+
+@inner
 @jit(inline=True)
 def product_of(atoms: Array, factors: Array, without: int) -> float:
     """The product that a row of ``factors`` lists, but for the one at position ``without``."""
     value = 1.0
-    for position, k in enumerate(factors):
+    for position in range(len(factors)):
+        k = factors[position]
         if k and position != without:
             value = value * atoms[k - 1] if k > 0 else value / atoms[-k - 1]
     return value
 
 
+@inner
 @jit
-def factorise(system: System, atoms: Array, lower: Array) -> tuple[float, float, float]:
-    """Fill ``lower`` with ``L D``.
+def factorise(system: System, atoms: Array, room: tuple[Array, ...]) -> tuple[float, float, float]:
+    """Fill the arrays from `room_for`.
 
     Returns the log integral, the precision's log determinant, and an estimate of their error.
     """
     starts, rows, positions, products, numbers, factors, counts = system
     size = len(starts) - 2
-    values = np.empty(len(factors))
+    lower, values, diagonal = room
     for k in range(len(factors)):
         values[k] = product_of(atoms, factors[k], -1)
         if not math.isfinite(values[k]):  # a parameter is out of its range
             return -np.inf, np.nan, 0.0
-    lower[:] = 0.0
-    diagonal = np.empty(size)
+    for p in range(len(lower)):
+        lower[p] = 0.0
     cancelled = 0.0
     for e in range(len(positions)):
         part = numbers[e] * values[products[e]]
@@ -228,10 +239,10 @@ def factorise(system: System, atoms: Array, lower: Array) -> tuple[float, float,
 @jit
 def log_integrals(system: System, atoms: Array) -> Array:
     """The log of the integral over the unknowns, for each row of ``atoms``."""
-    lower = np.empty(len(system.rows))
+    room = room_for(system)
     result = np.empty(len(atoms))
     for point in range(len(atoms)):
-        value, _, error = factorise(system, atoms[point], lower)
+        value, _, error = factorise(system, atoms[point], room)
         result[point] = value if error <= MAX_ERROR + _MAX_RELATIVE_ERROR * abs(value) else -np.inf
     return result
 
@@ -240,11 +251,11 @@ def log_integrals(system: System, atoms: Array) -> Array:
 def gradients(system: System, atoms: Array) -> Array:
     """Of `log_integrals` in the atoms, by running the factorisation backwards."""
     starts, rows, positions, products, numbers, factors, counts = system
-    lower = np.empty(len(rows))
+    lower, _, _ = room = room_for(system)
     result = np.zeros(atoms.shape)
     for point in range(len(atoms)):
         own = atoms[point]
-        if factorise(system, own, lower)[0] == -np.inf:
+        if factorise(system, own, room)[0] == -np.inf:
             result[point] = np.nan
             continue
         slopes = np.zeros(len(rows))
@@ -269,9 +280,9 @@ def gradients(system: System, atoms: Array) -> Array:
         for m in range(len(factors)):
             for position, k in enumerate(factors[m]):
                 if k:
-                    inner = 1.0 if k > 0 else -1 / own[-k - 1] ** 2
+                    chained = 1.0 if k > 0 else -1 / own[-k - 1] ** 2
                     others = product_of(own, factors[m], position)
-                    result[point, abs(k) - 1] += by_product[m] * others * inner
+                    result[point, abs(k) - 1] += by_product[m] * others * chained
     return result
 
 
@@ -285,13 +296,13 @@ def draw_in_place(system: System, atoms: Array, noise: Array) -> tuple[Array, Ar
     """
     starts = system.starts
     size = noise.shape[1]
-    lower = np.empty(len(system.rows))
+    lower, _, _ = room = room_for(system)
     log_densities = np.empty(len(atoms))
     errors = np.empty(len(atoms))
     log_det = error = 0.0
     for point in range(len(atoms)):
         if point == 0 or (atoms[point] != atoms[point - 1]).any():
-            _, log_det, error = factorise(system, atoms[point], lower)
+            _, log_det, error = factorise(system, atoms[point], room)
         z = noise[point]
         squares = magnitude = 0.0
         for j in range(size - 1, -1, -1):

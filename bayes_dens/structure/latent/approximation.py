@@ -49,7 +49,7 @@ def evaluate(
 def _rows_at(model: LatentGaussian, parameters: Array, predictors: Array) -> Array:
     """The predictors, the rows' log densities and their slopes."""
     work = np.tile(predictors, (3, 1))
-    kernels.row_densities(model.rows, parameters[model.rows.gather], work)
+    kernels.row_densities(model.rows, parameters[model.rows.gather], *work)
     work[1:] *= model.rows.weights
     return work
 

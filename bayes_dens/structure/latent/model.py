@@ -130,9 +130,11 @@ class LatentGaussian:
         matrix, unknowns, symbols = design
         full = np.count_nonzero(design.column_counts() >= _DENSE * design.size)
         rest = matrix[:, full:].tocoo()
+        factors = self._quadratic.symbols.table(symbols)
+        factors.flags.writeable = False  # as a system's are, so that one compilation serves both
         self._design = SparseDesign(
             self._rank[(unknowns - 1) % (self.size + 1)],
-            self._quadratic.symbols.table(symbols),
+            factors,
             np.ascontiguousarray(matrix[:, :full].toarray().T),
             rest.row.astype(np.uint32),
             (rest.col + full).astype(np.uint32),

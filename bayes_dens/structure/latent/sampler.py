@@ -178,15 +178,9 @@ class Sampler:
         angles = self.turn * rng.uniform(0.85, 1.15, count) / leapfrogs
         z = rng.standard_normal((count, self.model.size))
         thresholds = rng.standard_exponential((count, 1 + self.proposals))
+        moves = kernels.Moves(log_weights, leapfrogs, angles, z, thresholds)
         chosen, x, log_densities, accepted = kernels.advance(
-            self.approximation,
-            parameters,
-            log_weights,
-            self.z[chain],
-            leapfrogs,
-            angles,
-            z,
-            thresholds,
+            self.approximation, parameters, self.z[chain], moves
         )
         self.theta[chain], self.z[chain] = theta[chosen[-1]], z[-1]
         log_ratio = log_densities[:, 0] + log_weights[chosen] + (z**2).sum(axis=1) / 2
