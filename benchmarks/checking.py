@@ -1,11 +1,8 @@
 """Checks and `identify` against ``pm.sample`` with ``az.summary``."""
 
-import os
-import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
-from unittest import mock
 
 import arviz as az
 import numpy as np
@@ -14,11 +11,12 @@ import pymc as pm
 import bayes_dens as bd
 from tests.checking import gibbs
 
-from .harness import Row, best, fresh, timed
+from .harness import Row, cold_and_warm, timed
 
 type Job = Callable[[Any], object]
 
 RNG = np.random.default_rng(1)
+_PEER = "`pm.sample` + `az.summary`"
 
 
 def _coin(x: np.ndarray) -> pm.Model:
@@ -65,7 +63,6 @@ def run() -> Iterator[Row]:
         bd.BetaBernoulli(bd.Beta(2, 2)),
         bd.NormalMeanPrecision(bd.NormalGamma(0, 1, 2, 2)),
     )
-    peer = "`pm.sample` + `az.summary`"
     for job, model, build, data, target in (
         ("coin, 100 flips", coin, _coin, lambda: RNG.integers(0, 2, 100), 50),
         ("mean and precision, 100 values", normal, _normal, lambda: RNG.normal(size=100), 50),
@@ -76,7 +73,7 @@ def run() -> Iterator[Row]:
             lambda x, build=build: az.summary(_draw(build(x))),
             data,
         )
-        yield Row(f"Repeat check on new data: {job}", peer, *times, target)
+        yield Row(f"Repeat check on new data: {job}", _PEER, *times, target)
 
     for job, build in (("normal-gamma", _normal), ("regression", _regression)):
         times = _typical(
@@ -87,6 +84,10 @@ def run() -> Iterator[Row]:
         )
         yield Row(f"`identify` a new model: {job}", "`pm.sample`", *times, 3)
 
+    yield from first_check()
+
+
+def first_check() -> Iterator[Row]:
     flips = "import numpy as np; x = np.random.default_rng().integers(0, 2, 100)\n"
     codes = (
         flips + "import bayes_dens as bd; bd.BetaBernoulli(bd.Beta(2, 2)).check(x)",
@@ -94,12 +95,6 @@ def run() -> Iterator[Row]:
         "    pm.Bernoulli('x', pm.Beta('p', 2, 2), observed=x)\n"
         "    az.summary(pm.sample(chains=4, progressbar=False))",
     )
-    cold, warm = [], []
-    for code in codes:
-        with tempfile.TemporaryDirectory() as folder:
-            caches = {"PYTENSOR_FLAGS": f"base_compiledir={folder}", "NUMBA_CACHE_DIR": folder}
-            with mock.patch.dict(os.environ, caches):
-                cold.append(timed(partial(fresh, code)))
-                warm.append(best(partial(fresh, code), repeats=2))
-    yield Row("The first check in a new process, warm caches", peer, *warm, 2.5)
-    yield Row("The first check in a new process, cold caches", peer, *cold)
+    cold, warm = zip(*map(cold_and_warm, codes), strict=True)
+    yield Row("The first check in a new process, warm caches", _PEER, *warm, 2.5)
+    yield Row("The first check in a new process, cold caches", _PEER, *cold, 1.5)

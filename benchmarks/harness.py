@@ -1,10 +1,14 @@
 """Timing shared by all benchmarks: every figure is a ratio to a peer measured in the same run."""
 
+import os
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
+from unittest import mock
 
 
 class Row(NamedTuple):
@@ -75,3 +79,12 @@ def race(
 def fresh(code: str) -> None:
     """Run ``code`` in a new interpreter."""
     subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
+
+
+def cold_and_warm(code: str) -> tuple[float, float]:
+    """Seconds for `fresh` with empty caches, and the best of two with the caches that it leaves."""
+    with tempfile.TemporaryDirectory() as folder:
+        caches = {"PYTENSOR_FLAGS": f"base_compiledir={folder}", "NUMBA_CACHE_DIR": folder}
+        with mock.patch.dict(os.environ, caches):
+            cold, *warm = (timed(partial(fresh, code)) for _ in range(3))
+    return cold, min(warm)

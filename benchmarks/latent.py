@@ -14,10 +14,20 @@ from functools import partial
 import bayes_dens as bd
 from tests.structure import latent_models
 
-from .harness import Row
+from .harness import Row, cold_and_warm
 from .sample import PYMC, Build, Sampler, cost
 
 _PEER = "`pm.sample`"
+_MULTILEVEL = """
+import numpy as np, pymc as pm
+rng = np.random.default_rng(1)
+group, x = rng.integers(30, size=600), rng.normal(size=600)
+y = rng.logistic(size=600) < x + rng.normal(size=30)[group]
+with pm.Model() as model:
+    effects = pm.HalfNormal("sd") * pm.Normal("z", shape=30)
+    eta = pm.Normal("intercept", 0, 2) + pm.Normal("slope") * x + effects[group]
+    pm.Bernoulli("y", logit_p=eta, observed=y)
+"""
 
 
 def costs(sampler: Sampler, forms: Iterable[Build], repeats: int = 1) -> list[float]:
@@ -48,11 +58,26 @@ def with_summary(rows: Iterable[Row]) -> Iterator[Row]:
     yield least._replace(job=f"{least.job}, the least gain")
 
 
-def run(names: Iterable[str] = latent_models.MODELS) -> Iterator[Row]:
+def first_call() -> Iterator[Row]:
+    """A whole new process, with its imports, that draws 4 × 1,000."""
+    call = ".sample(model=model, chains=4, progressbar=False)"
+    codes = f"{_MULTILEVEL}import bayes_dens as bd; bd{call}", f"{_MULTILEVEL}pm{call}"
+    cold, warm = zip(*map(cold_and_warm, codes), strict=True)
+    job = "The first `sample` of a multilevel logistic model in a new process"
+    yield Row(f"{job}, warm caches", _PEER, *warm)
+    yield Row(f"{job}, cold caches", _PEER, *cold)
+
+
+def _of_models(names: Iterable[str]) -> Iterator[Row]:
     return with_summary(compare(name, forms_of(name)) for name in names)
+
+
+def run() -> Iterator[Row]:
+    yield from _of_models(latent_models.MODELS)
+    yield from first_call()
 
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
-    for row in run(sys.argv[1:] or latent_models.MODELS):
+    for row in _of_models(sys.argv[1:]) if sys.argv[1:] else run():
         print(row, flush=True)
