@@ -34,7 +34,23 @@ def _formulas(rng: np.random.Generator, count: int) -> Iterator[Row]:
         "statsmodels",
         lambda: (ours.mean_response(new).eti(), ours.predictive(new).eti()),
         lambda: theirs.get_prediction(new).summary_frame(),
+        target=1,
     )
+
+
+def _growth(rng: np.random.Generator) -> Iterator[Row]:
+    table = pd.DataFrame(rng.normal(size=(10**7, 3)), columns=["y", "x", "z"])
+    table["g"] = pd.array(list("abcde"), "str").take(rng.integers(0, 5, len(table)))
+    table["h"] = rng.integers(0, 4, len(table))
+    model, tenth = bd.LinearRegression("reference"), table[: 10**6]
+    for formula in "y ~ x * g + z", "y ~ center(x) + g * C(h)":
+        yield Row(
+            f"fit_formula, 1e7 rows, `{formula}`",
+            "ten fits of 1e6 rows",
+            best(lambda f=formula: model.fit_formula(f, table), repeats=2),
+            10 * best(lambda f=formula: model.fit_formula(f, tenth), repeats=2),
+            1,
+        )
 
 
 def _changepoints(rng: np.random.Generator) -> Iterator[Row]:
@@ -113,3 +129,4 @@ def run() -> Iterator[Row]:
     yield from _changepoints(rng)
     yield from _lifetimes(rng)
     yield from _sensitivity(rng)
+    yield from _growth(rng)

@@ -64,9 +64,15 @@ class Digest:
 
     def discounted(self, factor: float) -> Digest:
         """The digest if each row counted ``factor`` times."""
+        is_number = isinstance(factor, float | int | np.floating) and not isinstance(factor, bool)
+        if not (is_number and 0 < factor <= 1):
+            raise ValueError(
+                f"discount must be above 0 and at most 1, such as 0.9, not {factor!r}."
+            )
         if factor == 1 or not self.has_rows:
             return self
-        return replace(self, statistics=self.statistics.discounted(factor), has_evidence=False)
+        statistics = self.statistics.discounted(float(factor))
+        return replace(self, statistics=statistics, has_evidence=False)
 
     @quiet
     def pooled(self, dim: Hashable) -> Digest:

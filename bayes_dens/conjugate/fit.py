@@ -148,7 +148,7 @@ class Fit[D: Distribution](Fitted):
         Fit
         """
         request = request_of(self.model, data, by, dim, extras, self.digest)
-        earlier = self.digest.discounted(_discount(discount))
+        earlier = self.digest.discounted(discount)
         return self._joined(earlier, digest_request(self.model, request))
 
     def merge(self, other: Fit[D]) -> Self:
@@ -374,13 +374,6 @@ class Fit[D: Distribution](Fitted):
         if self.digest.has_evidence and not model.improper and not aligned.shape:
             lines.append(f"log evidence: {display.number(self.log_evidence, digits=6)}")
         return lines
-
-
-def _discount(value: Data) -> float:
-    is_number = isinstance(value, float | int | np.floating) and not isinstance(value, bool)
-    if not (is_number and 0 < value <= 1):
-        raise ValueError(f"discount must be above 0 and at most 1, such as 0.9, not {value!r}.")
-    return float(value)
 
 
 def fit_with_rows[D: Distribution](

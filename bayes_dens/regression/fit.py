@@ -14,7 +14,7 @@ import numpy as np
 from .._data.arguments import CI_PROB
 from .._data.arrays import MEASUREMENT
 from .._data.axes import Axis, put_in_order
-from .._data.containers import is_run
+from .._data.containers import Container, is_run
 from .._data.labels import Labelled, align, as_labelled
 from .._numerics.special import quiet
 from .._numerics.triangular import beside, squares, times
@@ -88,7 +88,8 @@ class RegressionFit(Fit[MvNormalInverseGamma]):
         X = self._matrix(X)
         if self._aliasing and X is not None:
             self._estimable(self._points(X))
-            X = X.drop(list(self.aliased), axis=X.ndim - 1)
+            columns = Axis.of_names(self.names, self.size)
+            X = Container(X.content[..., self._aliasing.kept], (*X.axes[:-1], columns))
         return super().predictive(X=X, **future)
 
     def mean_response(self, X: Data) -> StudentT:
@@ -165,13 +166,15 @@ class RegressionFit(Fit[MvNormalInverseGamma]):
         """
         if self.formula is None:
             return super().update(data, **options)
+        from .formula import digest_table
         from .tables import row_arguments
 
         if "X" in options:
             raise TypeError("This fit has a formula, so give update one table, without X=.")
-        y, X = self.formula.design(data)
+        earlier = self.digest.discounted(options.pop("discount", 1.0))
+        table = self.formula.lazy(data)
         options |= row_arguments(data, options.get("by"), options.get("weights"))
-        return super().update(y, X=X, **options)
+        return self._joined(earlier, digest_table(self.model, table, options))
 
     def merge(self, other: Fit[MvNormalInverseGamma]) -> Self:
         """The fit to this fit's data and another's.
@@ -273,7 +276,7 @@ class RegressionFit(Fit[MvNormalInverseGamma]):
             return X
         matrix = self.formula.matrix(X)
         is_point = isinstance(X, Mapping) and not any(map(is_run, X.values()))
-        return matrix.iloc[0] if is_point else matrix
+        return Container(matrix.content[0], matrix.axes[1:]) if is_point else matrix
 
     def _points(self, X: Data) -> Labelled:
         """The rows of a design as weights on all columns."""
@@ -328,7 +331,7 @@ class RegressionFit(Fit[MvNormalInverseGamma]):
         """For each row, whether the data determines its mean response."""
         if not self._aliasing:
             return np.ones(len(table), dtype=bool)
-        return self._aliasing.holds(self._matrix(table).to_numpy()).all(axis=-1)
+        return self._aliasing.holds(self._matrix(table).content).all(axis=-1)
 
 
 @quiet

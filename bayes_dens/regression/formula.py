@@ -6,36 +6,33 @@ import copy
 import functools
 import math
 import re
-import warnings
-from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from formulaic import ModelSpec, SimpleFormula
-from formulaic.errors import DataMismatchWarning, FormulaicError
-from formulaic.parser.types import Factor
+from formulaic.errors import FormulaicError
 
 from .._data.arguments import check_size_limit
 from .._data.arrays import COUNT, numeric
-from .._data.axes import Axis
-from .._data.keys import Coded
+from .._data.axes import ANONYMOUS, Axis
+from .._data.containers import Container
+from .._data.groups import check_group_limits
 from .._data.request import WEIGHTS, Column, Expected, Request
-from .._numerics.special import quiet
-from .._types import Data
-from ..conjugate.fitting import observe
+from .._types import Array, Data
+from ..conjugate.digest import Digest
+from ..conjugate.family import Family
+from ..conjugate.fitting import digest_observations, observe, request_of
 from ..display import listing
 from ..results.netcdf import Header
-from .expressions import evaluate
-from .tables import column_names, read_columns
+from .design import Encoding, LazyDesign, Levels, evaluate, numeric_columns
+from .tables import Columns, column_names, read_columns
 from .terms import QUOTED, FormulaTerms, parse, refuse_column_called_one
 
 #: The most columns that a formula may expand to.
 MAX_COLUMNS = 10_000
-
-type Levels = dict[str, list[Hashable]]
 
 
 class Design(NamedTuple):
@@ -43,6 +40,24 @@ class Design(NamedTuple):
 
     y: pd.Series
     X: pd.DataFrame
+
+
+#: A `Design` whose ``X`` is never held whole.
+type LazyTable = tuple[pd.Series, LazyDesign]
+
+
+def digest_table(model: Family[Any], table: LazyTable, options: Data) -> Digest:
+    """The sufficient statistics in the formula's order, given the other arguments of ``fit``."""
+    y, X = table
+    extras = options | {"X": X}
+    request = request_of(model, y, extras.pop("by", None), extras.pop("dim", None), extras)
+    del request.extras["X"]
+    seen, names = observe(request), X.encoding.names
+    check_group_limits(seen.rows.shape, len(names))
+    precision = {"X": np.isin(names, X.narrow) * float(np.finfo("f4").eps)} if X.narrow else {}
+    columns: Data = seen.columns | {"X": X}  # which are read only by slices of rows
+    seen = replace(seen, rows=replace(seen.rows, precision=precision), columns=columns)
+    return digest_observations(model, replace(seen, variables=Axis.of_names(names, 0)))
 
 
 @dataclass(frozen=True)
@@ -72,29 +87,32 @@ class Formula:
         return parse(self.text, self.columns)
 
     @classmethod
-    def learn(cls, text: str, table: Data, weights: Data = None) -> tuple[Formula, Design]:
+    def learn(cls, text: str, table: Data, weights: Data = None) -> tuple[Formula, LazyTable]:
         """The formula as ``table`` defines it, and the table's design."""
         names = column_names(table)
         terms = parse(text, names)
         refuse_column_called_one(text, terms, names)
         used = terms.columns(terms.response) + terms.columns(terms.predictors)
         columns = [name for name in names if name in used]
-        frame = read_columns(table, used, _only_levels(terms, terms.is_marked_categorical))
-        complete = _complete(frame)
-        if complete.empty:
+        given = read_columns(table, used, _only_levels(terms, terms.is_marked_categorical))
+        complete = given.complete()
+        if complete.labels.empty:
             raise ValueError(f"The table has no row with all of {listing(columns)}.")
-        _check_size(terms, complete)
         states: dict[str, Any] = {call: {} for call in terms.transforms()}
-        y, response_levels = _evaluate(terms.response, complete, terms, states, {})
-        X, levels = _evaluate(terms.predictors, complete, terms, states, {})
-        if y.shape[1] > 1 or response_levels:
-            raise TypeError(f"The response {terms.response} must be one column of numbers.")
+        values = _factor_values(terms, complete, states)
+        levels = {
+            factor: pd.Categorical(complete.values[terms.reads[factor][0]]).categories.tolist()
+            for factor, value in sorted(values.items())
+            if terms.is_marked_categorical(factor) or getattr(value, "dtype", None) == "category"
+        }
+        _check_size(terms, levels)
         formula = cls(text, columns, levels, _plain(states))
-        formula.require_known_levels(complete)
+        levels.update(formula._encoding(complete).levels)  # C may list its own
         if weights is not None and states:  # center, scale and the like count each copy
-            formula = replace(formula, state=cls.learn(text, _repeated(frame, weights))[0].state)
-            return formula, formula.design(table)
-        return formula, _design(y, X, frame)
+            formula = replace(formula, state=cls.learn(text, _repeated(given, weights))[0].state)
+            return formula, formula.lazy(table)
+        y = formula._response(given, complete, values)  # noqa: SLF001
+        return formula, (y, formula._predictors(given, complete, values))  # noqa: SLF001
 
     @classmethod
     def restored(cls, fields: Header) -> Formula:
@@ -118,49 +136,91 @@ class Formula:
         found = {self.terms.reads[factor][0]: levels for factor, levels in self.levels.items()}
         return {name: found[name] for name in self.predictors if name in found}
 
-    def read(self, table: Data, names: list[str]) -> pd.DataFrame:
+    def read(self, table: Data, names: list[str]) -> Columns:
         """Columns of a later table, as floats or categories."""
-        frame = read_columns(table, names, _only_levels(self.terms, self.levels.__contains__))
-        for name, column in frame.items():
+        given = read_columns(table, names, _only_levels(self.terms, self.levels.__contains__))
+        for name, column in given.values.items():
             was_numbers = name in self.terms.reads and name not in self.levels
             if was_numbers and column.dtype == "category":
-                frame[name] = numeric(column.to_numpy(), f"Column {name!r}").astype(float)
-        return frame
+                given.values[name] = numeric(column.to_numpy(), f"Column {name!r}").astype(float)
+        return given
+
+    def lazy(self, table: Data) -> LazyTable:
+        """The response and the design matrix of another table, for a fit."""
+        given = self.read(table, self.columns)
+        complete = given.complete()
+        values = _factor_values(self.terms, complete, _restored(self.state))
+        return self._response(given, complete, values), self._predictors(given, complete, values)
 
     def design(self, table: Data) -> Design:
-        """The response and the design matrix of another table."""
-        frame = self.read(table, self.columns)
-        complete = _complete(frame)
-        y = self._evaluate(self.terms.response, complete)
-        return _design(y, self._evaluate(self.terms.predictors, complete), frame)
+        """The same, computed."""
+        y, X = self.lazy(table)
+        whole = pd.DataFrame(X[:], y.index, X.encoding.names, copy=False)
+        return Design(y, whole.astype(dict.fromkeys(X.narrow, np.float32)) if X.narrow else whole)
 
-    def matrix(self, table: Data) -> pd.DataFrame:
+    def matrix(self, table: Data) -> Container:
         """The design matrix of new points, which need no response."""
-        frame = self.read(table, self.predictors)
-        if (missing := frame.isna().to_numpy()).any():
-            row, column = np.argwhere(missing)[0]
+        given = self.read(table, self.predictors)
+        complete, labels = given.complete(), given.labels
+        if len(complete.labels) < len(labels):
+            row, column = np.argwhere(given.frame().isna().to_numpy())[0]
+            name = self.predictors[column]
+            raise ValueError(f"Column {name!r} is missing at row {row}. Fill or drop that row.")
+        values = _factor_values(self.terms, complete, _restored(self.state))
+        X = self._predictors(given, complete, values)
+        rows = Axis(ANONYMOUS if labels.name is None else labels.name, labels)
+        return Container(X[:], (rows, Axis("columns", X.encoding.names)))
+
+    def _response(self, given: Columns, complete: Columns, values: Header) -> pd.Series:
+        [term], rows = self.terms.response, complete.labels
+        scopes = [(factor.expr, False) for factor in term.factors]
+        numbers = [scope for scope in scopes if scope[0] not in self.levels]
+        with _explained():
+            factors = {each: numeric_columns(values[each[0]], False, len(rows)) for each in numbers}
+        if any(len(factors.get(scope, ())) != 1 for scope in scopes):
+            raise TypeError(f"The response {self.terms.response} must be one column of numbers.")
+        name = ":".join(key for key, _ in scopes)
+        y = LazyDesign(Encoding((name,), {}, [(1, scopes)], {}), factors, rows, len(rows), [])[:]
+        series = pd.Series(y[:, 0], rows, name=name, copy=False)
+        return series.reindex(range(len(given.labels))).set_axis(given.labels)
+
+    def _predictors(self, given: Columns, complete: Columns, values: Header) -> LazyDesign:
+        codes = {key: self._codes(key, complete) for key in self.levels}
+        encoding, rows = self._encoding(complete), complete.labels
+        factors = {
+            (key, reduced): [codes[key]]
+            if key in codes
+            else numeric_columns(values[key], reduced, len(rows))
+            for _, scopes in encoding.products
+            for key, reduced in scopes
+        }
+        narrow = (name for name, column in given.values.items() if column.dtype == np.float32)
+        narrow_terms = [name for name in narrow if name in encoding.names]
+        return LazyDesign(encoding, factors, rows, len(given.labels), narrow_terms)
+
+    def _encoding(self, complete: Columns) -> Encoding:
+        """The predictors' encoding. It is the same for every table, so it is found once."""
+        if "encoding" not in vars(self):
+            row = complete.take(slice(1))
+            values = _factor_values(self.terms, row, _restored(self.state))
+            with _explained():
+                found = Encoding.of(self.terms.predictors, row.frame(), values, self.levels)
+            vars(self)["encoding"] = found
+        return vars(self)["encoding"]
+
+    def _codes(self, factor: str, complete: Columns) -> Array:
+        """Each row's place among a factor's levels. A level without a coefficient is refused."""
+        [name], levels = self.terms.reads[factor], self.levels[factor]
+        column = pd.Categorical(complete.values[name])
+        known, found = {level: i for i, level in enumerate(levels)}, column.categories.tolist()
+        if unseen := [level for level in found if level not in known]:
             raise ValueError(
-                f"Column {frame.columns[column]!r} is missing at row {row}. Fill or drop that row."
+                f"Column {name!r} has {listing(unseen)}, but the fit knows only the levels "
+                f"{listing(levels)}. Correct it, or fit again with every level: in the rows, "
+                f"or listed as in C({name}, levels=[...])."
             )
-        X = self._evaluate(self.terms.predictors, frame.reset_index(drop=True))
-        return X.set_axis(frame.index)
-
-    def require_known_levels(self, frame: pd.DataFrame) -> None:
-        """Refuse a level that has no coefficient, which formulaic would take for the baseline."""
-        for factor, levels in self.levels.items():
-            [name] = self.terms.reads[factor]
-            known = set(levels)
-            if unseen := [level for level in frame[name].unique() if level not in known]:
-                raise ValueError(
-                    f"Column {name!r} has {listing(unseen)}, but the fit knows only the levels "
-                    f"{listing(levels)}. Correct it, or fit again with every level: in the rows, "
-                    f"or listed as in C({name}, levels=[...])."
-                )
-
-    def _evaluate(self, side: SimpleFormula, frame: pd.DataFrame) -> pd.DataFrame:
-        self.require_known_levels(frame)
-        _check_size(self.terms, frame, self.levels)
-        return _evaluate(side, frame, self.terms, _restored(self.state), self.levels)[0]
+        places = np.array([known[level] for level in found], np.int32)
+        return column.codes if found == levels else places[column.codes]
 
     def __reduce__(self) -> tuple[object, ...]:
         return Formula, (self.text, self.columns, self.levels, self.state)
@@ -171,12 +231,12 @@ def _sanitised(call: str) -> str:
     return QUOTED.sub(lambda name: re.sub(r"\W|^(?=\d)", "_", name[1]), call)
 
 
-def _repeated(frame: pd.DataFrame, weights: Data) -> pd.DataFrame:
+def _repeated(given: Columns, weights: Data) -> pd.DataFrame:
     """Each row as often as its weight says, read as ``fit`` reads weights."""
-    places = pd.Series(np.arange(len(frame)), frame.index)
+    places = pd.Series(np.arange(len(given.labels)), given.labels)
     schema = {"x": Column(COUNT), "weights": WEIGHTS}
     rows = observe(Request(places, {"weights": weights}, None, None, schema, Expected())).flat()
-    return frame.iloc[rows.columns["x"].astype(int)]
+    return given.take(rows.columns["x"].astype(int)).frame()
 
 
 def _only_levels(terms: FormulaTerms, is_categorical: Callable[[str], bool]) -> set[str]:
@@ -185,82 +245,38 @@ def _only_levels(terms: FormulaTerms, is_categorical: Callable[[str], bool]) -> 
     return set().union(*terms.reads.values()).difference(*as_numbers)
 
 
-def _complete(frame: pd.DataFrame) -> pd.DataFrame:
-    """The rows that lack nothing, labelled by their positions."""
-    return frame.reset_index(drop=True).dropna()
-
-
-def _check_size(terms: FormulaTerms, frame: pd.DataFrame, levels: Levels | None = None) -> None:
-    def width(factor: str) -> int:
-        if levels is not None:
-            return len(levels.get(factor, [factor]))
-        names = terms.reads[factor]
-        is_text = terms.is_column(factor) and frame[names[0]].dtype == "category"
-        if is_text or terms.is_marked_categorical(factor):
-            return frame[names[0]].nunique()
-        return 1
-
+def _check_size(terms: FormulaTerms, levels: Levels) -> None:
     widths = {
-        str(term): math.prod(width(factor.expr) for factor in term.factors)
+        str(term): math.prod(len(levels.get(factor.expr, [factor])) for factor in term.factors)
         for term in terms.predictors
     }
     widest = max(widths, key=widths.__getitem__)
-    fix = f"The term {widest!r} has {widths[widest]:,} columns."
-    total = sum(widths.values())
-    check_size_limit(total, "Each row of the design", f"{fix} Are its numbers text?", MAX_COLUMNS)
-    check_size_limit(3 * total * len(frame), "The design", f"{fix} Add rows in parts, by update.")
+    fix = f"The term {widest!r} has {widths[widest]:,} columns. Are its numbers text?"
+    check_size_limit(sum(widths.values()), "Each row of the design", fix, MAX_COLUMNS)
 
 
-@quiet
-def _evaluate(
-    side: SimpleFormula, frame: pd.DataFrame, terms: FormulaTerms, states: Header, levels: Levels
-) -> tuple[pd.DataFrame, Levels]:
-    """One side of a formula on complete rows, and the levels of its factors.
-
-    Empty ``states`` of transforms are filled in, and factors without ``levels`` get those found.
-    """
-    frame = frame.copy(deep=False)
-    for name, column in frame.items():
-        if isinstance(labels := column.array, pd.Categorical):
-            used = Coded(labels.codes, Axis(name, labels.categories)).without_unused()
-            if len(used.labels) < len(labels.categories):  # those could not be estimated
-                frame[name] = pd.Categorical.from_codes(used.codes, used.labels.index)
-        elif column.dtype == np.float32:
-            frame[name] = column.astype(float)
-    factors = {factor.expr for term in side for factor in term.factors}
-    encoders = {key: (Factor.Kind.CATEGORICAL, {"categories": levels[key]}) for key in levels}
-    spec = ModelSpec(formula=side, encoder_state=encoders)
+@contextmanager
+def _explained() -> Iterator[None]:
+    """Errors of formulaic and of arithmetic on columns, as the formula's."""
     try:
-        computed = {
-            factor: evaluate(node, frame, states)
-            for factor, node in terms.expressions.items()
-            if factor in factors
-        }
-        with warnings.catch_warnings(action="ignore", category=DataMismatchWarning):
-            matrix = spec.get_model_matrix(frame, computed, output="pandas", na_action="ignore")
-        values, names = matrix.to_numpy(float), matrix.model_spec.column_names
+        with np.errstate(all="ignore"):
+            yield
     except (FormulaicError, ValueError, TypeError, LookupError, ArithmeticError) as error:
         raise ValueError(f"The formula does not fit this table: {error}") from None
-    if twice := [name for name, count in Counter(names).items() if count > 1]:
-        raise ValueError(f"Two columns of the design are called {listing(twice)}. Rename yours.")
-    if not (is_finite := np.isfinite(values)).all():
-        row, place = np.unravel_index(is_finite.argmin(), is_finite.shape)
-        raise ValueError(
-            f"The term {names[place]!r} is {values[row, place]} at row {frame.index[row]}. "
-            "Correct or drop that row."
-        )
-    found = {key.expr: list(own.levels) for key, own in matrix.model_spec.factor_contrasts.items()}
-    return pd.DataFrame(values, frame.index, names, copy=False), dict(sorted(found.items()))
 
 
-def _design(y: pd.DataFrame, X: pd.DataFrame, frame: pd.DataFrame) -> Design:
-    """The values for the `_complete` rows, put back among all rows of ``frame``."""
-    rows = pd.RangeIndex(len(frame))
-    response, table = y.iloc[:, 0].reindex(rows), X.reindex(rows, fill_value=0.0)
-    response.index = table.index = frame.index
-    # Collinearity is judged by the precision in which a column was held.
-    narrow = {name: np.float32 for name in frame.select_dtypes(np.float32) if name in table}
-    return Design(response, table.astype(narrow) if narrow else table)
+def _factor_values(terms: FormulaTerms, rows: Columns, states: Header) -> Header:
+    """The value of each factor whose columns are given. Empty ``states`` are learned."""
+    values = {}
+    with _explained():
+        for key, names in terms.reads.items():
+            if not set(names) <= rows.values.keys():
+                continue
+            if key in terms.expressions:
+                values[key] = evaluate(terms.expressions[key], rows.values, states)
+            else:
+                values[key] = rows.values[key] if names else float(key)
+    return values
 
 
 def _plain(state: Any) -> Any:

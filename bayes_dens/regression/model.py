@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from .._data.arrays import BINARY, MEASUREMENT
+from .._data.axes import Axis, positions
 from .._numerics.posdef import PosDef, least_squares
 from .._numerics.special import LOG_2PI
 from .._numerics.triangular import beside, squares, times
@@ -98,18 +99,23 @@ class LinearRegression(ConjugateModel[MvNormalInverseGamma]):
         -------
         RegressionFit
         """
-        from .formula import Formula
+        from .formula import Formula, digest_table
         from .tables import row_arguments
 
         arguments = row_arguments(data, by, weights)
-        learned, (y, X) = Formula.learn(formula, data, arguments["weights"])
-        if self.intercept and INTERCEPT not in X:
+        learned, table = Formula.learn(formula, data, arguments["weights"])
+        names = table[1].encoding.names
+        if self.intercept and INTERCEPT not in names:
             raise ValueError(f"The model has intercept=True, but {formula!r} has no intercept.")
         if not self.improper:
-            _require_match(self.prior, tuple(X.columns), bool(learned.levels))
+            _require_match(self.prior, names, bool(learned.levels))
         model = type(self)(self.prior) if self.intercept else self
-        fit = model.fit(y, X=X, **arguments)
-        return RegressionFit(model, fit.digest, learned)
+        digest = digest_table(model, table, arguments)
+        if model.names:  # the prior's order holds
+            order = Axis.of_names(model.names, 0)
+            places = np.argsort(positions(names, order, "the columns of X"))
+            digest = digest.with_variables(order, places)
+        return RegressionFit(model, digest, learned)
 
     def _added(self, known: Mapping[str, Data]) -> Names:
         return (INTERCEPT,) if known["intercept"] else ()

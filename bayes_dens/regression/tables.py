@@ -2,16 +2,46 @@
 
 import re
 from collections.abc import Hashable, Mapping
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from .._data.arrays import numeric, require_exact
+from .._data.axes import Axis
 from .._data.containers import is_lazy, is_narwhals, is_run, open_container
-from .._data.keys import factorize, refuse_variants
+from .._data.keys import Coded, factorize, refuse_variants
 from .._types import Array, Data
 from ..display import listing
 
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
+
+
+class Columns(NamedTuple):
+    """Arrays of floats and Categoricals by name, with the labels of their rows."""
+
+    values: dict[str, Data]
+    labels: pd.Index
+
+    def frame(self) -> pd.DataFrame:
+        return pd.DataFrame(self.values, self.labels, copy=False)
+
+    def take(self, rows: slice | Array) -> "Columns":
+        return Columns({key: each[rows] for key, each in self.values.items()}, self.labels[rows])
+
+    def complete(self) -> "Columns":
+        """The rows that lack nothing, labelled by position, in float64 and the levels used."""
+        whole = Columns(dict(self.values), pd.RangeIndex(len(self.labels)))
+        if gaps := [missing for each in self.values.values() if (missing := pd.isna(each)).any()]:
+            whole = whole.take(np.flatnonzero(~np.any(gaps, axis=0)))
+        for name, column in whole.values.items():
+            if not isinstance(column, pd.Categorical):
+                whole.values[name] = column.astype(float, copy=False)
+                continue
+            used = Coded(column.codes, Axis(name, column.categories)).without_unused()
+            if len(used.labels) < len(column.categories):  # those could not be estimated
+                whole.values[name] = pd.Categorical.from_codes(used.codes, used.labels.index)
+        return whole
 
 
 def column_names(table: Data) -> list[Hashable]:
@@ -40,7 +70,7 @@ def require_columns(table: Data, names: list[str]) -> None:
         raise ValueError(f"The table has more than one column {listing(twice)}.")
 
 
-def read_columns(table: Data, names: list[str], marked: set[str]) -> pd.DataFrame:
+def read_columns(table: Data, names: list[str], marked: set[str]) -> Columns:
     """Text becomes categories, and numbers floats, unless they are ``marked`` as levels."""
     require_columns(table, names)
     typed = {}
@@ -54,7 +84,7 @@ def read_columns(table: Data, names: list[str], marked: set[str]) -> pd.DataFram
             raise ValueError("The table's columns must have one length.") from None
     index = table.index if isinstance(table, pd.DataFrame) else pd.RangeIndex(len(table))
     columns = {name: _column(typed.get(name, table[name]), name, name in marked) for name in names}
-    return pd.DataFrame(columns, index=index, copy=False)
+    return Columns(columns, index)
 
 
 def _is_polars_or_arrow(column: Data, name: str) -> bool:
@@ -73,7 +103,7 @@ def _column(column: Data, name: str, marked: bool) -> Array | pd.Categorical:
             refuse_variants(labels, title)
             if not marked and labels.declared is None:
                 _refuse_numbers_as_text(labels.tolist(), name)
-            return pd.Categorical.from_codes(coded.codes, labels.index)
+            return pd.Categorical.from_codes(coded.codes, labels.index, validate=False)
     values = numeric(container, title, f"To make each value a level, write C({name}).", exact=True)
     require_exact(values, title)
     return values if values.dtype == "float32" else values.astype(float, copy=False)
