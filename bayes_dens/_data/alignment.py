@@ -14,7 +14,7 @@ from ..display import listing
 from .arguments import one_label
 from .arrays import numeric, precision_of
 from .axes import ANONYMOUS, Axis, Order, broadcastable, leading, put_in_order
-from .containers import Container, as_variables, is_lazy, is_run, open_container, sequence
+from .containers import Container, as_variables, is_lazy, is_point, is_run, open_container, sequence
 from .keys import factorize
 from .request import Request, holds_labels, named_keys, text_hint
 
@@ -117,7 +117,8 @@ def _vectors(
     if values.shape == (0,):
         known = Axis.of_names(None, 0) if known is None else known
         return given._replace(values=values.reshape(0, len(known))), known
-    if values.ndim < 2 and (not as_row or (known is not None and len(known) == 1)):
+    is_row = as_row and (known is None or len(known) != 1)
+    if values.ndim < 2 and not (is_row or (values.size == 1 and is_point(container, known))):
         values, axes = values.reshape(-1, 1), axes or (Axis.plain(1),)
         own = Axis.of_names((container.title,) if container.title else None, 1)
     elif values.ndim < 2:

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 _DASK_NAME = re.compile(r".*-[0-9a-f]{32}")
 _PLAIN = (np.ndarray, float, int)
 _TABLE_LIBRARIES = ("pandas", "polars", "pyarrow")
+#: Polars' commonest types that need no conversion, and so no narwhals.
+_AS_IN_NUMPY = ("Float64", "Int64", "Int32", "Boolean")
 
 
 class Container(NamedTuple):
@@ -134,6 +136,19 @@ def as_column(value: Data, name: str, values: np.ndarray) -> Container:
     return Container(values[..., None], axes, named_dims=container.named_dims)
 
 
+def is_point(container: Container, variables: Axis | None) -> bool:
+    """Whether a vector is one point, though it could be a column of the only variable.
+
+    A dict of numbers is, unless it has several and the variable has no name. So is a table's row.
+    """
+    if len(container.axes) != 1 or variables is None:
+        return False
+    [own], is_dict = container.axes, isinstance(container.content, list)
+    if not variables.is_labelled:
+        return is_dict and len(own) == 1
+    return is_dict or own.equals(variables)
+
+
 def _from_xarray(array: Data) -> Container:
     indexes = array.indexes
     axes = tuple(
@@ -197,6 +212,9 @@ def _from_table_library(value: Data, name: str) -> Container:
             if not (mixed and np.fmax.reduce(np.abs(values), None, initial=0) >= 2**53):
                 return Container(values, axes, dtypes=dtypes)  # no integer was rounded
         return Container(in_narwhals(value, name), axes, dtypes=dtypes)
+    is_plain = is_a(value, "polars", "Series") and type(value.dtype).__name__ in _AS_IN_NUMPY
+    if is_plain and not value.null_count():
+        return Container(value.to_numpy(), title=value.name or None)
     import narwhals as nw
 
     content = in_narwhals(value, name)

@@ -10,7 +10,7 @@ from .._types import Array, Data, Names, Shape, Values
 from ..display import listing
 from .arrays import COUNT, MEASUREMENT, Domain, floats, numeric, precision_of, require_exact
 from .axes import Axis, put_in_order
-from .containers import Container, as_variables, open_container
+from .containers import Container, as_variables, is_point, open_container
 from .labels import Labels, as_output, labels_from
 
 
@@ -80,7 +80,7 @@ def read_points(
             )
     own: Names | None = None
     has_columns = values.ndim > 1 and (is_sample or container.is_table or values.shape[-1] == 1)
-    if dim in (None, 1) and not has_columns:
+    if dim in (None, 1) and not (has_columns or is_point(container, Axis.of_names(names, 1))):
         values = values[..., None]
         own = (container.title,) if is_sample and container.title else None
     elif axes:

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._data.arrays import floats
 from .._data.axes import ANONYMOUS, Axis, leading, put_in_order
-from .._data.containers import as_column, open_container
+from .._data.containers import as_column, is_point, open_container
 from .._data.labels import Labelled, Labels, align, as_labelled, as_output
 from .._data.request import Column, with_defaults
 from .._numerics.special import quiet
@@ -89,7 +89,8 @@ def read_future(value: Data, name: str, column: Column, aligned: Aligned) -> Lab
         part = as_labelled(value if container.axes else container, name)
         column.domain.require(part.values, name)
         return part
-    if len(known) == 1 and (values := floats(container, name)).ndim < 2:
+    is_column = len(known) == 1 and not is_point(container, known)
+    if is_column and (values := floats(container, name)).ndim < 2:
         named = Axis.of_names((container.title,) if container.title else None, 1)
         part = as_labelled(as_column(container, name, values), name, 1)._replace(variables=named)
     else:

@@ -2,6 +2,7 @@
 
 import itertools
 
+import formulaic
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from numpy.testing import assert_allclose
 from scipy.interpolate import CubicSpline
 
 import bayes_dens as bd
+from bayes_dens._data import observations
 from bayes_dens.results import netcdf
 
 MODEL = bd.LinearRegression("reference")
@@ -212,3 +214,55 @@ def test_the_display_has_the_table_of_coefficients():
     [row] = (line.split() for line in shown.splitlines() if "coef[x]" in line)
     assert float(row[1]) == pytest.approx(np.polyfit(TABLE.x, TABLE.y, 1)[0], rel=1e-3)
     assert "cov" not in shown
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "x * g * C(a)",
+        "0 + g:C(a, Helmert) + 2:x",
+        "C(g, Sum) * poly(x, 2)",
+        "C(g, [[1, 0], [0, 1], [-1, 2]]):x + C(g, levels=['c', 'a', 'b'])",
+        "g * bs(x, df=4, include_intercept=True)",
+    ],
+)
+def test_the_design_is_that_of_formulaic(terms):
+    ours = MODEL.fit_formula(f"y ~ {terms}", TABLE).formula.design(TABLE).X
+    theirs = formulaic.model_matrix(terms, TABLE)
+    assert list(ours) == list(theirs)
+    assert_allclose(ours, theirs.astype(float), atol=1e-14)
+
+
+def test_a_long_table_is_fitted_in_blocks(monkeypatch):
+    table = TABLE.sample(1000, replace=True, random_state=0, ignore_index=True)
+    table = table.assign(x=table.x.mask(table.index % 7 == 0), count=table.index % 3)
+    monkeypatch.setattr(observations, "CHUNK", 64)
+    fit = MODEL.fit_formula("y ~ x * g", table, weights="count")
+    rows = table.loc[table.index.repeat(table["count"])].reset_index()
+    ols = smf.ols("y ~ x * g", rows).fit()
+    assert_allclose(fit.posterior.mu, ols.params[list(fit.names)])
+    assert (fit.n, fit.n_missing) == (ols.nobs, rows.x.isna().sum())
+    table.loc[901, "x"] = 0
+    with pytest.raises(ValueError, match="is -inf at row 901"):
+        MODEL.fit_formula("y ~ log(x)", table)
+
+
+def test_one_column_takes_a_point_by_name():
+    x, y = TABLE.x, TABLE.y
+    through_zero = MODEL.fit(y, X=TABLE[["x"]])
+    for fit in through_zero, MODEL.fit_formula("y ~ 0 + x", TABLE):
+        for answer in fit.predictive({"x": 2}), fit.mean_response({"x": 2}):
+            assert answer.batch_shape == ()
+            assert_allclose(answer.mu, 2 * (x @ y) / (x @ x))
+        assert fit.contrast({"x": 3}, baseline={"x": 1}).batch_shape == ()
+        with pytest.raises(ValueError, match="'x'"):
+            fit.predictive({"z": 2})
+    assert through_zero.predictive(TABLE[["x"]].iloc[3]).batch_shape == ()
+    assert MODEL.fit(y, X=x.to_numpy()).predictive({"x": 2}).batch_shape == ()
+    assert through_zero.predictive(x[:1]).batch_shape == (1,)
+    with pytest.raises(ValueError, match="needs 1 values, not 2"):
+        through_zero.predictive({"x": 2, "z": 3})
+    with pytest.raises(ValueError, match="lacks 'x'"):
+        through_zero.update([1.0], X={"z": 2})
+    assert through_zero.update([1.0], X={"x": 2}).n == 41
+    assert_allclose(MODEL.fit_formula("y ~ 1", TABLE).predictive({"x": 2}).mu, y.mean())
