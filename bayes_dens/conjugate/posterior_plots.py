@@ -16,6 +16,7 @@ from ..distributions.multivariate.hurdle import HurdleJoint
 from ..distributions.multivariate.joint import Joint, marginals
 from ..distributions.plots.curves import (
     MAX_CURVES,
+    MAX_INSIDE,
     Bounds,
     bounds,
     colour_numbers,
@@ -92,6 +93,8 @@ def _by_group(aligned: Aligned, shown: dict[str, Distribution], ax: Axes | None)
             draw_forest(title, labelled, CI_PROB, "eti", each)
         else:
             overlay("value", labelled, each).set_xlabel(text(title))
+            if math.prod(aligned.shape) > MAX_INSIDE and each is not axes[-1]:
+                each.legend().remove()  # one long legend serves all panels
     return ax if isinstance(ax, Axes) else np.array(axes)
 
 

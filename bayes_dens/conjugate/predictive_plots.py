@@ -16,6 +16,7 @@ from .._types import Array, Data
 from ..distributions.base import Distribution
 from ..distributions.multivariate.dirichlet import Categorical
 from ..distributions.plots.curves import (
+    add_legend,
     bounds,
     draw_curve,
     frame,
@@ -125,7 +126,7 @@ def _with_zeros(ax: Axes, predictive: ZeroInflated, values: Array, title: str) -
     _over_histogram(ax, predictive.amount, values[values != 0], f"{title}, if not 0")
     observed = np.sum(values == 0) / max(len(values), 1)
     shares = f"P(0) = {predictive.pdf(0):.3g}; in the data, {observed:.3g}"
-    ax.legend(frameon=False, fontsize="small", title=shares, title_fontsize="small")
+    add_legend(ax, shares)
     return ax
 
 

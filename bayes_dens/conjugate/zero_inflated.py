@@ -63,6 +63,8 @@ class ZeroInflated(Univariate):
         -------
         Axes
         """
+        from ..distributions.plots.curves import add_legend
+
         ax = self.amount.plot(ax, **style)
         zeros = np.ravel(self.pmf(0))
         for line, zero in zip(ax.lines[-len(zeros) :], zeros, strict=True):
@@ -70,7 +72,7 @@ class ZeroInflated(Univariate):
             prefix = "" if name.startswith("_") else f"{name}: "
             line.set_label(f"{prefix}P(0) = {zero:.3g}")
         ax.set_xlabel("value, if not 0")
-        ax.legend(frameon=False, fontsize="small")
+        add_legend(ax)
         return ax
 
     def _support(self) -> tuple[Numbers, Numbers]:

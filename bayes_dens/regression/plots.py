@@ -15,6 +15,7 @@ from .._plotting import COLORS, GREY, one_axes, text
 from .._types import Data
 from ..conjugate.fitting import observe, request_of
 from ..display import listing
+from ..distributions.plots.curves import add_legend
 from ..distributions.scalar.continuous import StudentT
 
 if TYPE_CHECKING:
@@ -88,7 +89,7 @@ def plot_regression(
     others = ", ".join(varying) if len(varying) < 3 else "the other columns"
     title = f"{response.name}\n(adjusted for {others})" if varying else response.name
     ax.set(xlabel=text(x), ylabel=text(title))
-    ax.legend(frameon=False, fontsize="small")
+    add_legend(ax)
     return ax
 
 
@@ -101,7 +102,7 @@ def _read(fit: RegressionFit, data: Data, X: Data) -> tuple[pd.Series, pd.DataFr
         predictors = pd.DataFrame(columns.columns["X"], columns=variables and variables.names)
     else:
         response = fit.formula.design(data).y
-        predictors = fit.formula.read(data, fit.formula.predictors)
+        predictors = fit.formula.read(data, fit.formula.predictors).frame()
     rows = np.flatnonzero(response.notna())
     if not len(rows):
         raise ValueError("data has no complete row to draw.")

@@ -163,3 +163,20 @@ def test_a_fit_draws_what_its_model_draws():
         whole = case.model.to_arviz(data, draws=5, pointwise=False, random_seed=1, **extras)
         own = case.model.fit(data, **extras).to_arviz(draws=5, random_seed=1)
         assert list(own.children) == ["posterior"] and own.posterior.equals(whole.posterior)
+
+
+def test_a_long_legend_covers_no_curve():
+    keys = np.arange(130) % 13
+    ax = bd.GammaPoisson(bd.Gamma(1, 1)).fit(keys % 5, by=keys).plot_predictive()
+    ax.figure.draw_without_rendering()
+    legend = ax.get_legend().get_window_extent()
+    assert not legend.overlaps(ax.get_window_extent())
+    assert all(ax.figure.bbox.contains(*corner) for corner in legend.corners())
+    plt.close(ax.figure)
+
+
+def test_a_log_normal_predictive_is_not_dwarfed_by_its_pole():
+    fit = bd.LogNormalMeanVariance("reference").fit(np.exp(np.linspace(-1, 1, 12)))
+    ax = fit.plot_predictive()
+    assert ax.get_ylim()[1] < 2 * fit.predictive().pdf(np.linspace(0.1, 3)).max()
+    plt.close(ax.figure)

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 #: The most curves that one plot holds.
 MAX_CURVES = 24
+#: The most entries of a legend within the axes, and of one column of a legend beside them.
+MAX_INSIDE, _COLUMN = 5, 13
 
 type Bounds = tuple[float, float]
 
@@ -98,8 +100,11 @@ def peak(scalar: Univariate) -> float:
     """A height that shows the curve; at a pole, that of the bulk beside it."""
     low, high = bounds(scalar)
     heights = scalar.raw.pdf(grid(scalar, (low, high)))
-    at_ends = scalar.raw.pdf(np.array(scalar.raw.support(), dtype=float))
-    if scalar.is_discrete or not np.any(at_ends == np.inf):
+    ends = np.array(scalar.raw.support(), dtype=float)
+    at_ends = scalar.raw.pdf(np.append(ends, np.nextafter(ends, ends[::-1])))
+    typical = scalar.raw.pdf(scalar.raw.ppf(np.float64(0.5)))
+    has_pole = np.any((at_ends == np.inf) | (at_ends > 1e6 * typical))
+    if scalar.is_discrete or not has_pole:
         return float(np.max(heights, initial=0, where=np.isfinite(heights)))
     return float(np.max(scalar.raw.pdf(np.linspace(low, high, 60)[1:-1])))
 
@@ -162,8 +167,16 @@ def frame(ax: Axes, within: Bounds, height: float, xlabel: str, ylabel: str = "d
     ax.set(xlim=(within[0] - margin, within[1] + margin), xlabel=xlabel, ylabel=ylabel)
     ax.set_ylim(0, 1.08 * height if 0 < height < np.inf else None)
     ticks(ax, within)
-    if ax.get_legend_handles_labels()[0]:
-        ax.legend(frameon=False, fontsize="small")
+    add_legend(ax)
+
+
+def add_legend(ax: Axes, title: str | None = None) -> None:
+    """A legend of whatever has a label. A long one goes beside the axes, to cover nothing."""
+    count = len(ax.get_legend_handles_labels()[0])
+    beside: Style = {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": -(-count // _COLUMN)}
+    if count:
+        place = beside if count > MAX_INSIDE else {}
+        ax.legend(frameon=False, fontsize="small", title=title, title_fontsize="small", **place)
 
 
 #: The masses within the contours of a joint density.
@@ -191,9 +204,8 @@ def overlay(name: str, distribution: Distribution, ax: Axes | None, **style: obj
         height = max(height, draw_curve(ax, scalar, within, len(curves) <= 4, **look))
     frame(ax, within, height, text(name), "probability" if scalar.is_discrete else "density")
     labels = distribution.labels
-    if len(curves) > 1 and labels is not None and labels.dims and (legend := ax.get_legend()):
-        legend.set_title(text(", ".join(map(str, labels.dims))))
-        legend.get_title().set_fontsize("small")
+    if len(curves) > 1 and labels is not None and labels.dims:
+        add_legend(ax, text(", ".join(map(str, labels.dims))))
     return ax
 
 
@@ -209,11 +221,13 @@ def plot_categories(distribution: Distribution, ax: Axes | None) -> Axes:
     for i, (row, cell) in enumerate(zip(table, cells, strict=True)):
         label = text(", ".join(map(str, cell))) if len(table) > 1 else None
         centres = places - 0.4 + (i + 0.5) * width
-        ax.bar(centres, row, width, color=COLORS[i % len(COLORS)], label=label)
+        lap, colour = divmod(i, len(COLORS))
+        ax.bar(
+            centres, row, width, color=COLORS[colour], hatch=("", "///", "...")[lap], label=label
+        )
     ax.set_xticks(places, map(text, distribution.names or places))
     ax.set(xlabel="category", ylabel="probability")
-    if len(table) > 1:
-        ax.legend(frameon=False, fontsize="small")
+    add_legend(ax)
     return ax
 
 

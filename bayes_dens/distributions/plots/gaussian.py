@@ -16,6 +16,7 @@ from ..._data.arrays import floats
 from ..._data.points import read_points
 from ..._plotting import COLORS, GREY, Style, nth_style, one_axes, panels, text
 from ..._types import Array, Data
+from .curves import add_legend
 
 if TYPE_CHECKING:
     from ..multivariate.elliptical import Elliptical
@@ -63,7 +64,7 @@ def plot_ellipses(
         each.set(xlabel=text(names[i]), ylabel=text(names[j]))
     if axes[0].get_legend_handles_labels()[0]:
         title = f"{100 * probs[0]:g}% ellipses" if len(probs) == 1 else None
-        axes[0].legend(title=title, frameon=False, fontsize="small", title_fontsize="small")
+        add_legend(axes[0], title)
     elif len(probs) == 1:
         axes[0].set_title(f"{100 * probs[0]:g}% ellipse", fontsize="medium")
     return axes[0] if size == 2 else axes
