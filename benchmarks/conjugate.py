@@ -165,6 +165,7 @@ def _as_it_arrives() -> Iterator[Row]:
         "NumPy weighted mean + var",
         lambda: NORMAL.fit(x, weights=counts).posterior,
         partial(weighted, x, counts),
+        target=1,
     )
     n, mean, sd, keys = counts[:1000] + 1, x[:1000], RNG.uniform(1, 2, 1000), np.arange(1000)
 
@@ -178,6 +179,7 @@ def _as_it_arrives() -> Iterator[Row]:
         "conjugate-models + SciPy",
         lambda: NORMAL.fit_summary(n=n, mean=mean, std=sd, by=keys).posterior["mu"].eti(),
         interval,
+        target=1,
     )
 
 

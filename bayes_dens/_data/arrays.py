@@ -181,6 +181,8 @@ class Domain:
         size = values.size
         if size == 0 or (size >= 1000 and self._holds_norm(values)):  # fewer do not repay it
             return True
+        if self.low == 0 and self.closed and self.high < 2**63 and values.dtype == np.int64:
+            return values.view(np.uint64).max().item() <= self.high  # a negative one is huge
         for end in (values.item(),) if size == 1 else (values.min().item(), values.max().item()):
             above = end >= self.low if self.closed else end > self.low
             if not (above and end <= self.high and abs(end) < math.inf):

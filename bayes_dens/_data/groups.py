@@ -41,13 +41,20 @@ class Rows:
         """The number of rows in each group."""
         if self.codes is None:
             return np.zeros(self.shape) + self.length
-        return self._totals(self.weights).reshape(self.shape)[()]
+        return self._totals(None).reshape(self.shape)[()]
 
     def flat_codes(self) -> Array:
         """The group of each row, once columns are flattened to ``(-1, *event)``."""
         if self.codes is not None:
             return self.codes
+        if self._is_one_group:
+            return np.zeros(self.length, np.intp)
         return np.tile(np.arange(math.prod(self.shape)), self.length)
+
+    @property
+    def _is_one_group(self) -> bool:
+        """If so, codes need not be read."""
+        return math.prod(self.shape) == 1
 
     def taken(self, kept: Array) -> "Rows":
         """The rows at these places in the flattened columns."""
@@ -61,8 +68,7 @@ class Rows:
             return self.count * values
         if self.codes is None:
             return dot(values) if values.ndim == 1 else np.einsum("i...->...", values)
-        weighted = values if self.weights is None else (values.T * self.weights).T
-        return self._by_column(self._totals, weighted)
+        return self._by_column(self._totals, values)
 
     def sum_of_products(self, a: Array, b: Array) -> Array:
         """The sum of ``a * b`` over each group."""
@@ -82,7 +88,9 @@ class Rows:
             return values[0].copy() if self.length else np.zeros(values.shape[1:])[()]
         some = np.zeros((math.prod(self.shape), *values.shape[1:]))
         chosen: Array | slice = slice(None)
-        if self.weights is not None:  # deviations from the heaviest row lose the fewest digits
+        if self.weights is not None and self._is_one_group and self.length:
+            chosen = self.weights.argmax(keepdims=True)
+        elif self.weights is not None:  # deviations from the heaviest row lose the fewest digits
             chosen = np.flatnonzero(self.weights == self._maxima(self.weights)[self.codes])
         some[self.codes[chosen]] = values[chosen]
         return some.reshape(self.shape + values.shape[1:])[()]
@@ -107,13 +115,21 @@ class Rows:
                 f"This model's known value must be one number, or one for each group of the data "
                 f"(shape {self.shape}), but has shape {values.shape}."
             ) from None
-        return values if self.codes is None else values.reshape(-1, *event).take(self.codes, axis=0)
+        if self.codes is None:
+            return values
+        each = values.reshape(-1, *event)
+        if self._is_one_group:
+            return np.broadcast_to(each, (self.length, *event))
+        return each.take(self.codes, axis=0)
 
     def _totals(self, column: Array | None) -> Array:
-        if column is not None and math.prod(self.shape) == 1:
-            return column.sum(dtype=float, keepdims=True)
+        """The weighted sums of a column, or of ones."""
+        given = [each for each in (column, self.weights) if each is not None]
+        if given and self._is_one_group:
+            return np.array([dot(*(np.asarray(each, float) for each in given))])
+        weighted = functools.reduce(np.multiply, given) if given else None
         # Unlike ``np.add.at``, this lets other threads run.
-        totals = np.bincount(self.flat_codes(), column, math.prod(self.shape))
+        totals = np.bincount(self.flat_codes(), weighted, math.prod(self.shape))
         return totals.astype(float, copy=False)
 
     def _maxima(self, column: Array) -> Array:
@@ -122,6 +138,8 @@ class Rows:
         return maxima
 
     def _by_column(self, reduce: Callable[[Array], Array], values: Array) -> Array:
+        if values.ndim == 1:
+            return reduce(values).reshape(self.shape)[()]
         result = np.empty((math.prod(values.shape[1:]), math.prod(self.shape)))
         for total, column in zip(result, values.reshape(self.length, len(result)).T, strict=True):
             total[:] = reduce(column)

@@ -80,7 +80,7 @@ def factorize(value: Data, name: str) -> Coded:
         low, high = _range_of(flat)
         if high - low <= flat.size and high < 2**63:  # compact integers need no hashing
             codes = np.subtract(content, low, dtype=np.intp) if low else content
-            labels = Axis(ANONYMOUS, pd.Index(np.arange(low, high + 1)), Order.SORTED)
+            labels = Axis(ANONYMOUS, pd.Index(np.arange(low, high + 1), copy=False), Order.SORTED)
             return Coded(np.asarray(codes, dtype=np.intp), labels, False).without_unused()
     try:
         codes, found = _hashed(flat)
@@ -198,13 +198,14 @@ def refuse_variants(axis: Axis, name: str, trusted: Axis | None = None) -> None:
     if axis.declared is not None or not _may_vary(axis):
         return
     labels = axis.tolist()
-    spellings = list(map(_spelling, labels))
-    if len(set(spellings)) == len(labels):
-        return
+    if axis.is_sorted_text:  # all at once, by a rule that is stricter than `_spelling`
+        rough = "".join("\0".join(axis.labels).split()).casefold().replace(".0", "").split("\0")  # type: ignore[arg-type]
+        if len(rough) == len(set(rough)) == len(labels):
+            return
     known = set() if trusted is None else set(trusted.tolist())
     seen: dict[str, Hashable] = {}
-    for spelling, label in zip(spellings, labels, strict=True):
-        other = seen.setdefault(spelling, label)
+    for label in labels:
+        other = seen.setdefault(_spelling(label), label)
         if other != label and not {label, other} <= known:
             raise ValueError(
                 f"{name} has labels that differ only in case, spacing or type: "

@@ -4,6 +4,7 @@
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
@@ -76,13 +77,13 @@ class Observations:
             step = max(CHUNK // width, 16 * cells)
         if length <= step:
             return of_chunk(self._chunk(0, length))
+        count = 2 * -(-length // (2 * step))  # equal chunks in pairs keep two cores busy to the end
 
         def work(first: int, last: int) -> T:
-            starts = range(first * step, last * step, step)
-            chunks = (self._chunk(start, min(start + step, length)) for start in starts)
+            edges = (length * i // count for i in range(first, last + 1))
+            chunks = itertools.starmap(self._chunk, itertools.pairwise(edges))
             return functools.reduce(merge, map(of_chunk, chunks))
 
-        count = -(-length // step)
         # About 1 ns a value, and in all no more than `in_threads` gives its usual 16 pieces.
         return functools.reduce(merge, in_threads(work, count, cost=min(CHUNK, 8e8 / count)))
 
@@ -237,7 +238,8 @@ def _grouped(
         axis if axis.is_labelled or axis.dim != ANONYMOUS else replace(axis, dim=f"dim_{i}")
         for i, axis in enumerate(inputs.batch)
     ]
-    labels = Labels(keys, (key.labels for key in keys.values())) + Labels.of(inner)
+    labels = Labels(keys, (key.labels for key in keys.values()))
+    labels = labels + Labels.of(inner) if inner else labels
     if len(set(labels.dims)) < len(labels.dims):
         raise ValueError(
             f"A key of by has the name of a dimension of data: {listing(labels.dims)}."

@@ -218,7 +218,8 @@ class Batch(Immutable, display.Displayed):
 
     def _shape_of(self, arrays: dict[str, Array]) -> Shape:
         shapes = [v.shape[: v.ndim - self.parameters[key].ndim] for key, v in arrays.items()]
-        return np.broadcast_shapes(*shapes) if any(shapes) else ()
+        distinct = set(shapes) - {()}
+        return np.broadcast_shapes(*shapes) if len(distinct) > 1 else next(iter(distinct), ())
 
     @property
     def size(self) -> int:
@@ -240,12 +241,12 @@ class Batch(Immutable, display.Displayed):
     def event_labels(self, ndim: int) -> Labels:
         """The labels of the axes of one vector or matrix."""
         dims = (self.event_dim, f"{self.event_dim}_bis")[:ndim]
-        return Labels(dims, (index_of(self.names or range(self.size)),) * ndim)
+        return Labels(dims, (index_of(self.names or range(self.size)) for _ in dims))
 
     def _wrap(self, values: Numbers, ndim: int = 0, leading: Sequence[str] | None = None) -> Values:
         """A result with ``ndim`` event axes, as users get it."""
         if self.labels is not None:
-            return self.labels.wrap(values, self.event_labels(ndim), leading)
+            return self.labels.wrap(values, self.event_labels(ndim) if ndim else None, leading)
         shape = self.batch_shape + (self.size,) * ndim if ndim else self.batch_shape
         if leading is None and getattr(values, "shape", ()) != shape:
             values = np.broadcast_to(values, shape).copy()

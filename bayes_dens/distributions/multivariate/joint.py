@@ -10,7 +10,7 @@ from scipy import special
 
 from ..._data.arrays import POSITIVE, REAL
 from ..._data.containers import is_a
-from ..._numerics.special import HUGE, LOG_2PI, quiet
+from ..._numerics.special import HUGE, LOG_2PI
 from ..._types import Array, Data, Shape, Values
 from ...display import listing
 from ..base import Distribution, Parameter
@@ -38,9 +38,7 @@ class Joint(Distribution):
                 f"{type(self).__name__} has the variables {listing(self.variables)}, "
                 f"not {variable!r}."
             )
-        if self.labels is not None:
-            return self.plain[variable].relabel(self.labels)
-        return quiet(self._marginal)(variable).relabel(None)
+        return self.plain.raw.marginal(variable).relabel(self.labels)
 
     def logpdf(self, *values: Data, **named: Data) -> Values:
         """The joint log density.

@@ -92,6 +92,12 @@ class StudentT(Univariate):
     def _quantile(self, q: Numbers, upper: bool) -> Array:
         return self.mu + (-self.sigma if upper else self.sigma) * student_quantile(self.nu, q)
 
+    def _eti(self, prob: float) -> tuple[Array, Array]:
+        """One quantile serves both ends, and all groups that have the same number of rows."""
+        nu, places = np.unique(self.nu, return_inverse=True) if self.nu.ndim else (self.nu, ())
+        reach = self.sigma * student_quantile(nu, (1 - prob) / 2)[places]
+        return self.mu + reach, self.mu - reach
+
     def _mean(self) -> Array:
         return np.where(self.nu > 1, self.mu, np.inf)
 
