@@ -109,7 +109,8 @@ class Rows:
             return values
         event = values.shape[values.ndim - event_ndim :]
         try:
-            values = np.broadcast_to(values, self.shape + event)
+            if values.shape != self.shape + event:
+                values = np.broadcast_to(values, self.shape + event)
         except ValueError:
             raise ValueError(
                 f"This model's known value must be one number, or one for each group of the data "

@@ -74,9 +74,6 @@ class Labels:
     def __hash__(self) -> int:
         return hash((self.dims, self.shape))
 
-    def __reduce__(self) -> tuple[object, ...]:
-        return Labels, (self.dims, self.axes)
-
     def __str__(self) -> str:
         return " × ".join(f"{axis.dim} ({len(axis)})" for axis in self.axes)
 
@@ -90,24 +87,15 @@ class Labels:
         """Label ``values``, whose axes are any ``leading`` ones, the batch, then the ``event``."""
         import xarray as xr
 
-        labels = self + event if event and event.axes else self
+        labels = self + event if event else self
         values = np.asarray(values)
         extra = max(values.ndim - len(labels.axes), 0)
         if not extra and not labels.axes:
             return values.item()
         if values.shape[extra:] != labels.shape:
             values = np.broadcast_to(values, values.shape[:extra] + labels.shape).copy()
-        if not extra and not leading:
-            return labels._blank.copy(deep=False, data=values)  # noqa: SLF001
         front = [f"dim_{axis}" for axis in range(extra)] if leading is None else leading
         return xr.DataArray(values, dims=(*front, *labels.dims), coords=labels.coords)
-
-    @functools.cached_property
-    def _blank(self) -> Values:
-        """An array with these labels. To copy it takes a fifth of the time of building one."""
-        import xarray as xr
-
-        return xr.DataArray(np.broadcast_to(0.0, self.shape), self.coords, self.dims)
 
     def for_export(self, reserved: Collection[Hashable]) -> Labels:
         """These labels under names that PyMC and ArviZ accept, none of them ``reserved``."""

@@ -154,8 +154,7 @@ class Univariate(Distribution):
         -------
         lower, upper : float, ndarray or DataArray
         """
-        lower, upper = self.raw.eti(probability(prob, "prob"))
-        return self._wrap(lower), self._wrap(upper)
+        return self._wrap_ends(*self.raw.eti(probability(prob, "prob")))
 
     def hdi(self, prob: float = CI_PROB) -> tuple[Values, Values]:
         """The shortest single interval.
@@ -169,8 +168,7 @@ class Univariate(Distribution):
         -------
         lower, upper : float, ndarray or DataArray
         """
-        lower, upper = self.raw.hdi(probability(prob, "prob"))
-        return self._wrap(lower), self._wrap(upper)
+        return self._wrap_ends(*self.raw.hdi(probability(prob, "prob")))
 
     def support(self) -> tuple[Values, Values]:
         """The ends of the range of values.
@@ -179,8 +177,13 @@ class Univariate(Distribution):
         -------
         lower, upper : float, ndarray or DataArray
         """
-        lower, upper = self.raw.support()
-        return self._wrap(lower), self._wrap(upper)
+        return self._wrap_ends(*self.raw.support())
+
+    def _wrap_ends(self, lower: Array, upper: Array) -> tuple[Values, Values]:
+        first = self._wrap(lower)
+        if hasattr(first, "dims") and np.shape(upper) == first.shape:
+            return first, first.copy(deep=False, data=upper)  # five times as fast as labelling it
+        return first, self._wrap(upper)
 
     def _entry(self, *place: int) -> Univariate:
         return self.plain
