@@ -27,15 +27,16 @@ def plot_curves(ax: Panels, curves: Sequence[Curve]) -> Axes | np.ndarray:
 
 
 def plot_draws(
-    ax: Panels, blocks: Iterable[ScalarBlock], z: pd.Series, differs: bool
+    ax: Panels, blocks: Iterable[ScalarBlock], z: pd.Series, verdict: str
 ) -> Axes | np.ndarray:
     """A histogram under the claimed density, for each of the scalars with the largest ``z``."""
     chosen = set(z.nlargest(_room(ax)).index)
     cells = [(block, i) for block in blocks for i, row in enumerate(block.rows) if row in chosen]
     axes = panels(ax, min(len(cells), _room(ax)))
     for each, (block, i) in zip(axes, cells, strict=False):
-        _draw_scalar(each, block, i, differs)
-        each.set_title(f"largest |z| = {z[[block.rows[i]]].max():.1f}", fontsize="medium")
+        _draw_scalar(each, block, i, differs=verdict == "disagree")
+        largest = z[[block.rows[i]]].max()
+        each.set_title(f"check: {verdict}; largest |z| = {largest:.1f}", fontsize="medium")
     return axes[0] if len(axes) == 1 else np.array(axes)
 
 

@@ -103,7 +103,7 @@ class CheckReport(Report):
 
         if self.draws is not None and "z_mean" in self.summary.columns and not self.parts:
             found = blocks(self.layouts, self.marginals, self.draws)
-            return plots.plot_draws(ax, found, self._largest_z(), self.verdict == "disagree")
+            return plots.plot_draws(ax, found, self._largest_z(), self.verdict)
         curves = self.discrepancy.curves
         if not curves and self.density and self.density.verdict == "agree":
             curves = confirmed(self.marginals, self.layouts).curves

@@ -21,13 +21,15 @@ from ..distributions.scalar.continuous import Normal
 from .background import BACKGROUND_SCALE
 from .containers import as_column, like
 from .estimates import VALUES_AT_ONCE, MixtureEstimates
-from .kernels.layout import unpack
+from .kernels.layout import TINY, unpack
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 #: So many independent draws give a probability to within 0.016.
 _ENOUGH_DRAWS = 1000
+#: A smaller chance of being an outlier is left out of memberships, which it changes by less.
+_SUSPECT = 0.01
 #: The most Gauss-Legendre nodes over a rounding step, which a very narrow component would exceed.
 _MOST_NODES = 32
 #: A Cauchy is a normal whose precision is χ²(1). The trapezoid rule in its log is good to 1e-12.
@@ -48,17 +50,26 @@ class MixtureDensity(MixtureEstimates):
         return read_points(X, dim=self.data.d, names=self.names, gaps=True)
 
     def _memberships(self, points: Points) -> Array:
-        """The shares of the components alone. A probable outlier's worst cell is left out."""
-        values = points.values
-        shares = self.mixtures.shares
-        if self.data.outliers and self.data.d > 1:
-            suspects = (np.isfinite(values).sum(axis=1) > 1) & (shares(values)[:, -1] > 0.5)
-            if suspects.any():
-                cells = np.eye(self.data.d, dtype=bool)
-                without = [shares(np.where(c, np.nan, values[suspects]))[:, -1] for c in cells]
-                values = values.copy()
-                values[suspects, np.argmin(without, axis=0)] = np.nan
-        return self.mixtures._replace(outliers=False).shares(values)
+        """The shares of the components alone. An outlier is taken to have one wrong cell.
+
+        If that is cell j, component k explains the other cells and the background explains it. Up
+        to a factor, that has the odds of k against the background for the row without cell j.
+        """
+        values, mixtures = points.values, self.mixtures
+        shares = mixtures._replace(outliers=False).shares(values)
+        if not self.data.outliers:
+            return shares
+        chance = mixtures.shares(values)[:, -1:]
+        suspects = (np.isfinite(values).sum(axis=1) > 1) & (chance[:, 0] > _SUSPECT)
+        rows = values[suspects]
+        odds = TINY * shares[suspects]  # where no one cell can be blamed
+        for cell in np.eye(self.data.d, dtype=bool):
+            rest = mixtures.shares(np.where(cell, np.nan, rows))
+            odds += np.isfinite(rows[:, cell]) * rest[:, :-1] / np.maximum(rest[:, -1:], TINY)
+        shares[suspects] += chance[suspects] * (
+            odds / odds.sum(1, keepdims=True) - shares[suspects]
+        )
+        return shares
 
     def logpdf(self, X: Data) -> Values:
         """The log density of each row; of a posterior, the posterior predictive one.
@@ -164,8 +175,8 @@ class MixtureDensity(MixtureEstimates):
     def predict_proba(self, X: Data) -> Values:
         """The probability that each row, as a new point, comes from each component.
 
-        With ``outliers=True``, that is given that the row is no outlier. One that probably is, is
-        judged without the cell that makes it most so.
+        Fitted ``labels`` play no part. With ``outliers=True``, a row is judged by all of its cells
+        or, with its probability of being an outlier, by all but one wrong cell.
 
         Parameters
         ----------
@@ -224,6 +235,8 @@ class MixtureDensity(MixtureEstimates):
     def impute(self, X: Data) -> Data:
         """``X`` with each missing cell at its posterior mean, given the rest of its row.
 
+        If ``X`` is the table that was fitted, that includes the row's label.
+
         Parameters
         ----------
         X
@@ -236,8 +249,14 @@ class MixtureDensity(MixtureEstimates):
         """
         points = self._read(X)
         rows = np.full((math.prod(points.shape), self.data.d), np.nan)
-        rows[... if points.kept is None else points.kept] = points.values
-        values = self.mixtures.thinned(_ENOUGH_DRAWS).imputed(rows)
+        kept = ... if points.kept is None else points.kept
+        rows[kept] = points.values
+        labels = None
+        if self.data.labels is not None and np.array_equal(points.values, self.data.points, True):
+            labels = np.full(len(rows), -1)
+            labels[kept] = self.data.labels
+        mixtures = self.mixtures.thinned(_ENOUGH_DRAWS)
+        values = mixtures.imputed(rows, labels, len(self.data.label_names))
         return like(X, values, np.isnan(rows).any(axis=0), self.names)
 
     def coclustering(self, X: Data) -> Values:

@@ -62,6 +62,8 @@ class PackedMixtures(NamedTuple):
         """The log of the mixtures' mean density, and each component's (N, K) share of it."""
         count = len(self.thetas)
         k = self.thetas.shape[1] + self.outliers
+        if not len(points):
+            return np.empty(0), np.empty((0, k))
         check_size_limit(len(points) * k, "The memberships of X", "Pass fewer rows at a time.")
         # Finding equal rows repays only where each is evaluated under many draws.
         values, places = distinct(points, self.units) if count > 1 else (points, ...)
@@ -89,7 +91,7 @@ class PackedMixtures(NamedTuple):
         """The (N, K) probabilities that a new point comes from each component."""
         return self.predictive(points)[1]
 
-    def imputed(self, points: Array) -> Array:
+    def imputed(self, points: Array, labels: Array | None, named: int) -> Array:
         """The points with each NaN at its mean given the rest of the row, over all mixtures."""
         # Where no row informs a component's mean it is Cauchy, and one draw could move the average.
         thetas = self.thetas.copy()
@@ -100,7 +102,7 @@ class PackedMixtures(NamedTuple):
         means = np.zeros(points.shape)
         with_gaps = np.flatnonzero(np.isnan(points).any(axis=1))
         for some in np.array_split(with_gaps, len(with_gaps) // BLOCK + 1):
-            rows = self.rows(points[some])
+            rows = self.rows(points[some], None if labels is None else labels[some], named)
             # The background's share adds nothing, since its centre is 0.
             means[some] = expected_cells(rows, thetas, memberships(rows, thetas, self.diagonal)).T
         return np.where(np.isnan(points), self.units.centre + self.units.scale * means, points)

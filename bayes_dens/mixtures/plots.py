@@ -117,7 +117,7 @@ def _curve(ax: Axes, view: _Marginal, ci_prob: float) -> None:
     edges = _edges(view, x[0], x[-1])
     heights = view.counts / view.counts.sum() / (edges[1] - edges[0])
     ax.hist(view.points[:, 0], edges.tolist(), weights=heights, color="0.87", label="data")
-    _mark_outliers(ax, view.points[view.is_outlier, 0].clip(x[0], x[-1]), 0)
+    _mark_outliers(ax, view.points[view.is_outlier] * [1, 0], np.r_[x[0], 0], np.r_[x[-1], 0])
     if len(view.mixtures.thetas) > 1:
         tail = (1 - ci_prob) / 2
         band = np.quantile(np.exp(view.mixtures.log_densities(x[:, None])), [tail, 1 - tail], 0)
@@ -132,9 +132,13 @@ def _curve(ax: Axes, view: _Marginal, ci_prob: float) -> None:
     ax.legend(frameon=False, fontsize="small")
 
 
-def _mark_outliers(ax: Axes, x: Array, y: Array | float) -> None:
-    if len(x):
-        ax.plot(x, np.broadcast_to(y, x.shape), "kx", ms=5, clip_on=False, label="outliers")
+def _mark_outliers(ax: Axes, points: Array, low: Array, high: Array) -> None:
+    """Those that lie beyond the axes are put at their edge, with a marker of their own."""
+    shown = points.clip(low, high)
+    is_beyond = (shown != points).any(axis=1)
+    for chosen, look, label in (~is_beyond, "kx", "outliers"), (is_beyond, "kD", "off the scale"):
+        if chosen.any():
+            ax.plot(*shown[chosen].T, look, ms=5, fillstyle="none", clip_on=False, label=label)
 
 
 def _edges(view: _Marginal, low: float, high: float) -> Array:
@@ -177,7 +181,8 @@ def _contours(ax: Axes, view: _Marginal, ci_prob: float) -> None:
         own = members == k
         ax.scatter(points[own, 0], points[own, 1], sizes[own], color=color, alpha=0.6, linewidths=0)
         ax.plot(*MvNormal(mu, cov).ellipse(ci_prob).T, label=view.legends[k], **nth_style(k))
-    _mark_outliers(ax, *view.points[view.is_outlier].clip([x.min(), y.min()], [x.max(), y.max()]).T)
+    corners = np.r_[x.min(), y.min()], np.r_[x.max(), y.max()]
+    _mark_outliers(ax, view.points[view.is_outlier], *corners)
     ax.set(xlim=(x.min(), x.max()), ylim=(y.min(), y.max()))
     title = f"{100 * ci_prob:g}% ellipses"
     ax.legend(frameon=False, fontsize="small", title=title, title_fontsize="small")

@@ -99,7 +99,7 @@ def require_smooth(
             continue
         place = describe(name, key, term)
         if obstacle == _THRESHOLD:
-            raise NotConjugateError(f"it meets a threshold in {place}, so it is not conjugate")
+            raise NotConjugateError(f"it meets a mixture or a threshold in {place}")
         if key == name:
             raise NotConjugateError("its prior is in no conjugate family")
         raise NotConjugateError(f"{place} depends on it through {obstacle}, so it is not conjugate")

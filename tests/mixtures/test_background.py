@@ -234,3 +234,40 @@ def test_stretching_columns_keeps_the_prior(covariance):
     change = np.log(thetas[..., [0, 1], [0, 1]] / before[..., [0, 1], [0, 1]])
     assert (change.std(axis=0) > 0.2).all()
     assert (np.abs(change.mean(axis=0)) < 4 * change.std(axis=0) / np.sqrt(count)).all()
+
+
+@pytest.fixture(scope="module")
+def birds():
+    penguins = bd.datasets.penguins().dropna(subset="bill_length_mm")
+    sizes = penguins.filter(regex="_mm|_g")
+    holed = sizes.copy()
+    hidden = penguins.index[penguins["species"] == "Chinstrap"][::7]
+    holed.loc[hidden, "bill_length_mm"] = np.nan
+    model = bd.GaussianMixture(3, outliers=True)
+    return sizes, holed, hidden, model.fit_ml(holed, labels=penguins["species"], random_seed=1)
+
+
+def test_impute_uses_the_labels_of_the_fitted_table(birds):
+    """Only the bill tells a Chinstrap from an Adelie, whose bill is 10 mm shorter."""
+    sizes, holed, hidden, fit = birds
+    errors = (fit.impute(holed) - sizes).loc[hidden, "bill_length_mm"]
+    assert abs(errors.mean()) < 2
+    as_new = (fit.impute(holed.loc[hidden]) - sizes).loc[hidden, "bill_length_mm"]
+    assert as_new.mean() < -4
+
+
+def test_memberships_change_smoothly_as_a_row_becomes_an_outlier(birds):
+    sizes, _, _, fit = birds
+    rows = sizes.iloc[[0] * 2000].reset_index(drop=True)
+    rows["bill_length_mm"] = np.linspace(50, 90, 2000)
+    chance = fit.outlier_probability(rows)
+    assert chance.min() < 0.1 and chance.max() > 0.99
+    shares = np.asarray(fit.predict_proba(rows))
+    assert np.abs(np.diff(shares, axis=0)).max() < 0.02
+    without = fit.predict_proba(rows[-1:].assign(bill_length_mm=np.nan))
+    np.testing.assert_allclose(shares[-1:], without, atol=0.02)
+
+
+def test_a_table_of_missing_rows_has_no_outlier_probability(birds):
+    sizes, _, _, fit = birds
+    assert fit.outlier_probability(sizes[:2] * np.nan).isna().all()
