@@ -22,7 +22,7 @@ from ..conjugate.posterior_plots import MAX_LABELLED
 from ..display import number
 from ..distributions.base import Distribution
 from ..distributions.multivariate.joint import marginals
-from ..distributions.plots.curves import MAX_CURVES, draw_curve, overlay
+from ..distributions.plots.curves import MAX_CURVES, add_legend, draw_curve, overlay
 from ..results.export import by_position
 from .means import NormalPopulation
 from .shares import DirichletPopulation
@@ -76,7 +76,7 @@ def plot(fit: HierarchicalFit, ax: Axes | None) -> Axes:
     shown = (max(left, float(lower)), min(right, float(upper)))
     draw_curve(ax, new, shown, color=GREY, linestyle=":", linewidth=2.5, label="a new one")
     title = legend.get_title().get_text() if (legend := ax.get_legend()) else None
-    ax.legend(frameon=False, fontsize="small", title=title, title_fontsize="small")
+    add_legend(ax, title)
     return ax
 
 

@@ -12,6 +12,7 @@ from .._data.arguments import CI_PROB
 from .._data.points import Points
 from .._plotting import COLORS, Style, nth_style, one_axes, panels, text
 from .._types import Array, Data, Values
+from ..distributions.plots.curves import add_legend
 from .binning import locate
 from .irregular import bulk_range
 
@@ -147,7 +148,7 @@ def _finish(ax: Axes, data: Points, title: str | None = None) -> Axes:
     room = 1.15 + 0.08 * min(len(ax.get_legend_handles_labels()[0]), 5)  # for the legend
     xlabel = _name(data, 0) + _beyond(data, ax.get_xlim())
     ax.set(xlabel=xlabel, ylabel="density", ylim=(0, room * ax.dataLim.y1))
-    ax.legend(frameon=False, fontsize="small", title=title, title_fontsize="small")
+    add_legend(ax, title)
     return ax
 
 

@@ -146,6 +146,7 @@ class WeibullFit(ConditionalFit):
         """
         from .._plotting import COLORS, GREY, one_axes, text
         from ..conjugate.predictive_plots import draw_kaplan_meier
+        from ..distributions.plots.curves import add_legend
 
         tails = 0.5 + np.array([-0.5, 0.5]) * probability(ci_prob, "ci_prob")
         if len(self.parts) > len(COLORS):
@@ -170,7 +171,7 @@ class WeibullFit(ConditionalFit):
         ax.plot([], [], color=GREY, linewidth=1, label="data (Kaplan-Meier)")
         ax.fill_between([], [], color=GREY, alpha=0.15, label=f"{100 * ci_prob:g}% interval")
         ax.set(xlabel=text(self.title), ylabel="share surviving", ylim=(0, 1.03))
-        ax.legend(frameon=False, fontsize="small")
+        add_legend(ax)
         return ax
 
     def require_proper(self, stand_ins: bool = False) -> list[ShapePosterior]:
