@@ -1,26 +1,44 @@
-"""The backward pass over one series: probabilities of change, smoothed moments, and exact draws.
+"""What follows from the forward pass: changes, smoothed moments, exact draws, and the next row.
 
-Draws are by backward sampling, as in Fearnhead (2006).
+Draws are by backward sampling, as in Fearnhead (2006). The predictive of the next row is a mixture
+over regimes (Adams and MacKay 2007).
 """
 
-from collections.abc import Callable, Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import solve_triangular
 from scipy.special import i0e, i1e
 
 from .._data.arguments import check_size_limit
+from .._data.labels import Labelled, align
 from .._numerics.special import quiet
-from .._types import Array
-from ..conjugate.estimates import marginal, named_entries
+from .._types import Array, Data
+from .._waiting import with_progress
+from ..conjugate.binding import Aligned, at_cells, log_evidence
+from ..conjugate.conditional import predictive_mixture
+from ..conjugate.digest import taken
+from ..conjugate.estimates import marginal, named_entries, read_futures
 from ..conjugate.family import Family, as_tuple
+from ..conjugate.zero_inflated import ZeroInflated
 from ..display import listing
 from ..distributions.base import Distribution
 from ..distributions.multivariate.joint import marginals
 from ..distributions.scalar.univariate import Univariate
 from ..statistics import Statistics, merged_along
-from .forward import MAX_KEPT, NEGLIGIBLE, Forward, run_forward, run_statistics, values_kept
+from .forward import (
+    MAX_KEPT,
+    NEGLIGIBLE,
+    Blocked,
+    Forward,
+    Groups,
+    block_length,
+    run_forward,
+    values_kept,
+)
+from .runs import Block, blocks, in_batches, joined, maxima, run_statistics
 
 #: Up to this many rows no candidates are merged, though the time may then be quadratic.
 EXACT_ROWS = 2000
@@ -28,6 +46,8 @@ EXACT_ROWS = 2000
 #: is proportional to them; `test_the_reported_error_covers_that_of_thinning` holds the accuracy.
 _FIRST_CANDIDATES = 256
 _MOST_CANDIDATES = 8192
+#: Strata alone stay well within this; `test_strata_add_little_to_the_error` holds that.
+_STRATA_TOLERANCE = 1e-3
 #: The log evidence is a sum over rows, and so is its error. It is allowed the tolerance for so many
 #: rows, which keeps the time in proportion to them.
 _EVIDENCE_ROWS = 5000
@@ -42,6 +62,8 @@ class SeriesPosterior(NamedTuple):
     probability: Array
     error: float
     evidence_error: float
+    #: The first row of each regime in the most probable segmentation, once the errors are settled.
+    best_starts: Array = np.zeros(0, dtype=int)
 
     def is_within(self, tolerance: float) -> bool:
         """Whether both errors are, the log evidence's for each `_EVIDENCE_ROWS`."""
@@ -57,51 +79,97 @@ def solve(
     If candidates are merged, the errors are the differences from a run with half as many.
     """
     count = len(rows.n)
-    most = count if count <= EXACT_ROWS else _FIRST_CANDIDATES
+    first = most = count if count <= EXACT_ROWS else _FIRST_CANDIDATES
     fix = "Use fewer rows or columns."
     check_size_limit(values_kept(rows, most), "The regimes' statistics", fix, MAX_KEPT)
 
-    def run(most: int) -> SeriesPosterior:
-        forward = run_forward(family, rows, hazard, most)
-        return SeriesPosterior(forward, _change_probabilities(forward), rounding, rounding)
+    @functools.lru_cache(maxsize=1)
+    def blocked(step: int) -> Blocked:
+        series = Blocked(family, rows, hazard, step)
+        series.remember()
+        return series
 
-    def curves(found: SeriesPosterior) -> Array:
-        """The evidence is that up to each row, since errors may cancel at the last."""
-        return np.array(
-            [found.probability, np.concatenate([b.total for b in found.forward.blocks])]
-        )
+    def run(candidates: int) -> SeriesPosterior:
+        # Only the first run tries to be exact, unless the tolerance calls for that.
+        is_rough = candidates != first and tolerance >= _STRATA_TOLERANCE
+        forward = run_forward(blocked(block_length(rows, most)), candidates, is_rough)
+        return SeriesPosterior(forward, _change_probabilities(forward), rounding, rounding)
 
     rounding = count * NEGLIGIBLE
     coarse = None
     while (found := run(most)).forward.is_merged:
-        coarse = curves(run(most // 2)) if coarse is None else coarse
-        error, evidence_error = (np.abs(curves(found) - coarse).max(axis=1) + rounding).tolist()
-        found = found._replace(error=error, evidence_error=evidence_error)
+        found = _with_errors(found, coarse or run(most // 2))
         most *= 2
         is_last = most > _MOST_CANDIDATES or values_kept(rows, most) > MAX_KEPT
         if is_last or found.is_within(tolerance):
             break
-        coarse = curves(found)
+        coarse = found
+        coarse.forward.remembered.clear()
+    found = found._replace(best_starts=_best_starts(found.forward))
+    found.forward.remembered.clear()
+    found.forward.series.remembered.clear()
     return found
 
 
+def _with_errors(fine: SeriesPosterior, coarse: SeriesPosterior) -> SeriesPosterior:
+    """The evidence is compared up to each block's end, since errors may cancel at the last row."""
+    totals = {block.rows.stop: block.total for block in fine.forward.blocks}
+    gap = max(abs(block.total - totals[block.rows.stop]) for block in coarse.forward.blocks)
+    error = float(np.abs(fine.probability - coarse.probability).max())
+    return fine._replace(error=fine.error + error, evidence_error=fine.evidence_error + gap)
+
+
+@quiet
 def _change_probabilities(forward: Forward) -> Array:
     """The probability of a change at each row, given all rows; 0 at the first."""
-    probability = np.empty(len(forward.rows.n))
+    probability = np.empty(len(forward.series.rows.n))
     last_end = 1.0
     later = None
-    for block, _, filtered in forward.backwards():
-        size, step = filtered.shape
-        lasting = np.zeros(size) if later is None else block.shares * later[block.successors]
-        # A regime starts at a row if it ends at a later one, that is, before another start.
-        inner = filtered[size - step + 1 :]
-        direct = inner[:, -1] * last_end + lasting[size - step + 1 :]
-        ends = solve_triangular(-inner[:, :-1], direct, unit_diagonal=True, check_finite=False)
-        starts = filtered @ np.append(ends, last_end) + lasting
-        later, probability[block.rows] = np.split(starts, [-step])
-        last_end = starts[-step]
+    filtered = with_progress(forward.blocks[::-1], "changepoints, backward")
+    for block, recursion in zip(filtered, forward.series.recursions(-1), strict=True):
+        logs = block.earlier.logs
+        continued, solution, of_candidates, of_strata = forward.step(block, recursion)
+        lasting = 0 * block.shares if later is None else block.shares * later[block.successors]
+        changes = solution.changes(np.append(lasting[len(logs) :], last_end))
+        probability[block.rows], last_end = changes[:-1], changes[0]
+        if len(logs):  # the regimes that started earlier and end in this block
+            ends = (changes * solution.direct_share)[1:].reshape(-1, of_strata.shape[1])
+            by_stratum = (of_strata * ends[continued.strides.of]).sum(axis=1)
+            by_stride = (of_candidates * by_stratum[continued.strata.of]).reshape(-1, len(logs))
+            later = lasting[: len(logs)] + by_stride.sum(axis=0)
     probability[0] = 0
     return probability.clip(0, 1)
+
+
+@quiet
+def _best_starts(forward: Forward) -> Array:
+    """Viterbi's algorithm: the forward pass again, with maxima for sums."""
+    best_start = np.empty(len(forward.series.rows.n), dtype=int)
+    logs, starts, opening = np.zeros(0), np.zeros(0, dtype=int), np.zeros(1)
+    filtered = with_progress(forward.blocks, "changepoints, segmentation")
+    for block, recursion in zip(filtered, forward.series.recursions(1), strict=True):
+        own = recursion.block
+        continued, triangle = forward.continued(block, own), own.triangle() + recursion.odds
+        direct = np.append(opening[-1], np.full(len(own), -np.inf))
+        if len(logs):
+            tops, members = continued.strata.modes(continued.since(logs)[:-1].ravel())
+            peaks, strata = continued.strides.modes(tops[:, None] + continued.gains)
+            best_start[block.rows] = starts[members[strata.ravel()] % len(logs)]
+            direct[1:] = peaks.ravel() + recursion.odds
+        opening = maxima(triangle, direct)
+        inner = np.flatnonzero(opening[1:] > direct[1:])
+        winners = (opening[:-1] + triangle.T[inner]).argmax(axis=1)
+        best_start[block.rows][inner] = block.rows.start + winners
+
+        # A merged candidate keeps the start of its best member.
+        alive = np.flatnonzero(block.successors >= 0)
+        logs = continued.at_end(logs, own, opening[:-1])
+        logs, kept = Groups(block.successors[alive]).modes(logs[alive])
+        starts = np.append(starts, block.starts[-len(own) :])[alive[kept]]
+    regimes = [best_start[-1]]
+    while regimes[-1]:
+        regimes.append(best_start[regimes[-1] - 1])
+    return np.array(regimes[::-1])
 
 
 def _expectations(
@@ -111,28 +179,50 @@ def _expectations(
 
     ``given`` puts several values along a new first axis, and so do the results.
     """
+    forward = posterior.forward
+    series = forward.series
+    # A regime ends at the last row, and at any other before a change.
+    all_ends = np.append(posterior.probability[1:], 1.0)
+
+    def measure(statistics: Statistics) -> Array:
+        return np.concatenate([log_evidence(series.family, statistics)[None], given(statistics)])
+
+    def ending_in(own: Block) -> tuple[Array, Array, Array]:
+        """Filtered averages, and sums by row and by earlier start of the regimes that end here."""
+        earlier = forward.block_at(own.rows).earlier.statistics
+        count, ends = len(earlier.n), all_ends[own.rows]
+        probabilities = forward.filtered(replace(own, packed=own.packed[0]))
+        continued = taken(earlier, np.s_[:, None]).merge(taken(own.heads, np.newaxis))
+        old = _product(probabilities[:count], given(continued))
+        new = _product(probabilities[count:], replace(own, packed=own.packed[1:]).triangle(0.0))
+        new[:, 0] += old.sum(axis=1)  # the earlier starts cover the same rows as the block's first
+        # For each row and later end, the sum over the regimes that have started by that row.
+        started = _product(np.triu(np.tile(ends, (len(ends), 1))), new.cumsum(axis=1))
+        return new.sum(axis=1), started.sum(axis=-1), _product(ends, old).sum(axis=-1)
+
+    def work(firsts: range) -> list[tuple[Array, Array, Array]]:
+        return [ending_in(own) for own in blocks(series.rows, measure, firsts)]
+
     filtered = []
     smoothed = []
     later = None
-    # A regime ends at the last row, and at any other before a change.
-    all_ends = np.append(posterior.probability[1:], 1.0)
-    for block, statistics, probabilities in posterior.forward.backwards():
-        ends = all_ends[block.rows]
-        step = len(ends)
-        weighted = _product(probabilities, given(statistics))
-        filtered.append(weighted.sum(axis=1))
-        # For each start and row, the sum over the regimes that last at least until that row.
-        lasting = np.cumsum(_product(ends, weighted)[..., ::-1], axis=-1)[..., ::-1]
-        if later is not None:
-            lasting += _product(block.shares, later[:, block.successors])[..., None]
-        later = lasting[:, :-step, 0]
-        smoothed.append(lasting[:, :-step].sum(axis=1) + np.triu(lasting[:, -step:]).sum(axis=1))
+    backwards = with_progress(forward.blocks[::-1], "changepoints, backward")
+    sums = in_batches(work, series.rows, series.firsts[::-1])
+    for block, (now, by_row, by_start) in zip(backwards, sums, strict=True):
+        if later is not None:  # add the regimes that outlast the block
+            lasting = _product(block.shares, later[:, block.successors])
+            by_row += lasting.cumsum(axis=1)[:, by_start.shape[1] :]
+            by_start += lasting[:, : by_start.shape[1]]
+        filtered.append(now)
+        smoothed.append(by_row)
+        later = by_start
     return np.concatenate(filtered[::-1], axis=-1), np.concatenate(smoothed[::-1], axis=-1)
 
 
 def _product(probabilities: Array, values: Array) -> Array:
     """The product, in which an infinite value of probability 0 contributes 0."""
-    return np.where(probabilities > 0, probabilities * values, 0.0)
+    product = probabilities * values
+    return np.where(probabilities > 0, product, 0.0) if np.isnan(product.sum()) else product
 
 
 def _unknown(family: Family[Any], joint: Distribution, var_name: str | None) -> Distribution:
@@ -158,8 +248,8 @@ def _scalar(family: Family[Any], statistics: Statistics, var_name: str | None) -
 @quiet
 def moments(series: SeriesPosterior, var_name: str | None) -> tuple[Array, Array]:
     """The filtered and the smoothed moments of an unknown: a row of mean and sd for each row."""
-    family = series.forward.family
-    whole = _scalar(family, merged_along(series.forward.rows, 0), var_name)
+    family = series.forward.series.family
+    whole = _scalar(family, merged_along(series.forward.series.rows, 0), var_name)
     centre = whole.raw.anchor()
 
     def given(statistics: Statistics) -> Array:
@@ -187,14 +277,12 @@ def _draw_starts(forward: Forward, count: int, rng: np.random.Generator) -> tupl
     starts = []
     # A draw's regime either ends with the block at hand (-1), or is a candidate of the next.
     successors = np.full(count, -1)
-    for block, _, filtered in forward.backwards():
+    for block, filtered in forward.backwards():
         size, step = filtered.shape
         chosen = np.empty(count, dtype=int)
         lasting = successors >= 0
         chosen[lasting] = _choose(block.shares, block.successors, successors[lasting], rng)
-        rows = np.repeat(np.arange(step), size)
-        pending = np.flatnonzero(~lasting)
-        chosen[pending] = _choose(filtered[:, -1], rows[:size], 0 * pending, rng)
+        chosen[~lasting] = _choose_start(filtered, np.full(np.sum(~lasting), step - 1), rng)
         pending = np.arange(count)
         while len(pending := pending[chosen[pending] >= size - step]):
             places = chosen[pending] - (size - step)
@@ -202,9 +290,16 @@ def _draw_starts(forward: Forward, count: int, rng: np.random.Generator) -> tupl
             starts.append(block.rows.start + places)
             chosen[pending[places == 0]] = -1
             pending = pending[places > 0]
-            chosen[pending] = _choose(filtered.T.ravel(), rows, places[places > 0] - 1, rng) % size
+            chosen[pending] = _choose_start(filtered, places[places > 0] - 1, rng)
         successors = chosen
     return np.concatenate(draws), np.concatenate(starts)
+
+
+def _choose_start(filtered: Array, ends: Array, rng: np.random.Generator) -> Array:
+    """A random candidate for each regime that ``ends`` at a row of the block."""
+    rows, wanted = np.unique(ends, return_inverse=True)
+    sets = np.arange(len(rows)).repeat(len(filtered))
+    return _choose(filtered.T[rows].ravel(), sets, wanted, rng) % len(filtered)
 
 
 def _choose(shares: Array, sets: Array, wanted: Array, rng: np.random.Generator) -> Array:
@@ -224,12 +319,12 @@ def draw_with_evidence(forward: Forward, rng: np.random.Generator) -> tuple[Arra
     """
     if forward.is_merged:
         raise ValueError(f"Only an exact result can be checked; use {EXACT_ROWS:,} rows or fewer.")
-    count, hazard = len(forward.rows.n), forward.hazard
+    count, hazard = len(forward.series.rows.n), forward.series.hazard
     starts = np.sort(_draw_starts(forward, 1, rng)[1])
     ends = np.append(starts[1:], count) - 1
     log_prior = (len(starts) - 1) * np.log(hazard) + (count - len(starts)) * np.log1p(-hazard)
     log_posterior = 0.0
-    for block, _, filtered in forward.backwards():
+    for block, filtered in forward.backwards():
         own = (ends >= block.rows.start) & (ends < block.rows.stop)
         places = block.starts.searchsorted(starts[own])
         log_posterior += np.log(filtered[places, ends[own] - block.rows.start]).sum()
@@ -238,15 +333,20 @@ def draw_with_evidence(forward: Forward, rng: np.random.Generator) -> tuple[Arra
 
 @quiet
 def draw_paths(
-    forward: Forward, rows: Array, count: int, rng: np.random.Generator, names: Sequence[str] = ()
+    posterior: SeriesPosterior,
+    rows: Array,
+    count: int,
+    rng: np.random.Generator,
+    names: Sequence[str] = (),
 ) -> tuple[Array, dict[str, Array]]:
     """Independent draws, as ``(draw, row, ...)``, of a change at these rows and of the unknowns.
 
     The unknowns are drawn jointly; given ``names``, only those scalars are, each on its own.
     """
-    family = forward.family
-    length = len(forward.rows.n)
-    regimes = count * len(forward.best_starts)
+    forward = posterior.forward
+    family = forward.series.family
+    length = len(forward.series.rows.n)
+    regimes = count * len(posterior.best_starts)
     check_size_limit(regimes, "The draws' regimes", "Ask for fewer draws.", 50_000_000)
     draws, starts = _draw_starts(forward, count, rng)
     # All draws' series, end to end, make one sorted list of regimes.
@@ -260,7 +360,9 @@ def draw_paths(
     def batches() -> Iterator[tuple[Array, ...]]:
         step = max(_BATCH, length)
         for at in range(0, len(used), step):
-            statistics = run_statistics(forward.rows, firsts[at : at + step], stops[at : at + step])
+            statistics = run_statistics(
+                forward.series.rows, firsts[at : at + step], stops[at : at + step]
+            )
             shape = statistics.n.shape
             if names:
                 yield tuple(_scalar(family, statistics, n).raw.sample(rng, shape) for n in names)
@@ -270,3 +372,38 @@ def draw_paths(
     values = (np.concatenate(parts)[which] for parts in zip(*batches(), strict=True))
     change = (edges[places] == wanted) & (rows > 0)
     return change, dict(zip(names or family.unknowns, values, strict=True))
+
+
+@quiet  # the families' formulas mask their own edge cases
+def next_row(aligned: Aligned, passes: Mapping[int, Forward], future: Data) -> Distribution:
+    """See `Changepoints.predictive`. ``passes`` has each group with rows, by its cell."""
+    parts = read_futures(aligned, future)
+    arrays, labels, _ = align({"the groups": Labelled(aligned.source, aligned.labels)} | parts)
+    cells = arrays["the groups"]
+    labels = labels if labels and labels.dims else None
+
+    # The regimes lie along a last axis of the batch.
+    weights, statistics = _regimes(passes, cells)
+    family = at_cells(aligned.family, aligned.shape, cells[..., None])
+    arguments = {key: np.expand_dims(arrays[key], -1 - parts[key].event_ndim) for key in parts}
+    each = family.predict(family.update(statistics).plain, **arguments)
+    on_line = isinstance(each, Univariate) and not each.is_circular
+    if isinstance(each, ZeroInflated) or not (on_line or family.data.kind == "category"):
+        raise ValueError(
+            f"The next row is a mixture of {type(each).__name__} distributions, and those of "
+            "normal vectors, angles and hurdles cannot be mixed. For the predictive within each "
+            "regime of the most probable segmentation, use .regimes.predictive()."
+        )
+    mixture = predictive_mixture(weights, each)
+    return mixture.from_arrays(labels, family.names, **mixture.arrays)
+
+
+def _regimes(passes: Mapping[int, Forward], cells: Array) -> tuple[Array, Statistics]:
+    """`Forward.next_regime` at each of ``cells``, padded with new regimes of probability 0."""
+    found = {cell: forward.next_regime() for cell, forward in passes.items()}
+    only_new = np.ones(1), taken(next(iter(found.values()))[1], [-1])
+    groups = [found.get(cell, only_new) for cell in range(cells.size)]
+    width = max(len(weights) for weights, _ in groups)
+    weights = np.array([np.pad(w, (0, width - len(w))) for w, _ in groups])
+    statistics = joined(*(taken(s, np.minimum([range(width)], len(w) - 1)) for w, s in groups))
+    return weights[cells], taken(statistics, cells)

@@ -24,9 +24,8 @@ from ..distributions.scalar.univariate import Univariate
 from ..results.base import Contents, Result
 from ..results.export import frame_layouts, to_tree
 from ..results.summary import Table, interval_columns
-from .backward import SeriesPosterior, draw_paths, draw_with_evidence, moments, solve
+from .backward import SeriesPosterior, draw_paths, draw_with_evidence, moments, next_row, solve
 from .forward import Forward
-from .predictive import next_row
 from .series import Series
 
 if TYPE_CHECKING:
@@ -102,7 +101,7 @@ class Changepoints(Result):
     @functools.cached_property
     def segmentation(self) -> Array:
         """The number of each row's regime, in the most probable segmentation."""
-        regimes = self.series.segmentation(each.best_starts for each in self._passes)
+        regimes = self.series.segmentation(each.best_starts for each in self.posteriors.values())
         regimes.flags.writeable = False
         return regimes
 
@@ -249,7 +248,7 @@ class Changepoints(Result):
         -------
         pm.Model
         """
-        return self.series.to_pymc(each.hazard for each in self._passes)
+        return self.series.to_pymc(each.series.hazard for each in self._passes)
 
     def check(
         self, methods: Sequence[str] = ("density", "mcmc"), random_seed: Seed = None
@@ -338,9 +337,7 @@ class Changepoints(Result):
         posterior = {name: np.empty((count, len(series), *e.shape)) for name, e in events.items()}
         posterior["change"] = np.empty((count, len(series)), dtype=np.int8)
         for cell, rows in series.groups.items():
-            change, paths = draw_paths(
-                self.posteriors[cell].forward, np.arange(len(rows)), count, rng
-            )
+            change, paths = draw_paths(self.posteriors[cell], np.arange(len(rows)), count, rng)
             for name, values in (paths | {"change": change}).items():
                 posterior[name][:, rows] = values
         axis = series.axis

@@ -37,7 +37,7 @@ def plot_changepoints(
     """See `Changepoints.plot`."""
     if len(series.groups) > len(COLORS):
         raise ValueError(f"The plot holds {len(COLORS)} groups; select some with .sel().")
-    family = next(iter(posteriors.values())).forward.family
+    family = next(iter(posteriors.values())).forward.series.family
     names = entry_names(family, var_name, _MAX_ENTRIES + 1)
     if len(names) > _MAX_ENTRIES:
         raise ValueError(f"The plot holds {_MAX_ENTRIES} entries; name one with var_name=.")
@@ -58,10 +58,10 @@ def plot_changepoints(
             step = -(-len(rows) // _MAX_POINTS)
             dots = color if titles[cell] else GREY
             axes[0].plot(x[::step], y[::step], ".", color=dots, markersize=3, alpha=0.6)
-        starts = forward.best_starts[:_BAND_ROWS]
+        starts = posteriors[cell].best_starts[:_BAND_ROWS]
         even = np.linspace(0, len(rows) - 1, _BAND_ROWS).astype(int)
         some = np.unique(np.concatenate([even, starts, starts[1:] - 1]))
-        _, paths = draw_paths(forward, some, _DRAWS, rng, names)
+        _, paths = draw_paths(posteriors[cell], some, _DRAWS, rng, names)
         for panel, (name, draws) in zip(axes[apart:], paths.items(), strict=False):
             mean = moments(posteriors[cell], name)[1][:, 0]
             if getattr(family.prior, "is_circular", False):
@@ -110,5 +110,5 @@ def _observed(series: Series) -> Array:
 
 def _row_estimates(forward: Forward) -> Array:
     """The first unknown's maximum-likelihood estimate from each row, such as successes / trials."""
-    first = as_tuple(forward.family.maximum_likelihood(forward.rows))[0]
-    return np.where(forward.rows.n > 0, first, np.nan)
+    first = as_tuple(forward.series.family.maximum_likelihood(forward.series.rows))[0]
+    return np.where(forward.series.rows.n > 0, first, np.nan)

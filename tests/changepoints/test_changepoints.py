@@ -14,7 +14,7 @@ from scipy import stats
 from scipy.special import betaln, logsumexp, softmax
 
 import bayes_dens as bd
-from bayes_dens.changepoints import forward
+from bayes_dens.changepoints import backward, forward
 from bayes_dens.statistics import Statistic, Tally
 
 from ..conjugate.cases import SCALAR
@@ -28,7 +28,7 @@ POISSON = bd.GammaPoisson(bd.Gamma(2, 0.5))
 
 @pytest.fixture
 def short_blocks(monkeypatch):
-    monkeypatch.setattr(forward, "_BLOCK", 5)
+    monkeypatch.setattr(forward, "_BLOCK", 4)
 
 
 def enumerated(fit_of, count, hazard):
@@ -145,6 +145,63 @@ def test_a_statistic_that_cannot_be_discounted_is_still_merged(monkeypatch):
     assert abs(found.log_evidence - quadratic(x, 0.002)[1]) < 2 * found.error < 0.02
 
 
+def faint_changes(count):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=count) + np.repeat(0.4 * rng.normal(size=6), count // 6)
+    return bd.NormalMean(bd.Normal(0, 1), 1), x
+
+
+def test_strata_add_little_to_the_error(monkeypatch):
+    model, x = faint_changes(2400)
+    found = model.changepoints(x)
+    monkeypatch.setattr(forward, "_STRATUM", 0)
+    merged = model.changepoints(x)
+    assert found.error > 1e-6
+    assert_allclose(found.probability, merged.probability, atol=1e-4)
+    assert_allclose(found.log_evidence, merged.log_evidence, rtol=0, atol=1e-3)
+
+
+@pytest.mark.slow
+def test_a_thinned_series_has_the_segmentation_and_moments_of_an_exact_one(monkeypatch):
+    model, x = faint_changes(3000)
+    found = model.changepoints(x)
+    monkeypatch.setattr(backward, "EXACT_ROWS", 3000)
+    exact = model.changepoints(x)
+    assert exact.error < 1e-12 < found.error and exact.segmentation.max() > 1
+    assert np.array_equal(found.segmentation, exact.segmentation)
+    assert_allclose(found.smoothed(), exact.smoothed(), atol=0.002)
+    assert_allclose(found.filtered(), exact.filtered(), atol=0.005)
+
+
+def test_blocks_that_are_not_remembered_give_the_same_result(monkeypatch):
+    model, x = faint_changes(2400)
+    found = model.changepoints(x)
+    monkeypatch.setattr(forward, "_REMEMBERED", 200_000)
+    again = model.changepoints(x)
+    assert_allclose(again.probability, found.probability, atol=1e-12)
+    assert np.array_equal(again.segmentation, found.segmentation)
+
+
+@pytest.mark.parametrize("hazard", [1e-200, 0.3, 1 - 1e-9])
+def test_earlier_starts_may_be_far_ahead_of_a_block_s_own(hazard, short_blocks):
+    model = bd.NormalMean(bd.Normal(0, 1), 1)
+    x = np.r_[60 + COUNTS[:6] / 9, COUNTS[6:]]  # a new regime at 60 starts about e^-1000 behind
+    found = model.changepoints(x, hazard)
+    probability, evidence, _, best = enumerated(lambda s: model.fit(x[s]), 12, hazard)
+    assert_allclose(found.probability, probability, atol=1e-11)
+    assert_allclose(found.log_evidence, evidence, rtol=1e-12)
+    assert np.array_equal(found.segmentation, best)
+
+
+def test_a_start_is_not_pruned_while_its_regression_fits_perfectly(monkeypatch):
+    rng = np.random.default_rng(0)
+    y, X = rng.normal(size=64), rng.normal(size=(64, 2))
+    model = GAUSSIAN[-1].model
+    in_one_block = model.changepoints(y, 0.2, X=X)
+    monkeypatch.setattr(forward, "_BLOCK", 4)
+    assert_allclose(model.changepoints(y, 0.2, X=X).probability, in_one_block.probability)
+
+
 def test_a_change_is_not_lost_while_a_poor_prior_hides_it():
     x = np.r_[np.full(500, 10.0), np.full(500, 11.0)]  # a new regime starts e^-30 behind
     found = bd.NormalMean(bd.Normal(0, 1), 1).changepoints(x, 1e-6)
@@ -193,8 +250,7 @@ def test_the_twin_has_the_same_joint_density():
 
 def test_the_check_catches_a_wrong_recursion(monkeypatch):
     assert POISSON.changepoints(COUNTS, 0.2).check(["density"], random_seed=1).verdict == "agree"
-    right = forward._recursion
-    monkeypatch.setattr(forward, "_recursion", lambda *given: right(*given[:-1], np.log(0.2)))
+    monkeypatch.setattr(forward.Blocked, "odds", np.log(0.2))
     assert POISSON.changepoints(COUNTS, 0.2).check(["density"], random_seed=1).verdict == "disagree"
 
 
