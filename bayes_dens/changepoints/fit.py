@@ -230,16 +230,20 @@ class Changepoints(Result):
 
         Parameters
         ----------
-        data, ax, **future
+        data : optional
+            Later rows, or the series itself. Of the series only the last regime of `segmentation`
+            is drawn, since the next row does not follow the earlier ones.
+        ax, **future
             As in `Fit.plot_predictive`.
 
         Returns
         -------
         Axes or array of Axes
         """
-        from ..conjugate.predictive_plots import plot_predictive
+        from .plots import plot_next_row
 
-        return plot_predictive(self.series.fit.aligned, self.predictive, data, ax, future)
+        start = int(np.argmax(self.segmentation == self.segmentation[-1]))
+        return plot_next_row(self.series, start, self.predictive, data, ax, future)
 
     def to_pymc(self) -> pm.Model:
         """The twin: a Bernoulli ``change`` at each row but the first, and unknowns for each regime.

@@ -1,6 +1,6 @@
-"""A series with its smoothed unknown, above the probability of a change."""
+"""A series with its smoothed unknown, above the probability of a change; and its next row."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -8,10 +8,14 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
+from .._data.points import read_points
 from .._numerics.special import quiet
 from .._plotting import COLORS, GREY, Style, panels, text
-from .._types import Array
+from .._types import Array, Data
 from ..conjugate.family import Family, as_tuple
+from ..conjugate.fitting import observe, request_of
+from ..conjugate.predictive_plots import plot_predictive
+from ..distributions.base import Distribution
 from .backward import SeriesPosterior, draw_paths, entry_names, moments
 from .forward import Forward
 from .series import Series
@@ -81,6 +85,48 @@ def plot_changepoints(
         axes[-1].xaxis.set_major_locator(locator := AutoDateLocator(tz=times.tz))
         axes[-1].xaxis.set_major_formatter(ConciseDateFormatter(locator, tz=times.tz))
     return np.array(axes)
+
+
+def plot_next_row(
+    series: Series,
+    start: int,
+    predict: Callable[..., Distribution],
+    data: Data,
+    ax: Axes | None,
+    named: dict[str, Data],
+) -> Axes | Array:
+    """See `Changepoints.plot_predictive`. The last regime is from the row ``start`` on."""
+    aligned = series.fit.aligned
+    title = "The next row"
+    if not aligned.shape and _is_whole(series, data):
+        axis, count = series.axis, len(series)
+        since = f"{axis.dim} {axis.index[start]}".removesuffix(" 00:00:00")
+        title += f", and the last regime\n{count - start:,} of {count:,} rows, from {since}"
+        data = _from_row(data, start)
+        for key, column in aligned.model.extras.items():
+            if np.ndim(named.get(key, 0)) > column.ndim and len(named[key]) == len(series):
+                named[key] = _from_row(named[key], start)
+    axes = plot_predictive(aligned, predict, data, ax, named)
+    np.ravel(np.array(axes))[0].set_title(text(title), fontsize="medium")
+    return axes
+
+
+def _is_whole(series: Series, data: Data) -> bool:
+    """Whether ``data`` has the observations of the series itself."""
+    model, own = series.fit.model, series.columns["x"]
+    if np.shape(data)[:1] != (len(series),):
+        return False
+    if model.data.kind == "number" or model.data.ndim:
+        names = series.fit.aligned.family.names if model.data.ndim else None
+        points = read_points(data, "data", dim=own[:1].size or 1, names=names)
+        rows = np.arange(len(series)) if points.kept is None else np.flatnonzero(points.kept)
+        return np.array_equal(points.values[np.isin(rows, series.kept)].ravel(), own.ravel())
+    request = request_of(model, data, None, None, {}, series.fit.digest)
+    return np.array_equal(observe(request).flat().columns["x"], own)
+
+
+def _from_row(values: Data, start: int) -> Data:
+    return values.iloc[start:] if hasattr(values, "iloc") else values[start:]
 
 
 def _stacked(ax: Sequence[Axes] | None, count: int) -> list[Axes]:

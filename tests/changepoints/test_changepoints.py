@@ -354,6 +354,28 @@ def test_the_predictive_of_counts_is_discrete():
     assert_allclose(np.bincount(draws, minlength=2000) / 20_000, mass, atol=0.008)
 
 
+@pytest.mark.parametrize("container", [list, pd.Series, pl.Series])
+def test_the_next_row_is_drawn_over_the_last_regime_of_its_own_series(container):
+    def tallest_and_title(data):
+        ax = found.plot_predictive(data)
+        bar = max(ax.patches, key=lambda bar: bar.get_height())
+        plt.close("all")
+        return bar.get_center()[0], ax.get_title()
+
+    counts = [20] * 12 + [3, 3, 2, 3]
+    found = POISSON.changepoints(container(counts))
+    tallest, title = tallest_and_title(container(counts))
+    assert tallest == pytest.approx(3) and "4 of 16 rows, from row 12" in title
+    assert tallest_and_title(container(counts[::-1])) == (pytest.approx(20), "The next row")
+
+
+def test_the_last_regime_is_drawn_with_its_own_exposures():
+    counts, exposure = np.array([40, 80, np.nan, 45, 1, 3, 2]), np.array([1, 2, 1, 1, 1, 3, 2])
+    ax = POISSON.changepoints(counts, exposure=exposure).plot_predictive(counts, exposure=exposure)
+    assert list(ax.lines[-1].get_ydata()) == [1, 3, 2]
+    plt.close("all")
+
+
 def test_groups_are_predicted_and_selected_as_if_each_were_alone():
     sold = np.r_[COUNTS, COUNTS[:5]].astype(float)
     sold[13] = np.nan
