@@ -12,12 +12,13 @@ from scipy.special import ndtri
 
 from ..._data.arguments import CI_PROB
 from ..._numerics.special import EPS, TINY, quiet
+from ..._numerics.threads import in_blocks
 from ..._types import Array, Shape
 from ...distributions.base import Distribution
 from ...distributions.scalar.univariate import Univariate
 from ...ppl.draws import Draws
 from ...ppl.points import Points, count_of, pick
-from ...results.convergence import failure
+from ...results.convergence import autocorrelation_times, failure
 from ...results.export import Layout
 from ...results.summary import exact_columns, interval_columns
 from ..claims import CheckSetup, Density, scalar_names
@@ -97,19 +98,25 @@ def arviz_columns(draws: Array) -> dict[str, Array]:
     """
     draws = np.moveaxis(draws, (0, 1), (-2, -1)).astype(float)
     pooled = (-2, -1)
-    low, centre, high = np.quantile(draws, [_TAIL, 0.5, 1 - _TAIL], axis=pooled)
+    levels = [_TAIL, 0.5, 1 - _TAIL, 1 - CI_PROB, CI_PROB]  # ArviZ's tail ESS is at the last two
+    low, centre, high, *ends = np.quantile(draws, levels, axis=pooled)
     width = np.abs(draws - centre[..., None, None]).max(axis=pooled)
     standard = (draws - centre[..., None, None]) / np.maximum(width, TINY)[..., None, None]
+    squares = (standard - standard.mean(axis=pooled, keepdims=True)) ** 2
+    tails = (draws <= end[..., None, None] for end in ends)
+    of_mean, of_squares, *of_tails = map(_ess, [standard, squares, *tails])
+    sd = width * standard.std(axis=pooled, ddof=1)
+    variance_error = np.sqrt(squares.var(axis=pooled) / of_squares)
     columns = {
         "mean": centre + width * standard.mean(axis=pooled),
-        "sd": width * standard.std(axis=pooled, ddof=1),
+        "sd": sd,
         _ENDS[0]: low,
         _ENDS[1]: high,
         "ess_bulk": array_stats.ess(standard, method="bulk"),
-        "ess_tail": array_stats.ess(standard, method="tail", prob=CI_PROB),
+        "ess_tail": np.minimum(*of_tails),
         "r_hat": array_stats.rhat(standard),
-        "mcse_mean": width * array_stats.mcse(standard, method="mean"),
-        "mcse_sd": width * array_stats.mcse(standard, method="sd"),
+        "mcse_mean": sd / np.sqrt(of_mean),
+        "mcse_sd": width * variance_error / (2 * standard.std(axis=pooled)),
     }
     return columns | {"stuck": (np.ptp(standard, axis=-1) == 0).any(axis=-1)}
 
@@ -130,7 +137,7 @@ def _z_columns(scores: Array, ess_bulk: Array, ess_tail: Array) -> list[Array]:
     pooled = (0, 1)
     edge = -ndtri(_TAIL)
     squares = (scores - scores.mean(axis=pooled)) ** 2
-    ess_spread = array_stats.ess(squares, chain_axis=0, draw_axis=1, method="mean")
+    ess_spread = _ess(np.moveaxis(squares, pooled, (-2, -1)))
     tail_error = np.sqrt(_TAIL * (1 - _TAIL) / ess_tail)
     return [
         scores.mean(axis=pooled) * np.sqrt(ess_bulk),
@@ -325,9 +332,16 @@ def _shapes(names: Array, ranks: Array) -> Statistics:
         yield from ((f"the histogram of {name}", 1.0 * (bins == i)) for i in range(_BINS))
 
 
-def _ess(statistic: Array) -> float:
-    """Of its mean; a constant has no autocorrelation."""
-    return float(np.nan_to_num(array_stats.ess(statistic, method="mean"), nan=statistic.size))
+def _ess(statistics: Array) -> Array:
+    """Of the mean of each, from ``(..., chain, draw)``; a constant has no autocorrelation."""
+    *batch, chains, draws = statistics.shape
+    rows = statistics.reshape(-1, chains, draws)
+
+    def times(some: slice) -> Array:
+        return autocorrelation_times(np.moveaxis(rows[some], 0, 2))
+
+    found = in_blocks(times, len(rows), 16, 30 * chains * draws) if draws >= 4 else 1
+    return (np.full(len(rows), chains * draws) / found).reshape(batch)
 
 
 def _pairs(cells: int, size: int, rng: np.random.Generator) -> Array:

@@ -224,9 +224,9 @@ def finite_rows(rows: Array) -> Array:
     return rows[np.isfinite(rows).all(axis=1)]
 
 
-def model_density(target: Target, points: Points) -> Bounded:
+def model_density(target: Target, points: Points, bound: bool = True) -> Bounded:
     """The model's log density, with the constraints that only its transforms state."""
-    value, error = target.bounded_log_density(points)
+    value, error = target.bounded_log_density(points, bound)
     allowed = target.allows(points)
     return Bounded(np.where(allowed, value, -np.inf), np.where(allowed, error, 0))
 
@@ -291,7 +291,7 @@ def _support_mismatch(
         centre = pick(points, [shared[np.argsort(claimed[shared])[len(shared) // 2]]])
         of_claim = _past_edges(claim, centre, pick(points, ~(claimed > -np.inf)))
         ruled_out = pick(points, (joint == -np.inf) & np.isfinite(error))
-        of_model = _past_edges(lambda at: model_density(target, at).value, centre, ruled_out)
+        of_model = _past_edges(lambda at: model_density(target, at, False).value, centre, ruled_out)
         if count_of(edge := join(of_claim, of_model)):
             points = join(points, edge)
             claimed = np.append(claimed, claim(edge))
@@ -333,8 +333,11 @@ def _past_edges(density: Density, inside: Points, outside: Points) -> Points:
         return {name: v + (share * (outside[name] - v).T).T for name, v in inside.items()}
 
     far = np.ones(count_of(outside))
-    near = far * 2.0**-40
-    for _ in range(26):
+    # Most points lie on the edge itself, as 1 does for a probability. One batch shows that.
+    steps = 2.0 ** (-40 / 2 ** np.arange(27))
+    on_edge = np.all(density(join(*(at(step * far) for step in steps[1:]))) > -np.inf)
+    near = far * steps[-1 if on_edge else 0]
+    for _ in range(0 if on_edge else len(steps) - 1):
         middle = np.sqrt(near * far)
         there = density(at(middle)) > -np.inf
         near = np.where(there, middle, near)
