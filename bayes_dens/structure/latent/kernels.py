@@ -278,7 +278,7 @@ def _results(
     count, columns = len(moves.angles), len(model.design.unknowns)
     lengths = size, size, size, columns, len(model.rows.gather)
     given, spare = (_Factored(room_for(model.system), *map(np.empty, lengths)) for _ in range(2))
-    work = _Work(*np.empty((3, len(model.rows.weights))), np.empty(columns))
+    work = _Work._make([*np.empty((3, len(model.rows.weights))), np.empty(columns)])
     room = given, spare, work, np.empty(size), np.empty(size + 1)
     at_starts = np.empty(points), np.empty((points, size + 1)), np.empty((points, size + 1))
     tables = np.empty((count, size + 1)), np.empty((count, 2)), np.zeros(moves.thresholds.shape)
