@@ -18,9 +18,9 @@ from ..conjugate.digest import taken, width, with_empty
 from ..statistics import Statistics
 
 #: The values of statistics in a thread's job: enough to spread the cost of NumPy's calls.
-_JOB = 3_200_000
+_JOB = 1_600_000
 #: The jobs that are done ahead of their use.
-_AHEAD = 16
+_AHEAD = 32
 #: The rounds of `blocks` that are measured in one call; later ones are too large to copy.
 _JOINED = 7
 #: The most starts that `maxima` tries at once.
