@@ -48,6 +48,8 @@ _FIRST_CANDIDATES = 256
 _MOST_CANDIDATES = 8192
 #: Strata alone stay well within this; `test_strata_add_little_to_the_error` holds that.
 _STRATA_TOLERANCE = 1e-3
+#: The default tolerance. More rounding than this takes a row some 1e8 sds from the prior.
+_MOST_ROUNDING = 0.01
 #: The log evidence is a sum over rows, and so is its error. It is allowed the tolerance for so many
 #: rows, which keeps the time in proportion to them.
 _EVIDENCE_ROWS = 5000
@@ -93,9 +95,9 @@ def solve(
         # Only the first run tries to be exact, unless the tolerance calls for that.
         is_rough = candidates != first and tolerance >= _STRATA_TOLERANCE
         forward = run_forward(blocked(block_length(rows, most)), candidates, is_rough)
+        rounding = count * NEGLIGIBLE + _rounding(forward)
         return SeriesPosterior(forward, _change_probabilities(forward), rounding, rounding)
 
-    rounding = count * NEGLIGIBLE
     coarse = None
     while (found := run(most)).forward.is_merged:
         found = _with_errors(found, coarse or run(most // 2))
@@ -109,6 +111,21 @@ def solve(
     found.forward.remembered.clear()
     found.forward.series.remembered.clear()
     return found
+
+
+def _rounding(forward: Forward) -> float:
+    """The error that probabilities get from the size of their logarithms, unless it is too much."""
+    opening = np.concatenate(
+        [*(block.opening for block in forward.blocks), [forward.blocks[-1].total]]
+    )
+    error = float(np.spacing(np.abs(opening).max()) / 2)
+    if error > _MOST_ROUNDING:
+        raise ValueError(
+            f"Row {np.abs(np.diff(opening)).argmax()} of the series is so improbable under the "
+            "model that rounding would hide the changes after it. If it is a code for a missing "
+            "value, make it NaN; otherwise widen the prior or the known sigma."
+        )
+    return error
 
 
 def _with_errors(fine: SeriesPosterior, coarse: SeriesPosterior) -> SeriesPosterior:

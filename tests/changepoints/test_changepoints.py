@@ -405,3 +405,16 @@ def test_the_summary_has_the_interval_of_each_regime():
     expected = stats.gamma.interval(0.9, [2 + 3, 2 + 40], scale=1 / 3.5)
     assert_allclose(table[["rate_eti90_lb", "rate_eti90_ub"]].T, expected)
     assert list(table.columns[:5]) == ["start", "end", "n", "probability", "rate"]
+
+
+def test_a_wild_row_leaves_later_changes_within_the_error_or_is_named():
+    x = np.random.default_rng(0).normal(np.repeat([0, 3, 0], 60), 1)
+    model = bd.NormalMean(bd.Normal(0, 10), sigma=1)
+
+    def found(wild):
+        return model.changepoints(np.where(np.arange(180) == 20, wild, x), hazard=0.01)
+
+    far = found(1e8)
+    assert np.abs(far.probability - found(1e3).probability).max() <= far.error < 0.01
+    with pytest.raises(ValueError, match=r"Row 20 .* missing"):
+        found(999_999_999)
