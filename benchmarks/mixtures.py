@@ -23,7 +23,7 @@ from bayes_dens.mixtures.kernels import conjugate
 from bayes_dens.mixtures.kernels.layout import pack
 from bayes_dens.mixtures.model import read_problem
 
-from .harness import Row, best, fresh, timed
+from .harness import Row, best, cold_and_warm, timed
 
 #: N, K, D, the distance between means in sds, and the target ratio.
 SAMPLING = [
@@ -97,15 +97,15 @@ def sampling(n: int, k: int, d: int, apart: float, target: float) -> Row:
     return Row(job, "PyMC, nutpie", per_thousand(ours, X, k), per_thousand(stock, X, k), target)
 
 
-def first_fit() -> Row:
+def first_fit() -> Iterator[Row]:
     data = "import bayes_dens as bd\nX = bd.datasets.old_faithful().to_numpy()\n"
     mine = data + "bd.GaussianMixture(2).fit(X, random_seed=1).idata"
     theirs = f"{data}import numpy as np, pymc as pm\n{inspect.getsource(stock)}"
     theirs += "stock((X - X.mean(0)) / X.std(0), 2)"
-    fresh(mine)
-    fresh(theirs)
-    seconds = timed(lambda: fresh(mine)), timed(lambda: fresh(theirs))
-    return Row("Old Faithful, K = 2, in a new process", "PyMC, nutpie", *seconds)
+    cold, warm = zip(*map(cold_and_warm, (mine, theirs)), strict=True)
+    job = "The first mixture in a new process, on Old Faithful"
+    yield Row(f"{job}, warm caches", "PyMC, nutpie", *warm)
+    yield Row(f"{job}, cold caches", "PyMC, nutpie", *cold, 1.5)
 
 
 def em() -> Iterator[Row]:
@@ -133,7 +133,7 @@ def run() -> Iterator[Row]:
     with warnings.catch_warnings(action="ignore"):
         for case in SAMPLING:
             yield sampling(*case)
-        yield first_fit()
+        yield from first_fit()
         yield from em()
 
 

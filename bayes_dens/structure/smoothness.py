@@ -99,7 +99,9 @@ def require_smooth(
             continue
         place = describe(name, key, term)
         if obstacle == _THRESHOLD:
-            raise NotConjugateError(f"it meets a mixture or a threshold in {place}")
+            raise NotConjugateError(
+                f"it meets a mixture or a threshold in {place}, which is not conjugate"
+            )
         if key == name:
             raise NotConjugateError("its prior is in no conjugate family")
         raise NotConjugateError(f"{place} depends on it through {obstacle}, so it is not conjugate")
