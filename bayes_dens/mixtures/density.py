@@ -59,12 +59,12 @@ class MixtureDensity(MixtureEstimates):
         shares = mixtures._replace(outliers=False).shares(values)
         if not self.data.outliers:
             return shares
-        chance = mixtures.shares(values)[:, -1:]
+        chance = mixtures.mean_shares(values)[:, -1:]
         suspects = (np.isfinite(values).sum(axis=1) > 1) & (chance[:, 0] > _SUSPECT)
         rows = values[suspects]
         odds = TINY * shares[suspects]  # where no one cell can be blamed
         for cell in np.eye(self.data.d, dtype=bool):
-            rest = mixtures.shares(np.where(cell, np.nan, rows))
+            rest = mixtures.mean_shares(np.where(cell, np.nan, rows))
             odds += np.isfinite(rows[:, cell]) * rest[:, :-1] / np.maximum(rest[:, -1:], TINY)
         shares[suspects] += chance[suspects] * (
             odds / odds.sum(1, keepdims=True) - shares[suspects]
@@ -213,7 +213,7 @@ class MixtureDensity(MixtureEstimates):
         return as_column(X, points.per_row(likeliest, fill=fill), "component")
 
     def outlier_probability(self, X: Data) -> Values:
-        """The probability that each row, as a new point, comes from the background.
+        """The probability that each row comes from the background; of a posterior, its mean.
 
         Parameters
         ----------
@@ -229,7 +229,7 @@ class MixtureDensity(MixtureEstimates):
                 "This mixture has no outliers. Fit GaussianMixture(..., outliers=True)."
             )
         points = self._read(X)
-        shares = points.per_row(self.mixtures.shares(points.values)[:, -1])
+        shares = points.per_row(self.mixtures.mean_shares(points.values)[:, -1])
         return as_column(X, shares, "outlier_probability")
 
     def impute(self, X: Data) -> Data:
@@ -281,7 +281,8 @@ class MixtureDensity(MixtureEstimates):
         check_size_limit(n * n, "The co-clustering matrix", "Pass fewer rows.")
         mixtures = self.mixtures.thinned(_ENOUGH_DRAWS)
         together = np.zeros((len(points.values),) * 2)
-        for shares in map(np.concatenate, mixtures.memberships(points.values)):
+        for block in mixtures.memberships(points.values):
+            shares = np.concatenate(block[:, : self.n_components])
             together += shares.T @ shares / len(mixtures.thetas)
         np.fill_diagonal(together, 1)
         if points.kept is not None:

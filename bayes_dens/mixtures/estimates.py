@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     import xarray as xr
 
 VALUES_AT_ONCE = 2**20
+#: So many independent draws give a probability to within 0.02.
+_AVERAGED = 500
 #: How far a draw of a mean may lie from its median, in interquartile ranges: 6.7 sds of a normal.
 _REACH = 5
 
@@ -51,12 +53,12 @@ class PackedMixtures(NamedTuple):
         return np.subtract(logs, self.units.log_volumes(points), out=logs)
 
     def memberships(self, points: Array) -> Iterator[Array]:
-        """The (S, K, N) probabilities of the components, for a few mixtures at a time."""
+        """The (S, K, N) probabilities of the components and any background, a few S at a time."""
         rows = self.rows(points)
         count, k = self.thetas.shape[:2]
         step = max(VALUES_AT_ONCE // (k * max(len(points), 1)), 1)
         for first in range(0, count, step):
-            yield memberships(rows, self.thetas[first : first + step], self.diagonal)[:, :k]
+            yield memberships(rows, self.thetas[first : first + step], self.diagonal)
 
     def predictive(self, points: Array) -> tuple[Array, Array]:
         """The log of the mixtures' mean density, and each component's (N, K) share of it."""
@@ -90,6 +92,18 @@ class PackedMixtures(NamedTuple):
     def shares(self, points: Array) -> Array:
         """The (N, K) probabilities that a new point comes from each component."""
         return self.predictive(points)[1]
+
+    def mean_shares(self, points: Array) -> Array:
+        """The (N, K) mean of `memberships`.
+
+        These are the probabilities of rows that were fitted. By `shares`, one draw with a component
+        on a gross error would make an inlier of it.
+        """
+        some = self.thinned(_AVERAGED)
+        total = np.zeros((len(points), self.thetas.shape[1] + self.outliers))
+        for shares in some.memberships(points) if len(points) else ():
+            total += shares.sum(axis=0).T
+        return total / len(some.thetas)
 
     def imputed(self, points: Array, labels: Array | None, named: int) -> Array:
         """The points with each NaN at its mean given the rest of the row, over all mixtures."""

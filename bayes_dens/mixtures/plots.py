@@ -64,7 +64,7 @@ class _Marginal:
 def _are_outliers(fit: MixtureEstimates, rows: Array) -> Array:
     if not fit.data.outliers:
         return np.zeros(len(rows), bool)
-    return fit.mixtures.thinned(50).shares(rows).argmax(axis=1) == fit.n_components
+    return fit.mixtures.thinned(50).mean_shares(rows).argmax(axis=1) == fit.n_components
 
 
 def _legend(name: Hashable, weight: float) -> str:

@@ -90,7 +90,8 @@ def _group(fit: MixtureEstimates, thetas: Array) -> Array:
     """The mode of each draw, judged without labels by its co-clustering of pairs of rows."""
     rng = np.random.default_rng(0)
     chosen = rng.choice(len(fit.data.points), _PAIRS + 1, p=fit.data.counts / fit.n)
-    shares = fit.mixtures._replace(thetas=thetas).memberships(fit.data.points[chosen])
+    blocks = fit.mixtures._replace(thetas=thetas).memberships(fit.data.points[chosen])
+    shares = (block[:, : fit.n_components] for block in blocks)
     together = np.vstack([(each[..., 1:] * each[..., :-1]).sum(axis=1) for each in shares])
 
     landmarks = slice(None, None, math.ceil(len(thetas) / _LANDMARKS))

@@ -1,5 +1,7 @@
 """Outliers and labelled rows: the likelihood, the posterior, and reading labels."""
 
+import dataclasses
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -271,3 +273,14 @@ def test_memberships_change_smoothly_as_a_row_becomes_an_outlier(birds):
 def test_a_table_of_missing_rows_has_no_outlier_probability(birds):
     sizes, _, _, fit = birds
     assert fit.outlier_probability(sizes[:2] * np.nan).isna().all()
+
+
+def test_a_rare_draw_with_a_component_on_a_gross_error_does_not_hide_it(faithful):
+    X = faithful.to_numpy().copy()
+    X[0, 1] = 9999
+    best = bd.GaussianMixture(2, outliers=True).fit_ml(X, random_seed=1)
+    packed = best.packed.repeat(100, axis=1)
+    packed[0, 0, 0, -1, :-1] = best.data.units.rows(X[:1]).columns[:, 0]
+    blended = dataclasses.replace(best, packed=packed)
+    assert blended.outlier_probability(X[0]) == pytest.approx(0.99)
+    assert blended.predict(X[0]) == best.predict(X[0]) == 1

@@ -1,5 +1,7 @@
 """No component gains by sitting on a repeated value, however a column was rounded."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -31,8 +33,9 @@ def widths(x):
 
 
 @pytest.mark.parametrize("case", [c if c == "two strays" else slow(c) for c in ROUNDED])
-@pytest.mark.filterwarnings("ignore:The chains did not converge")
 def test_no_component_sits_on_a_repeated_value(case):
+    """One component is spare and the chains are short, so R-hat is not the question here."""
+    warnings.filterwarnings("ignore", "The chains did not converge")  # the module's mark beats one
     fit = posterior(ROUNDED[case], 2, draws=300)
     assert fit.cov.min() ** 0.5 > 0.3
     assert "point mass" not in repr(fit)
