@@ -1,11 +1,7 @@
-"""What follows from the forward pass: changes, smoothed moments, exact draws, and the next row.
-
-Draws are by backward sampling, as in Fearnhead (2006). The predictive of the next row is a mixture
-over regimes (Adams and MacKay 2007).
-"""
+"""The passes that follow the forward one: changes, the best segmentation, and smoothed moments."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -13,16 +9,13 @@ import numpy as np
 from scipy.special import i0e, i1e
 
 from .._data.arguments import check_size_limit
-from .._data.labels import Labelled, align
 from .._numerics.special import quiet
-from .._types import Array, Data
+from .._types import Array
 from .._waiting import with_progress
-from ..conjugate.binding import Aligned, at_cells, log_evidence
-from ..conjugate.conditional import predictive_mixture
+from ..conjugate.binding import log_evidence
 from ..conjugate.digest import taken
-from ..conjugate.estimates import marginal, named_entries, read_futures
-from ..conjugate.family import Family, as_tuple
-from ..conjugate.zero_inflated import ZeroInflated
+from ..conjugate.estimates import marginal, named_entries
+from ..conjugate.family import Family
 from ..display import listing
 from ..distributions.base import Distribution
 from ..distributions.multivariate.joint import marginals
@@ -38,7 +31,7 @@ from .forward import (
     run_forward,
     values_kept,
 )
-from .runs import Block, blocks, in_batches, joined, maxima, run_statistics
+from .runs import Block, blocks, in_batches, maxima
 
 #: Up to this many rows no candidates are merged, though the time may then be quadratic.
 EXACT_ROWS = 2000
@@ -53,8 +46,6 @@ _MOST_ROUNDING = 0.01
 #: The log evidence is a sum over rows, and so is its error. It is allowed the tolerance for so many
 #: rows, which keeps the time in proportion to them.
 _EVIDENCE_ROWS = 5000
-#: The regimes whose posteriors are held at a time in drawing, which bounds the memory.
-_BATCH = 2**15
 
 
 class SeriesPosterior(NamedTuple):
@@ -253,7 +244,9 @@ def entry_names(family: Family[Any], var_name: str | None, most: int) -> list[st
     return list(named_entries(var_name or family.unknowns[0], unknown, most))
 
 
-def _scalar(family: Family[Any], statistics: Statistics, var_name: str | None) -> Univariate:
+def scalar_marginal(
+    family: Family[Any], statistics: Statistics, var_name: str | None
+) -> Univariate:
     """The plain posterior of one number, for a batch of statistics."""
     found = _unknown(family, family.update(statistics), var_name)
     if not isinstance(found, Univariate):
@@ -266,11 +259,11 @@ def _scalar(family: Family[Any], statistics: Statistics, var_name: str | None) -
 def moments(series: SeriesPosterior, var_name: str | None) -> tuple[Array, Array]:
     """The filtered and the smoothed moments of an unknown: a row of mean and sd for each row."""
     family = series.forward.series.family
-    whole = _scalar(family, merged_along(series.forward.series.rows, 0), var_name)
+    whole = scalar_marginal(family, merged_along(series.forward.series.rows, 0), var_name)
     centre = whole.raw.anchor()
 
     def given(statistics: Statistics) -> Array:
-        posterior = _scalar(family, statistics, var_name)
+        posterior = scalar_marginal(family, statistics, var_name)
         gap = np.broadcast_to(posterior.raw.mean() - centre, statistics.n.shape)
         if whole.is_circular:
             kappa = posterior.arrays["kappa"]
@@ -286,141 +279,3 @@ def moments(series: SeriesPosterior, var_name: str | None) -> tuple[Array, Array
 
     filtered, smoothed = _expectations(series, given)
     return finished(*filtered), finished(*smoothed)
-
-
-def _draw_starts(forward: Forward, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
-    """For all regimes of ``count`` independent segmentations, which one it is and its first row."""
-    draws = []
-    starts = []
-    # A draw's regime either ends with the block at hand (-1), or is a candidate of the next.
-    successors = np.full(count, -1)
-    for block, filtered in forward.backwards():
-        size, step = filtered.shape
-        chosen = np.empty(count, dtype=int)
-        lasting = successors >= 0
-        chosen[lasting] = _choose(block.shares, block.successors, successors[lasting], rng)
-        chosen[~lasting] = _choose_start(filtered, np.full(np.sum(~lasting), step - 1), rng)
-        pending = np.arange(count)
-        while len(pending := pending[chosen[pending] >= size - step]):
-            places = chosen[pending] - (size - step)
-            draws.append(pending)
-            starts.append(block.rows.start + places)
-            chosen[pending[places == 0]] = -1
-            pending = pending[places > 0]
-            chosen[pending] = _choose_start(filtered, places[places > 0] - 1, rng)
-        successors = chosen
-    return np.concatenate(draws), np.concatenate(starts)
-
-
-def _choose_start(filtered: Array, ends: Array, rng: np.random.Generator) -> Array:
-    """A random candidate for each regime that ``ends`` at a row of the block."""
-    rows, wanted = np.unique(ends, return_inverse=True)
-    sets = np.arange(len(rows)).repeat(len(filtered))
-    return _choose(filtered.T[rows].ravel(), sets, wanted, rng) % len(filtered)
-
-
-def _choose(shares: Array, sets: Array, wanted: Array, rng: np.random.Generator) -> Array:
-    """A random member of each ``wanted`` set. Sets are in order, and each one's shares sum to 1."""
-    members = np.flatnonzero(shares)
-    sets = sets[members]
-    places = np.searchsorted(np.cumsum(shares[members]), wanted + rng.random(len(wanted)))
-    first = np.searchsorted(sets, wanted)
-    last = np.searchsorted(sets, wanted, side="right") - 1
-    return members[places.clip(first, last)]
-
-
-def draw_with_evidence(forward: Forward, rng: np.random.Generator) -> tuple[Array, float]:
-    """The starts of a drawn segmentation, and the log marginal likelihood given it, for a check.
-
-    By Bayes' rule, that is the whole model's times the segmentation's posterior over its prior.
-    """
-    if forward.is_merged:
-        raise ValueError(f"Only an exact result can be checked; use {EXACT_ROWS:,} rows or fewer.")
-    count, hazard = len(forward.series.rows.n), forward.series.hazard
-    starts = np.sort(_draw_starts(forward, 1, rng)[1])
-    ends = np.append(starts[1:], count) - 1
-    log_prior = (len(starts) - 1) * np.log(hazard) + (count - len(starts)) * np.log1p(-hazard)
-    log_posterior = 0.0
-    for block, filtered in forward.backwards():
-        own = (ends >= block.rows.start) & (ends < block.rows.stop)
-        places = block.starts.searchsorted(starts[own])
-        log_posterior += np.log(filtered[places, ends[own] - block.rows.start]).sum()
-    return starts, float(forward.log_evidence + log_posterior - log_prior)
-
-
-@quiet
-def draw_paths(
-    posterior: SeriesPosterior,
-    rows: Array,
-    count: int,
-    rng: np.random.Generator,
-    names: Sequence[str] = (),
-) -> tuple[Array, dict[str, Array]]:
-    """Independent draws, as ``(draw, row, ...)``, of a change at these rows and of the unknowns.
-
-    The unknowns are drawn jointly; given ``names``, only those scalars are, each on its own.
-    """
-    forward = posterior.forward
-    family = forward.series.family
-    length = len(forward.series.rows.n)
-    regimes = count * len(posterior.best_starts)
-    check_size_limit(regimes, "The draws' regimes", "Ask for fewer draws.", 50_000_000)
-    draws, starts = _draw_starts(forward, count, rng)
-    # All draws' series, end to end, make one sorted list of regimes.
-    edges = np.append(np.sort(draws * length + starts), count * length)
-    wanted = np.arange(count)[:, None] * length + rows
-    places = np.searchsorted(edges, wanted, side="right") - 1
-    used, which = np.unique(places, return_inverse=True)
-    firsts = edges[used] % length
-    stops = firsts + np.diff(edges)[used]
-
-    def batches() -> Iterator[tuple[Array, ...]]:
-        step = max(_BATCH, length)
-        for at in range(0, len(used), step):
-            statistics = run_statistics(
-                forward.series.rows, firsts[at : at + step], stops[at : at + step]
-            )
-            shape = statistics.n.shape
-            if names:
-                yield tuple(_scalar(family, statistics, n).raw.sample(rng, shape) for n in names)
-            else:
-                yield as_tuple(family.update(statistics).raw.sample(rng, shape))
-
-    values = (np.concatenate(parts)[which] for parts in zip(*batches(), strict=True))
-    change = (edges[places] == wanted) & (rows > 0)
-    return change, dict(zip(names or family.unknowns, values, strict=True))
-
-
-@quiet  # the families' formulas mask their own edge cases
-def next_row(aligned: Aligned, passes: Mapping[int, Forward], future: Data) -> Distribution:
-    """See `Changepoints.predictive`. ``passes`` has each group with rows, by its cell."""
-    parts = read_futures(aligned, future)
-    arrays, labels, _ = align({"the groups": Labelled(aligned.source, aligned.labels)} | parts)
-    cells = arrays["the groups"]
-    labels = labels if labels and labels.dims else None
-
-    # The regimes lie along a last axis of the batch.
-    weights, statistics = _regimes(passes, cells)
-    family = at_cells(aligned.family, aligned.shape, cells[..., None])
-    arguments = {key: np.expand_dims(arrays[key], -1 - parts[key].event_ndim) for key in parts}
-    each = family.predict(family.update(statistics).plain, **arguments)
-    on_line = isinstance(each, Univariate) and not each.is_circular
-    if isinstance(each, ZeroInflated) or not (on_line or family.data.kind == "category"):
-        raise ValueError(
-            f"The next row is a mixture of {type(each).__name__} distributions, and those of "
-            "normal vectors, angles and hurdles cannot be mixed. For the predictive within each "
-            "regime of the most probable segmentation, use .regimes.predictive()."
-        )
-    mixture = predictive_mixture(weights, each)
-    return mixture.from_arrays(labels, family.names, **mixture.arrays)
-
-
-def _regimes(passes: Mapping[int, Forward], cells: Array) -> tuple[Array, Statistics]:
-    """`Forward.next_regime` at each of ``cells``, padded with new regimes of probability 0."""
-    found = {cell: forward.next_regime() for cell, forward in passes.items()}
-    only_new = np.ones(1), taken(next(iter(found.values()))[1], [-1])
-    groups = [found.get(cell, only_new) for cell in range(cells.size)]
-    width = max(len(weights) for weights, _ in groups)
-    weights = np.array([np.pad(w, (0, width - len(w))) for w, _ in groups])
-    statistics = joined(*(taken(s, np.minimum([range(width)], len(w) - 1)) for w, s in groups))
-    return weights[cells], taken(statistics, cells)

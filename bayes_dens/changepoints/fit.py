@@ -24,8 +24,10 @@ from ..distributions.scalar.univariate import Univariate
 from ..results.base import Contents, Result
 from ..results.export import frame_layouts, to_tree
 from ..results.summary import Table, interval_columns
-from .backward import SeriesPosterior, draw_paths, draw_with_evidence, moments, next_row, solve
+from .backward import SeriesPosterior, moments, solve
+from .draws import draw_paths, draw_with_evidence
 from .forward import Forward
+from .predictive import next_row
 from .series import Series
 
 if TYPE_CHECKING:

@@ -16,7 +16,8 @@ from ..conjugate.family import Family, as_tuple
 from ..conjugate.fitting import observe, request_of
 from ..conjugate.predictive_plots import plot_predictive
 from ..distributions.base import Distribution
-from .backward import SeriesPosterior, draw_paths, entry_names, moments
+from .backward import SeriesPosterior, entry_names, moments
+from .draws import draw_paths
 from .forward import Forward
 from .series import Series
 
